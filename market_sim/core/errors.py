@@ -1,0 +1,45 @@
+"""The errors that reach users as a message instead of a traceback."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Something the user gave us is wrong. The message names the place and the fix."""
+
+
+class PluginError(RuntimeError):
+    """A user's mechanism, strategy or value function raised or returned nonsense."""
+
+
+def suggest(word: object, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, or else lists them."""
+    by_lower = {name.lower(): name for name in known}
+    if close := get_close_matches(str(word).lower(), by_lower, n=1):
+        return f"Did you mean {by_lower[close[0]]!r}?"
+    names = list(by_lower.values())
+    if not names:
+        return "There are none to choose from."
+    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put a file name, key or round in front of our own errors."""
+    try:
+        yield
+    except (InputError, PluginError) as error:
+        lines = (f"{place}: {line}" for line in str(error).splitlines())
+        raise type(error)("\n".join(lines)) from error.__cause__
+
+
+@contextmanager
+def blamed_on(culprit: str) -> Iterator[None]:
+    """Name the component whose code raised."""
+    try:
+        yield
+    except (InputError, PluginError, MemoryError):
+        raise
+    except Exception as error:
+        raise PluginError(f"{culprit} raised {type(error).__name__}: {error}") from error

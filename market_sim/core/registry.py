@@ -1,0 +1,117 @@
+"""Finding a mechanism, strategy or value function by name, built in or the user's own."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from market_sim.core.errors import InputError, blamed_on, suggest
+from market_sim.core.plugins import code_digest, load_reference, reference_to
+from market_sim.core.settings import Settings
+
+
+class Component(Settings):
+    """A named, swappable part. Its annotated fields are its scenario keys."""
+
+    kind: ClassVar[str]
+    origin: ClassVar[Any] = None
+    """The plain function that this class wraps, if any."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        # A subclass of a built-in is a different thing and must not report under its name.
+        if "kind" not in vars(cls):
+            cls.kind = getattr(cls.origin, "__name__", cls.__name__)
+
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.origin is None and cls.__module__.startswith("market_sim.")
+
+    @classmethod
+    def summary(cls) -> str:
+        return " ".join(((cls.origin or cls).__doc__ or "").strip().split("\n\n")[0].split())
+
+    @classmethod
+    def digest(cls) -> str:
+        """Changes when a plug-in's code does."""
+        parts = [cls.origin] if cls.origin else []
+        parts += [c for c in cls.__mro__ if issubclass(c, Component) and not c.is_built_in()]
+        return code_digest(parts)
+
+    def as_entry(self) -> dict[str, Any]:
+        """This component as a scenario would spell it."""
+        cls = type(self)
+        kind = cls.kind if cls.is_built_in() else reference_to(cls.origin or cls) or cls.kind
+        return {"kind": kind, **self.model_dump(mode="json", exclude_none=True)}
+
+
+Part = TypeVar("Part", bound=Component)
+Class = TypeVar("Class", bound=type[Component])
+
+
+class Registry(Generic[Part]):
+    """The known kinds of one sort of component."""
+
+    def __init__(self, noun: str, group: str, base: type[Part], wrapper: type[Part]) -> None:
+        """`group` is the entry-point group; `wrapper` adapts a plain function to `base`."""
+        self.noun = noun
+        self._group = group
+        self._base = base
+        self._wrapper = wrapper
+        self._kinds: dict[str, Any] = {}
+
+    def register(self, cls: Class) -> Class:
+        """A class decorator that makes `cls.kind` usable in scenarios."""
+        taken = self._kinds.get(cls.kind)
+        if taken is not None and taken.is_built_in():
+            raise InputError(f"{cls.kind!r} is a built-in {self.noun}; choose another kind")
+        self._kinds[cls.kind] = cls
+        return cls
+
+    def __iter__(self) -> Iterator[type[Part]]:
+        return iter(self._kinds.values())
+
+    def installed(self) -> list[str]:
+        """The names that other packages offer through entry points."""
+        return sorted(entry_points(group=self._group).names)
+
+    def find(self, kind: Any, folder: Path | None = None) -> type[Part]:
+        """The class for a name, a "file.py:Name" reference, a class or a function."""
+        found = self._look_up(kind, folder) if isinstance(kind, str) else kind
+        if inspect.isclass(found) and issubclass(found, self._base):
+            if inspect.isabstract(found):
+                missing = ", ".join(sorted(found.__abstractmethods__))
+                raise InputError(f"the {self.noun} {found.kind!r} must define {missing}")
+            return found
+        if callable(found) and not inspect.isclass(found):
+            return self._wrap(found)
+        raise InputError(
+            f"{kind!r} is not a {self.noun}; give a name, a function "
+            f"or a subclass of {self._base.__name__}"
+        )
+
+    def create(self, entry: Mapping[str, Any], folder: Path | None = None) -> Part:
+        """An instance from a table holding `kind` and that kind's parameters."""
+        parameters = dict(entry)
+        if "kind" not in parameters:
+            raise InputError(f"add a kind for this {self.noun}. {suggest('', self._kinds)}")
+        kind = parameters.pop("kind")
+        if isinstance(kind, self._base):
+            return kind.model_validate(dict(kind) | parameters) if parameters else kind
+        return self.find(kind, folder).model_validate(parameters)
+
+    def _look_up(self, kind: str, folder: Path | None) -> Any:
+        if kind in self._kinds:
+            return self._kinds[kind]
+        if ":" in kind:
+            return load_reference(kind, folder or Path())
+        for entry_point in entry_points(group=self._group, name=kind):
+            with blamed_on(f"loading the {self.noun} {kind!r}"):
+                return entry_point.load()
+        known = [*self._kinds, *self.installed()]
+        raise InputError(f"unknown {self.noun} {kind!r}. {suggest(kind, known)}")
+
+    def _wrap(self, function: Callable[..., Any]) -> type[Part]:
+        members = {"origin": staticmethod(function), "__module__": __name__}
+        return type("Function", (self._wrapper,), members)

@@ -1,0 +1,64 @@
+"""The base of everything that a scenario can set, with errors in plain words."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from market_sim.core.errors import InputError, suggest
+
+
+class Settings(BaseModel):
+    """Checked, unchangeable parameters. Unknown keys and nan are errors."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, arbitrary_types_allowed=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        for key, value in given.items():
+            if field := cls.model_fields.get(key):
+                numeric = field.annotation in (int, float, int | None, float | None)
+                if numeric and isinstance(value, bool):
+                    raise ValueError(f"{key} must be a number, not {str(value).lower()}")
+            elif cls.model_config["extra"] == "forbid":
+                raise ValueError(f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
+        return given
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any], **context: Any) -> Self:
+        with plain_errors():
+            return cls.model_validate(given, context=context)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn pydantic's report into one line per fault: the key, then the fix."""
+    try:
+        yield
+    except ValidationError as error:
+        lines = dict.fromkeys(_describe(fault) for fault in error.errors())
+        raise InputError("\n".join(lines)) from None
+
+
+def _describe(fault: Mapping[str, Any]) -> str:
+    # Pydantic also puts the members of a union in the path, such as "list[float]".
+    keys = [
+        str(key)
+        for key in fault["loc"]
+        if isinstance(key, int) or (key.isidentifier() and key not in ("int", "float", "str"))
+    ]
+    if fault["type"] == "missing":
+        message = "this key is required; add it"
+    elif fault["type"] == "value_error":
+        message = str(fault["ctx"]["error"])
+    elif fault["type"] in ("model_type", "dict_type"):
+        message = f"should be a table of keys (got {fault['input']!r:.60})"
+    else:
+        message = f"{fault['msg'].removeprefix('Input ')} (got {fault['input']!r:.60})"
+    return f"{'.'.join(keys)}: {message}" if keys else message

@@ -1,0 +1,53 @@
+"""What yes/no labels teach about a classifier."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from market_sim.core.errors import InputError
+from market_sim.core.numeric import finite_array
+from market_sim.value.gaussian import InformationGain
+from market_sim.value.hypotheses import HypothesisInformation
+
+
+class ClassifierInformation(HypothesisInformation):
+    """Exact information about which linear classifier is true, with labels flipped at random.
+
+    `classifiers` is a table with a row of weights each, or a number of them to sample.
+    """
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        classifiers: ArrayLike = 64,
+        flip: float = 0.1,
+        prior: ArrayLike | None = None,
+        seed: int = 0,
+    ) -> None:
+        features = finite_array("X", X, 2)
+        if isinstance(classifiers, int):
+            shape = (classifiers, features.shape[1])
+            classifiers = np.random.default_rng(seed).standard_normal(shape)
+        weights = finite_array("classifiers", classifiers, 2)
+        if weights.shape[1] != features.shape[1]:
+            raise InputError(f"each classifier needs {features.shape[1]} weights, one per feature")
+        super().__init__(weights @ features.T > 0, prior, flip)
+
+
+class LogisticInformation(InformationGain):
+    """Laplace's approximation for logistic regression at the estimate `coef` (default zero)."""
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        coef: ArrayLike | None = None,
+        prior_cov: ArrayLike = 1.0,
+        intercept: float = 0.0,
+    ) -> None:
+        features = finite_array("X", X, 2)
+        weights = np.zeros(features.shape[1]) if coef is None else finite_array("coef", coef, 1)
+        if len(weights) != features.shape[1]:
+            raise InputError(f"coef needs {features.shape[1]} weights, one per feature")
+        logits = features @ weights + intercept
+        spread = np.sqrt(expit(logits) * expit(-logits))
+        super().__init__(features * spread[:, None], 1.0, prior_cov)

@@ -1,0 +1,172 @@
+"""What answers teach about the coefficients of a linear model."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import lapack
+
+from market_sim.core.errors import InputError
+from market_sim.core.limits import check_table_size
+from market_sim.core.numeric import Floats, Indices, amounts, covariance_root, finite_array
+from market_sim.value import gaussian_kernels as kernels
+from market_sim.value.base import Basket, ValueFunction
+from market_sim.value.gaussian_walk import GaussianWalk
+from market_sim.value.walk import GreedyWalk
+
+
+class InformationGain(ValueFunction):
+    """V(S) = ½ log det(I + Σ X_SᵀX_S / σ²), in nats, for y = xᵀβ + noise and β ~ N(0, Σ).
+
+    `prior_cov` is one variance, a variance per feature or a covariance matrix.
+    """
+
+    def __init__(self, X: ArrayLike, noise_sd: float = 1.0, prior_cov: ArrayLike = 1.0) -> None:
+        features = finite_array("X", X, 2)
+        check_table_size(*features.shape)
+        if not features.shape[1]:
+            raise InputError("X has no columns; give at least one feature")
+        if amounts("noise_sd", noise_sd, 0) == 0:
+            raise InputError("noise_sd must be above zero, or one answer has infinite value")
+        super().__init__(len(features))
+        self._scaling = covariance_root(prior_cov, features.shape[1]) / noise_sd
+        self.z = self._scale(features)
+        """Rows Σ^½x/σ, in whose terms the prior and the noise are both standard."""
+        if max(self.z.max(initial=0), -self.z.min(initial=0)) > 1e12:
+            raise InputError(
+                "features are over 1e12 times the noise, too much for exact payments; "
+                "rescale the features, or lower prior_cov"
+            )
+
+    def _scale(self, features: Floats) -> Floats:
+        scaled = features * self._scaling if self._scaling.ndim == 1 else features @ self._scaling
+        return np.ascontiguousarray(scaled)
+
+    def _with(self, z: Floats, scaling: Floats) -> "InformationGain":
+        other = InformationGain.__new__(InformationGain)
+        ValueFunction.__init__(other, len(z))
+        other.z, other._scaling = np.ascontiguousarray(z), scaling
+        return other
+
+    def evaluate(self, users: Indices) -> float:
+        return factorise(self.z[users])[1]
+
+    @cached_property
+    def singles(self) -> Floats:
+        singles: Floats = 0.5 * np.log1p(np.einsum("ij,ij->i", self.z, self.z))
+        return singles
+
+    def basket(self, users: Iterable[int] = ()) -> "GaussianBasket":
+        return GaussianBasket(self, users)
+
+    def subset(self, users: Iterable[int]) -> "InformationGain":
+        return self._with(self.z[self.indices(users)], self._scaling)
+
+    def given(self, bought: Iterable[int]) -> "InformationGain":
+        owned = np.unique(self.indices(bought))
+        conditional = self._after(self.z[owned])
+        conditional.z[owned] = 0
+        return conditional
+
+    def given_rows(self, X: ArrayLike) -> "InformationGain":
+        """The value after observing answers for these feature rows, whoever they came from."""
+        rows = finite_array("X", X, 2)
+        if rows.shape[1] != self.z.shape[1]:
+            raise InputError(f"X has {rows.shape[1]} columns; give {self.z.shape[1]}")
+        return self._after(self._scale(rows))
+
+    def _after(self, rows: Floats) -> "InformationGain":
+        whitener, _ = factorise(rows)
+        scaling = np.diag(self._scaling) if self._scaling.ndim == 1 else self._scaling
+        return self._with(self.z @ whitener.T, scaling @ whitener.T)
+
+    def walk(
+        self, bids: Floats, users: Indices, *, spend: float = np.inf, share: float = np.inf
+    ) -> GreedyWalk:
+        return GaussianWalk(self, bids, users, spend, share)
+
+    def early_exits(self, bids: Floats, users: Indices, budget: float) -> tuple[Indices, Floats]:
+        leavers, scores = [users[:0]], [np.empty(0)]
+        bounds = None
+        while bids[users].sum() > budget * (1 + 1e-9):
+            basket = self.basket(users)  # a fresh factorisation, as downdates drift
+            if bounds is None:
+                bounds = bids[users] / basket.losses(users)
+            places, at = kernels.eliminate(self.z, bids, users, bounds, basket.whitener, budget)
+            if not len(places):
+                break
+            leavers.append(users[places])
+            scores.append(at)
+            users, bounds = np.delete(users, places), np.delete(bounds, places)
+        return np.concatenate(leavers), np.concatenate(scores)
+
+
+def factorise(rows: Floats) -> tuple[Floats, float]:
+    """W with WᵀW = A⁻¹, and ½ log det A, for A = I + rowsᵀrows.
+
+    QR avoids forming A, which would square the condition number.
+    """
+    size = rows.shape[1]
+    if not len(rows):
+        return np.eye(size), 0.0
+    stacked = np.empty((len(rows) + size, size), order="F")
+    stacked[: len(rows)], stacked[len(rows) :] = rows, np.eye(size)
+    triangle = np.triu(lapack.dgeqrf(stacked, overwrite_a=True)[0][:size])
+    whitener = np.ascontiguousarray(lapack.dtrtri(triangle)[0].T)
+    value = float(np.log(np.abs(np.diag(triangle))).sum())
+    if value < 1e-2:  # the diagonal is then 1 + tiny, and its log imprecise
+        value = float(0.5 * np.log1p(np.linalg.svd(rows, compute_uv=False) ** 2).sum())
+    return whitener, value
+
+
+class GaussianBasket(Basket):
+    """Keeps a square root of A⁻¹, so that a gain or an update costs O(d²)."""
+
+    def __init__(self, function: InformationGain, users: Iterable[int]) -> None:
+        self._z = function.z
+        super().__init__(function, users)
+
+    def _member_array(self) -> Indices:
+        return np.fromiter(self.members, np.intp, len(self.members))
+
+    def _refresh(self) -> None:
+        self.whitener, self.value = factorise(self._z[self._member_array()])
+        self._lost = 0.0
+
+    def gains(self, users: Indices) -> Floats:
+        return 0.5 * np.log1p(kernels.leverages(self._z, users, self.whitener))
+
+    def losses(self, users: Indices) -> Floats:
+        leverages = kernels.leverages(self._z, users, self.whitener)
+        losses = -0.5 * np.log1p(-np.minimum(leverages, kernels.HIGH_LEVERAGE))
+        # 1 − leverage has lost its digits for these few, so ask what they would add back.
+        for place in np.flatnonzero(leverages > kernels.HIGH_LEVERAGE):
+            members, user = self._member_array(), users[place : place + 1]
+            whitener, _ = factorise(self._z[members[members != user]])
+            losses[place] = 0.5 * np.log1p(kernels.leverages(self._z, user, whitener)[0])
+        return losses
+
+    def add(self, user: int) -> None:
+        self.members[user] = None
+        self.value += 0.5 * float(np.log1p(kernels.update(self.whitener, self._z[user], 1.0)))
+
+    def extend(self, users: Indices) -> None:
+        self.members.update(dict.fromkeys(users.tolist()))
+        self.value += kernels.add_all(self.whitener, self._z, users)
+
+    def remove(self, user: int) -> None:
+        loss = float(self.losses(np.array([user]))[0])
+        del self.members[user]
+        self._lost += loss
+        if self._lost > kernels.DRIFT_NATS or loss > self.value / 2:
+            self._refresh()
+        else:
+            kernels.update(self.whitener, self._z[user], -1.0)
+            self.value -= loss
+
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin.whitener = self.whitener.copy()
+        return twin

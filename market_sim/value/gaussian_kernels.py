@@ -1,0 +1,182 @@
+"""Compiled loops for the Gaussian value. `whitener` is a matrix W with WᵀW = A⁻¹."""
+
+import heapq
+
+import numpy as np
+
+from market_sim.core.compiled import compiled, compiled_sums
+from market_sim.core.numeric import TIE, Floats, Indices
+
+HIGH_LEVERAGE = 0.99
+# Removing this many nats can magnify rounding errors by e⁶ at most; then we refactorise.
+DRIFT_NATS = 3.0
+
+
+@compiled_sums
+def leverage(whitener: Floats, z: Floats, user: int) -> float:
+    """zᵀA⁻¹z. Unlike BLAS, this gives identical rows identical results wherever they sit."""
+    size, total = len(whitener), 0.0
+    for i in range(0, size - 3, 4):  # four independent sums keep the processor busy
+        a = b = c = d = 0.0
+        for j in range(size):
+            a += whitener[i, j] * z[user, j]
+            b += whitener[i + 1, j] * z[user, j]
+            c += whitener[i + 2, j] * z[user, j]
+            d += whitener[i + 3, j] * z[user, j]
+        total += a * a + b * b + c * c + d * d
+    for i in range(size - size % 4, size):
+        entry = 0.0
+        for j in range(size):
+            entry += whitener[i, j] * z[user, j]
+        total += entry * entry
+    return total
+
+
+@compiled
+def leverages(z: Floats, users: Indices, whitener: Floats) -> Floats:
+    result = np.empty(len(users))
+    for place in range(len(users)):
+        result[place] = leverage(whitener, z, users[place])
+    return result
+
+
+@compiled_sums
+def update(whitener: Floats, row: Floats, sign: float) -> float:
+    """A ← A + sign·row·rowᵀ by Potter's square-root update. Returns the row's old leverage."""
+    size = len(row)
+    image, back = np.zeros(size), np.zeros(size)
+    old = 0.0
+    for i in range(size):
+        entry = 0.0
+        for j in range(size):
+            entry += whitener[i, j] * row[j]
+        for j in range(size):
+            back[j] += entry * whitener[i, j]
+        image[i] = entry
+        old += entry * entry
+    root = np.sqrt(1 + sign * old)
+    step = sign / (root * (root + 1))
+    for i in range(size):
+        for j in range(size):
+            whitener[i, j] -= step * image[i] * back[j]
+    return old
+
+
+@compiled
+def add_all(whitener: Floats, z: Floats, users: Indices) -> float:
+    gained = 0.0
+    for user in users:
+        gained += 0.5 * np.log1p(update(whitener, z[user], 1.0))
+    return gained
+
+
+@compiled
+def _score(whitener: Floats, z: Floats, user: int, bid: float) -> float:
+    return 0.5 * np.log1p(leverage(whitener, z, user)) / bid if bid > 0 else np.inf
+
+
+@compiled_sums
+def leverages_in_bulk(rows: Floats, whitener: Floats) -> Floats:
+    """Faster than `leverages`, but the last digit depends on a row's position."""
+    result, transposed = np.empty(len(rows)), whitener.T.copy()
+    for start in range(0, len(rows), 128):  # blocks that stay in the cache
+        images = np.dot(rows[start : start + 128], transposed)
+        for i in range(len(images)):
+            total = 0.0
+            for j in range(images.shape[1]):
+                total += images[i, j] * images[i, j]
+            result[start + i] = total
+    return result
+
+
+@compiled
+def walk(
+    z: Floats,
+    pool: Indices,
+    bids: Floats,
+    bounds: Floats,
+    whitener: Floats,
+    value: float,
+    spent: float,
+    limits: tuple[float, float, float],
+    absent: int,
+) -> tuple[Indices, Floats, bool]:
+    """Lazy greedy within `pool`, whose scores are at most `bounds`. Outsiders score below `floor`.
+
+    Returns the picks, one row of `Steps` for each and one more, and whether the walk is over.
+    If it is not, an outsider might be next, and the last row's score is only the pool's best.
+    """
+    spend, share, floor = limits
+    picks = np.empty(len(pool), dtype=np.intp)
+    rows = np.empty((len(pool) + 1, 4))
+    room = spend * (1 + TIE)
+    step = 0
+    while True:
+        top, best = -1, 0.0
+        for place in range(len(pool)):
+            if spent + bids[place] > room:
+                bounds[place] = -1.0
+            elif bounds[place] > best:
+                top, best = place, bounds[place]
+        if top >= 0:
+            best = bounds[top] = _score(whitener, z, pool[top], bids[top])
+        # Gains only fall, so whoever was below the best so far still is.
+        for place in range(len(pool)):
+            if bounds[place] >= best * (1 - 2 * TIE):
+                bounds[place] = _score(whitener, z, pool[place], bids[place])
+                if bounds[place] > best:
+                    best = bounds[place]
+        rows[step, 0], rows[step, 1], rows[step, 2] = best, value, spent
+        rows[step, 3] = 0.5 * np.log1p(leverage(whitener, z, absent)) if absent >= 0 else 0.0
+        if best * (1 - TIE) < floor or best == 0:
+            return picks[:step], rows[: step + 1], floor == 0
+        top = 0
+        while bounds[top] < best * (1 - TIE):
+            top += 1
+        gain = 0.5 * np.log1p(leverage(whitener, z, pool[top]))
+        if share < np.inf and bids[top] * (value + gain) > share * gain * (1 + TIE):
+            return picks[:step], rows[: step + 1], True
+        update(whitener, z[pool[top]], 1.0)
+        picks[step], bounds[top] = pool[top], -1.0
+        value, spent, step = value + gain, spent + bids[top], step + 1
+
+
+@compiled
+def eliminate(
+    z: Floats, bids: Floats, users: Indices, bounds: Floats, whitener: Floats, budget: float
+) -> tuple[Indices, Floats]:
+    """Remove the largest cost per loss until the bids fit or the factorisation needs renewing.
+
+    Losses only rise as others leave, so old scores in `bounds` stay upper bounds. Returns
+    positions in `users` and their scores.
+    """
+    heap = [(-bounds[place], place) for place in range(len(users))]
+    heapq.heapify(heap)
+    places, scores = np.empty(len(users), dtype=np.intp), np.empty(len(users))
+    asked, lost, count = 0.0, 0.0, 0
+    for user in users:
+        asked += bids[user]
+    enough = max(budget, asked * 1e-3) * (1 + 1e-9)  # a running sum drifts too
+    fresh = [0]
+    while asked > enough and lost < DRIFT_NATS:
+        fresh.clear()
+        best = 0.0
+        while heap and -heap[0][0] >= best * (1 - 2 * TIE):
+            place = heapq.heappop(heap)[1]
+            held = leverage(whitener, z, users[place])
+            if held > HIGH_LEVERAGE:
+                return places[:count], scores[:count]
+            bounds[place] = bids[users[place]] / (-0.5 * np.log1p(-held))
+            best = max(best, bounds[place])
+            fresh.append(place)
+        leaver = -1
+        for place in fresh:
+            if bounds[place] >= best * (1 - TIE):
+                leaver = max(leaver, place)
+        for place in fresh:
+            if place != leaver:
+                heapq.heappush(heap, (-bounds[place], place))
+        lost -= 0.5 * np.log1p(-update(whitener, z[users[leaver]], -1.0))
+        asked -= bids[users[leaver]]
+        places[count], scores[count], count = leaver, best, count + 1
+    return places[:count], scores[:count]

@@ -1,0 +1,92 @@
+"""What answers teach a buyer who will only see group means."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from market_sim.core.errors import InputError
+from market_sim.core.numeric import Floats, Indices, Mask, amounts, finite_array
+from market_sim.value.base import Basket, ValueFunction
+from market_sim.value.gaussian import InformationGain
+
+
+def group_means(X: ArrayLike, groups: ArrayLike) -> tuple[Floats, Indices]:
+    """Each group's mean row, and each user's group renumbered from 0."""
+    features = finite_array("X", X, 2)
+    if np.shape(groups) != (len(features),):
+        raise InputError(f"groups needs one label for each of the {len(features)} users")
+    _, codes, sizes = np.unique(np.asarray(groups), return_inverse=True, return_counts=True)
+    sums = np.zeros((len(sizes), features.shape[1]))
+    np.add.at(sums, codes, features)
+    return sums / sizes[:, None], codes
+
+
+class GroupInformation(InformationGain):
+    """Information gain with each user's features replaced by their group's public mean."""
+
+    def __init__(
+        self, X: ArrayLike, groups: ArrayLike, noise_sd: float = 1.0, prior_cov: ArrayLike = 1.0
+    ) -> None:
+        means, codes = group_means(X, groups)
+        super().__init__(means[codes], noise_sd, prior_cov)
+
+
+class BatchInformation(ValueFunction):
+    """Group information that counts a group only once it has enough answers to be released.
+
+    `information` gives members of a group the same row, and `pending[g]` answers of group g are
+    already waiting. Members complement each other, so this is not submodular: only mechanisms
+    that do not rely on that accept it.
+    """
+
+    submodular = False
+
+    def __init__(
+        self,
+        information: InformationGain,
+        groups: ArrayLike,
+        min_group_size: int,
+        pending: ArrayLike | None = None,
+    ) -> None:
+        super().__init__(len(information))
+        self.rows, self.groups = group_means(information.z, groups)
+        self.min_group_size = min_group_size
+        self.pending = np.zeros(len(self.rows))
+        if pending is not None:
+            self.pending = amounts("pending", pending)[np.unique(np.asarray(groups))]
+
+    @property
+    def useful(self) -> Mask:
+        reachable = self.released(np.arange(len(self))) > 0
+        useful: Mask = (reachable & self.rows.any(axis=1))[self.groups]
+        return useful
+
+    def released(self, users: Indices) -> Floats:
+        """The size of each group's batch if these users were bought."""
+        counts = self.pending + np.bincount(self.groups[users], minlength=len(self.rows))
+        return np.where(counts >= self.min_group_size, counts, 0.0)
+
+    def evaluate(self, users: Indices) -> float:
+        batches = np.sqrt(self.released(users))[:, None] * self.rows
+        return InformationGain(batches)(range(len(batches)))
+
+    def basket(self, users: Iterable[int] = ()) -> Basket:
+        return _BatchBasket(self, users)
+
+
+class _BatchBasket(Basket):
+    _function: BatchInformation
+
+    def _refresh(self) -> None:
+        self._sizes = self._function.released(np.fromiter(self.members, np.intp))
+        batches = InformationGain(np.sqrt(self._sizes)[:, None] * self._function.rows)
+        self._batches = batches.basket(np.arange(len(batches)))
+        self.value = self._batches.value
+
+    def losses(self, users: Indices) -> Floats:
+        whole = self._batches.losses(np.arange(len(self._sizes)))
+        # One answer in n carries 1/n of its batch's leverage, unless the batch falls with it.
+        one = -0.5 * np.log1p(np.expm1(-2 * whole) / np.maximum(self._sizes, 2))
+        by_group = np.where(self._sizes > self._function.min_group_size, one, whole)
+        return by_group[self._function.groups[users]]

@@ -1,0 +1,112 @@
+"""What answers teach about which of finitely many hypotheses is true."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import entr
+
+from market_sim.core.errors import InputError
+from market_sim.core.numeric import Floats, Indices, amounts
+from market_sim.value.base import Basket, ValueFunction
+
+MOST_PATTERNS = 2**14
+"""Noisy answers are summed over exactly, which for yes/no answers allows sets of 14."""
+
+
+class _Hypotheses(ValueFunction):
+    def __init__(self, answers: ArrayLike, prior: ArrayLike | None = None) -> None:
+        table = np.asarray(answers)
+        if table.ndim != 2 or not len(table):
+            raise InputError("answers must be a table: a row per hypothesis, a column per user")
+        if table.dtype.kind == "f" and np.isnan(table).any():
+            raise InputError("answers holds nan; give every hypothesis an answer for every user")
+        super().__init__(table.shape[1])
+        labels, codes = np.unique(table, return_inverse=True)
+        self.labels = max(2, len(labels))
+        self.codes = codes.reshape(table.shape)
+        weights = np.ones(len(table)) if prior is None else amounts("prior", prior)
+        if len(weights) != len(table) or not weights.any():
+            raise InputError(f"prior needs a weight for each of {len(table)} hypotheses, not all 0")
+        self.prior = weights / weights.sum()
+
+    def cells(self, users: Indices) -> Indices:
+        """For each hypothesis, the class of those that these users cannot tell from it."""
+        if not len(users):
+            return np.zeros(len(self.prior), dtype=np.intp)
+        rows = np.ascontiguousarray(self.codes[:, users])
+        return np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_inverse=True)[1]
+
+    def worth(self, cells: Indices) -> float:
+        """The value of splitting the hypotheses into these classes."""
+        raise NotImplementedError
+
+    def evaluate(self, users: Indices) -> float:
+        return self.worth(self.cells(users))
+
+    def basket(self, users: Iterable[int] = ()) -> Basket:
+        return _PartitionBasket(self, users)
+
+
+class _PartitionBasket(Basket):
+    _function: _Hypotheses
+
+    def gains(self, users: Indices) -> Floats:
+        function = self._function
+        cells = function.cells(function.indices(self.members)) * function.labels
+        return self._clean([function.worth(cells + function.codes[:, i]) - self.value for i in users])
+
+
+class HypothesisInformation(_Hypotheses):
+    """The mutual information, in nats, between the true hypothesis and the answers.
+
+    `answers[h, i]` is what user i says if hypothesis h is true. With probability `flip` the
+    user gives one of the other answers instead, each as likely as the next.
+    """
+
+    def __init__(
+        self, answers: ArrayLike, prior: ArrayLike | None = None, flip: float = 0.0
+    ) -> None:
+        super().__init__(answers, prior)
+        if not 0 <= flip < 1:
+            raise InputError(f"flip is a probability from 0 to below 1 (got {flip})")
+        self._flip = flip
+        self._channel = np.full((self.labels, self.labels), flip / (self.labels - 1))
+        np.fill_diagonal(self._channel, 1 - flip)
+
+    def worth(self, cells: Indices) -> float:
+        masses = np.bincount(cells, self.prior)
+        return float(entr(masses).sum()) if np.count_nonzero(masses) > 1 else 0.0
+
+    def evaluate(self, users: Indices) -> float:
+        if not self._flip:
+            return super().evaluate(users)
+        if self.labels ** len(users) > MOST_PATTERNS:
+            raise InputError(
+                f"exact information with noisy answers is limited to {MOST_PATTERNS:,} answer "
+                f"patterns, and a set of {len(users)} users has more; use the 'logistic' value, "
+                "flip = 0 or a smaller market"
+            )
+        # Answers are independent given the hypothesis, so the two halves' patterns multiply.
+        first, second = (self._patterns(half) for half in np.array_split(users, 2))
+        joint = (first * self.prior[:, None]).T @ second
+        information = float(entr(joint).sum() - len(users) * entr(self._channel[0]).sum())
+        return information if information > 1e-13 else 0.0
+
+    def _patterns(self, users: Indices) -> Floats:
+        """P(pattern of these users' answers | hypothesis)."""
+        chances = np.ones((len(self.prior), 1))
+        for user in users:
+            answer = self._channel[self.codes[:, user]]
+            chances = (chances[:, :, None] * answer[:, None, :]).reshape(len(chances), -1)
+        return chances
+
+    def basket(self, users: Iterable[int] = ()) -> Basket:
+        return Basket(self, users) if self._flip else super().basket(users)
+
+
+class HypothesesRuledOut(_Hypotheses):
+    """The expected number of hypotheses that noise-free answers rule out."""
+
+    def worth(self, cells: Indices) -> float:
+        return float(self.prior @ (len(cells) - np.bincount(cells)[cells]))

@@ -1,0 +1,151 @@
+"""Additive and symmetric values, concave transforms, and a user's own set function."""
+
+from collections.abc import Callable, Iterable
+from numbers import Real
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from market_sim.core.errors import InputError, PluginError, blamed_on
+from market_sim.core.numeric import Floats, Indices, amounts
+from market_sim.value.base import Basket, ValueFunction
+
+
+class Additive(ValueFunction):
+    """V(S) = Σ v_i."""
+
+    def __init__(self, values: ArrayLike) -> None:
+        self.values = amounts("values", values).copy()
+        super().__init__(len(self.values))
+
+    def evaluate(self, users: Indices) -> float:
+        return float(self.values[users].sum())
+
+    def basket(self, users: Iterable[int] = ()) -> Basket:
+        return _AdditiveBasket(self, users)
+
+    def subset(self, users: Iterable[int]) -> "Additive":
+        return Additive(self.values[self.indices(users)])
+
+    def given(self, bought: Iterable[int]) -> "Additive":
+        conditional = Additive(self.values)
+        conditional.values[self.indices(bought)] = 0
+        return conditional
+
+
+class _AdditiveBasket(Basket):
+    _function: Additive
+
+    def gains(self, users: Indices) -> Floats:
+        return self._function.values[users]
+
+    def losses(self, users: Indices) -> Floats:
+        return self._function.values[users]
+
+
+class Symmetric(ValueFunction):
+    """V(S) = g(|S|) for a non-decreasing concave g with g(0) = 0."""
+
+    def __init__(self, users: int, g: Callable[[int], float] = float) -> None:
+        super().__init__(users)
+        self.levels = amounts("g", [g(size) for size in range(users + 2)])
+        _check_concave("g", self.levels)
+
+    def evaluate(self, users: Indices) -> float:
+        return float(self.levels[len(users)])
+
+    def basket(self, users: Iterable[int] = ()) -> Basket:
+        return _SymmetricBasket(self, users)
+
+
+class _SymmetricBasket(Basket):
+    _function: Symmetric
+
+    def _refresh(self) -> None:
+        self.value = float(self._function.levels[len(self.members)])
+
+    def gains(self, users: Indices) -> Floats:
+        return np.full(len(users), self._function.levels[len(self.members) + 1] - self.value)
+
+    def losses(self, users: Indices) -> Floats:
+        return np.full(len(users), self.value - self._function.levels[len(self.members) - 1])
+
+
+class Concave(ValueFunction):
+    """f(V(S)) for a non-decreasing concave f with f(0) = 0."""
+
+    def __init__(self, inner: ValueFunction, f: Callable[[float], float]) -> None:
+        super().__init__(len(inner))
+        self.inner, self.f = inner, np.vectorize(f, otypes=[float])
+        self.submodular = inner.submodular
+        _check_concave("f", self.f(np.linspace(0, inner.singles.sum(), 65)))
+
+    def evaluate(self, users: Indices) -> float:
+        return float(self.f(self.inner.evaluate(users)))
+
+    def basket(self, users: Iterable[int] = ()) -> Basket:
+        return _ConcaveBasket(self, users)
+
+
+class _ConcaveBasket(Basket):
+    _function: Concave
+
+    def __init__(self, function: Concave, users: Iterable[int]) -> None:
+        self._inner = function.inner.basket(users)
+        super().__init__(function, self._inner.members)
+
+    def _refresh(self) -> None:
+        self.value = float(self._function.f(self._inner.value))
+
+    def gains(self, users: Indices) -> Floats:
+        after = self._inner.value + self._inner.gains(users)
+        return self._clean(self._function.f(after) - self.value)
+
+    def losses(self, users: Indices) -> Floats:
+        after = self._inner.value - self._inner.losses(users)
+        after[after < 1e-13 * self._inner.value] = 0  # a square root would magnify the rounding
+        return self._clean(self.value - self._function.f(after))
+
+    def add(self, user: int) -> None:
+        self._inner.add(user)
+        super().add(user)
+
+    def remove(self, user: int) -> None:
+        self._inner.remove(user)
+        super().remove(user)
+
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin._inner = self._inner.copy()
+        return twin
+
+
+def _check_concave(name: str, levels: Floats) -> None:
+    steps, slack = np.diff(levels), 1e-9 * np.abs(levels).max()
+    if levels[0] != 0 or not ((steps >= -slack).all() and (np.diff(steps) <= slack).all()):
+        raise InputError(f"{name} must be 0 at 0, non-decreasing and concave, as a square root is")
+
+
+class SetFunction(ValueFunction):
+    """Your own function of a sorted list of user indices. You vouch that it is submodular."""
+
+    def __init__(self, users: int, function: Callable[[list[int]], float], name: str = "") -> None:
+        super().__init__(users)
+        self._function = function
+        self._name = name or getattr(function, "__name__", repr(function))
+
+    def __repr__(self) -> str:
+        return repr(self._name)
+
+    def evaluate(self, users: Indices) -> float:
+        if not len(users):
+            return 0.0
+        with blamed_on(f"the value function {self!r}"):
+            worth = self._function(sorted(users.tolist()))
+        if not isinstance(worth, Real) or not 0 <= float(worth) < np.inf:
+            raise PluginError(
+                f"the value function {self!r} returned {worth!r:.60} for users "
+                f"{users.tolist()!r:.60}; return a finite number, zero or more"
+            )
+        return float(worth)

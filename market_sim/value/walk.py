@@ -1,0 +1,78 @@
+"""The greedy order that knapsack and proportional share both follow."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from market_sim.core.numeric import Floats, Indices, at_most, first_best, per
+
+if TYPE_CHECKING:
+    from market_sim.value.base import ValueFunction
+
+
+class Steps(NamedTuple):
+    """The state before each pick of a walk, and at the point where it stopped."""
+
+    score: Floats
+    """The best marginal value per cost on offer; 0 when nobody is left."""
+    value: Floats
+    spent: Floats
+    gain: Floats
+    """The marginal value of the user who was left out."""
+
+
+class GreedyWalk:
+    """Repeatedly take the user with the most marginal value per cost.
+
+    Users whose bid no longer fits `spend` are passed over. The walk stops at the first user who
+    adds nothing for a positive bid, or asks for more than `share`·m(i|S)/V(S+i).
+    """
+
+    def __init__(
+        self,
+        function: "ValueFunction",
+        bids: Floats,
+        users: Indices,
+        spend: float,
+        share: float,
+        start: tuple[int, ...] = (),
+    ) -> None:
+        self._function, self._bids, self._users = function, bids, users
+        self._spend, self._share = spend, share
+        self.chosen, self.steps = self._run(list(start), None)
+        self.value = float(self.steps.value[-1])
+
+    def without(self, user: int) -> Steps:
+        """The walk had `user` stayed away, from the first step at which that matters."""
+        place = self.chosen.index(user) if user in self.chosen else 0
+        return self._run(self.chosen[:place], user)[1]
+
+    def _others(self, chosen: list[int], absent: int | None) -> Indices:
+        excluded = np.zeros(len(self._bids), dtype=bool)
+        excluded[chosen if absent is None else [*chosen, absent]] = True
+        return self._users[~excluded[self._users]]
+
+    def _run(self, chosen: list[int], absent: int | None) -> tuple[list[int], Steps]:
+        basket = self._function.basket(chosen)
+        spent = float(self._bids[chosen].sum())
+        left = self._others(chosen, absent)
+        rows = []
+        while True:
+            left = left[at_most(spent + self._bids[left], self._spend)]
+            gains = basket.gains(left)
+            scores = per(gains, self._bids[left])
+            absent_gain = 0.0 if absent is None else basket.gain(absent)
+            rows.append((scores.max(initial=0.0), basket.value, spent, absent_gain))
+            if not scores.any():
+                break
+            best = first_best(scores)
+            user, gain = int(left[best]), gains[best]
+            if self._share < np.inf and not at_most(
+                self._bids[user] * (basket.value + gain), self._share * gain
+            ):
+                break
+            basket.add(user)
+            chosen.append(user)
+            spent += self._bids[user]
+            left = np.delete(left, best)
+        return chosen, Steps(*np.array(rows).T)
