@@ -1,0 +1,38 @@
+"""Rules that buy either the best single user or a greedy set."""
+
+from collections.abc import Callable
+
+from market_sim.core.numeric import Floats, highest_where
+from market_sim.mechanisms.base import Allocation, Auction
+
+
+def buy_best_single(auction: Auction) -> Allocation:
+    return auction.award([auction.best_single], auction.budget)
+
+
+def branch(
+    auction: Auction,
+    others_suffice: Callable[[Floats], bool],
+    rule: Callable[[Auction], Allocation],
+) -> Allocation:
+    """Follow `rule` if the users other than i* offer enough at their bids; otherwise buy i*.
+
+    A winner who bid more could tip the choice, so each threshold is capped where that happens.
+    """
+
+    def holds(user: int, bid: float) -> bool:
+        bids = auction.bids.copy()
+        bids[user] = bid
+        bids[auction.best_single] = 2 * auction.budget + 1
+        return others_suffice(bids)
+
+    if not holds(auction.best_single, 0.0):
+        return buy_best_single(auction)
+    winners, payments = rule(auction)
+
+    def capped(user: int) -> float:
+        if user == auction.best_single or not auction.needs_price(user):
+            return float(payments[user])
+        return highest_where(lambda bid: holds(user, bid), auction.bids[user], payments[user])
+
+    return auction.award(winners, [capped(user) for user in winners])

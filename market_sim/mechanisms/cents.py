@@ -1,0 +1,39 @@
+"""Auctions in whole cents."""
+
+from dataclasses import replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+
+import numpy as np
+
+from market_sim.core.errors import InputError
+from market_sim.mechanisms.base import Auction, Mechanism, Outcome
+
+# Above this, the relative tolerance for ties would be more than a tenth of a cent.
+_LARGEST_BUDGET = 1e9
+
+
+def _cents(amount: float, rounding: str) -> float:
+    return float((Decimal(repr(float(amount))) * 100).to_integral_value(rounding)) / 100
+
+
+def in_cents(auction: Auction) -> Auction:
+    """Bids rounded up and the budget rounded down."""
+    if auction.budget > _LARGEST_BUDGET:
+        raise InputError(f"cents are exact for budgets up to {_LARGEST_BUDGET:,.0f}; omit them")
+    bids = np.array([_cents(bid, ROUND_CEILING) for bid in auction.bids])
+    return replace(auction, bids=bids, budget=_cents(auction.budget, ROUND_FLOOR))
+
+
+def floor_to_cent(amount: float) -> float:
+    """Round down, except from a whole cent that rounding error has put just below itself."""
+    return _cents(amount * (1 + 1e-13), ROUND_FLOOR)
+
+
+def clear_in_cents(mechanism: Mechanism, auction: Auction) -> Outcome:
+    """Round the bids up before clearing and the payments down after.
+
+    A payment then stays at or above its bid and the total within the budget. A threshold rounded
+    down is the highest winning bid in whole cents, so a truthful mechanism stays truthful.
+    """
+    outcome = mechanism.clear(in_cents(auction))
+    return replace(outcome, payments=np.array([floor_to_cent(p) for p in outcome.payments]))

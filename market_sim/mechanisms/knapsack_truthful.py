@@ -1,0 +1,56 @@
+"""Chen, Gravin and Lu's truthful mechanisms for the additive knapsack."""
+
+import numpy as np
+
+from market_sim.core.numeric import Floats, at_most, per, ranked
+from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
+from market_sim.mechanisms.branching import branch, buy_best_single
+from market_sim.selection.greedy import affordable, fractional
+
+
+def _sorted_rule(auction: Auction) -> Allocation:
+    singles, users = auction.value.singles, auction.eligible
+    users = users[ranked(per(singles[users], auction.bids[users]))]
+    values, bids = singles[users], auction.bids[users]
+    accepted = at_most(bids, auction.budget * values / values.cumsum())
+    count = len(users) if accepted.all() else int(accepted.argmin())
+    rate = auction.budget / values[:count].sum()
+    if count < len(users):
+        rate = min(rate, bids[count] / values[count])
+    return auction.award(users[:count], values[:count] * rate)
+
+
+@MECHANISMS.register
+class KnapsackTruthful(Mechanism):
+    """Rank by stand-alone value per cost and share the budget by value, or buy the best user."""
+
+    kind = "knapsack-truthful"
+    needs_submodular = True
+
+    def promises(self) -> Promises:
+        return Promises(truthful=True, ratio=2 + np.sqrt(2), ratio_for="additive")
+
+    def allocate(self, auction: Auction) -> Allocation:
+        value, budget = auction.value, auction.budget
+        target = (1 + np.sqrt(2)) * value.singles[auction.best_single]
+
+        def others_suffice(bids: Floats) -> bool:
+            users = affordable(value, bids, budget)
+            return not at_most(fractional(value.singles[users], bids[users], budget), target)
+
+        return branch(auction, others_suffice, _sorted_rule)
+
+
+@MECHANISMS.register
+class KnapsackTruthfulRandom(Mechanism):
+    """Buy the best single user one time in three; otherwise rank by stand-alone value per cost."""
+
+    kind = "knapsack-truthful-random"
+    needs_submodular = True
+
+    def promises(self) -> Promises:
+        return Promises(truthful=True, ratio=3, ratio_for="additive", in_expectation=True)
+
+    def allocate(self, auction: Auction) -> Allocation:
+        rule = buy_best_single if auction.coins().random() < 1 / 3 else _sorted_rule
+        return rule(auction)

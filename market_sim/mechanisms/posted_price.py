@@ -1,0 +1,79 @@
+"""Take-it-or-leave-it offers to users who come in a random order."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from market_sim.core.numeric import TIE, Indices, at_most
+from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
+
+
+def queue(auction: Auction) -> Indices:
+    """The eligible users in an order that was drawn without looking at bids."""
+    order = auction.coins().permutation(len(auction.bids))
+    return order[np.isin(order, auction.eligible, kind="table")]
+
+
+def make_offers(
+    auction: Auction,
+    users: Indices,
+    price_for: Callable[[int], float],
+    accepted: Callable[[int], None] = lambda user: None,
+) -> Allocation:
+    """Offer each user in turn their price, if the remaining budget covers it."""
+    winners, prices, spent = [], [], 0.0
+    for user in users.tolist():
+        price = price_for(user)
+        if at_most(spent + price, auction.budget) and at_most(auction.bids[user], price):
+            winners.append(user)
+            prices.append(price)
+            spent += price
+            accepted(user)
+    return auction.award(winners, prices)
+
+
+@MECHANISMS.register
+class PostedPrice(Mechanism):
+    """Offer everyone the same price until the money runs out."""
+
+    kind = "posted-price"
+
+    price: float = Field(ge=0, description="The offer.")
+
+    def promises(self) -> Promises:
+        return Promises(truthful=True)
+
+    @classmethod
+    def examples(cls, budget: float) -> list[dict[str, Any]]:
+        return [{"price": budget / 4}]
+
+    def allocate(self, auction: Auction) -> Allocation:
+        users = queue(auction)
+        willing = users[at_most(auction.bids[users], self.price)]
+        places = auction.budget * (1 + TIE) / self.price if self.price else np.inf
+        return auction.award(willing[: int(min(places, len(willing)))], self.price)
+
+
+@MECHANISMS.register
+class PostedPriceMarginal(Mechanism):
+    """Offer each user a fixed rate for the value that they would add."""
+
+    kind = "posted-price-marginal"
+    needs_submodular = True
+
+    rate: float = Field(ge=0, description="Money offered per unit of marginal value.")
+
+    def promises(self) -> Promises:
+        return Promises(truthful=True)
+
+    @classmethod
+    def examples(cls, budget: float) -> list[dict[str, Any]]:
+        return [{"rate": budget / 2}]
+
+    def allocate(self, auction: Auction) -> Allocation:
+        users, basket = queue(auction), auction.value.basket()
+        # No offer exceeds the user's stand-alone value, so the others would refuse anyway.
+        users = users[auction.bids[users] <= self.rate * auction.value.singles[users] * (1 + 1e-9)]
+        return make_offers(auction, users, lambda user: self.rate * basket.gain(user), basket.add)

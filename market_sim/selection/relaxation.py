@@ -1,0 +1,113 @@
+"""A certified upper bound on the Gaussian knapsack, from its concave relaxation."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import brentq
+
+from market_sim.core.errors import InputError
+from market_sim.core.numeric import Floats, amounts
+from market_sim.selection.greedy import affordable, fractional
+from market_sim.value import InformationGain, ValueFunction
+from market_sim.value.gaussian import factorise
+
+_CVXPY_USERS, _CVXPY_FEATURES = 30, 8
+_MOST_STEPS = 5_000
+
+
+@dataclass(frozen=True)
+class Relaxation:
+    """The relaxed optimum lies between `lower` and `upper`; `weights` attains `lower`."""
+
+    lower: float
+    upper: float
+    weights: Floats
+
+
+def relax(
+    value: ValueFunction,
+    costs: ArrayLike,
+    budget: float,
+    *,
+    gap: float = 1e-6,
+    against: float | None = None,
+) -> Relaxation:
+    """Maximise ½ log det(I + Σ λ_i z_i z_iᵀ) over 0 ≤ λ ≤ 1 with Σ c_i λ_i ≤ budget.
+
+    Stops at the relative `gap`, or once it is known which side of `against` the optimum is on.
+    `upper` comes from a duality gap, so it holds however well the solver did.
+    """
+    if not isinstance(value, InformationGain):
+        raise InputError("the relaxation needs a Gaussian value, such as 'information'")
+    costs = amounts("costs", costs)
+    users = affordable(value, costs, budget)
+    z, shares = value.z[users], costs[users] / (budget or 1.0)
+    start = np.full(len(users), 1 / max(1.0, shares.sum()))
+    small = len(users) <= _CVXPY_USERS and z.shape[1] <= _CVXPY_FEATURES
+    if small and against is None and shares.sum() > 1:
+        start = _solve_with_cvxpy(z, shares, start)
+    found = _ascend(z, shares, _project(start, shares), gap, against)
+    weights = np.zeros(len(value))
+    weights[users] = found.weights
+    return Relaxation(found.lower, found.upper, weights)
+
+
+def _solve_with_cvxpy(z: Floats, shares: Floats, otherwise: Floats) -> Floats:
+    import cvxpy as cp
+
+    weights = cp.Variable(len(z), bounds=[0, 1])
+    information = cp.log_det(np.eye(z.shape[1]) + z.T @ cp.diag(weights) @ z)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the duality gap judges the answer
+            cp.Problem(cp.Maximize(information), [shares @ weights <= 1]).solve(cp.CLARABEL)
+    except cp.SolverError:
+        return otherwise
+    return otherwise if weights.value is None else np.asarray(weights.value)
+
+
+def _ascend(
+    z: Floats, shares: Floats, weights: Floats, gap: float, against: float | None
+) -> Relaxation:
+    """Projected gradient ascent with Barzilai-Borwein steps."""
+    lower, slope = _objective(z, weights)
+    upper, step = np.inf, 1 / slope.max(initial=1e-300)
+    for _ in range(_MOST_STEPS):
+        # A concave function lies below its tangent, whose maximum is a fractional knapsack.
+        upper = min(upper, lower + max(0.0, fractional(slope, shares, 1.0) - slope @ weights))
+        settled = against is not None and not lower < against <= upper
+        if settled or upper - lower <= gap * lower:
+            break
+        move = _project(weights + step * slope, shares) - weights
+        for _ in range(40):
+            reached, new_slope = _objective(z, weights + move)
+            if reached > lower + 1e-4 * (slope @ move):
+                break
+            move /= 2
+        else:
+            break  # rounding is all that is left
+        curvature = move @ (slope - new_slope)
+        step = min(move @ move / curvature if curvature > 0 else np.inf, 1e6 / new_slope.max())
+        weights, lower, slope = (weights + move).clip(0, 1), reached, new_slope
+    return Relaxation(lower, max(lower, float(upper)), weights)
+
+
+def _objective(z: Floats, weights: Floats) -> tuple[float, Floats]:
+    used = weights > 0
+    whitener, value = factorise(np.sqrt(weights[used])[:, None] * z[used])
+    return value, 0.5 * ((z @ whitener.T) ** 2).sum(axis=1)
+
+
+def _project(point: Floats, shares: Floats) -> Floats:
+    """The nearest weights in the unit box that keep within the budget."""
+
+    def overspend(price: float) -> float:
+        return float(shares @ (point - price * shares).clip(0, 1)) - 1
+
+    price = 0.0
+    if overspend(0.0) > 0:
+        highest = (point[shares > 0] / shares[shares > 0]).max()
+        price = brentq(overspend, 0, highest, xtol=1e-300, rtol=1e-15, maxiter=500, disp=False)
+    weights = (point - price * shares).clip(0, 1)
+    return weights / max(1.0, float(shares @ weights))
