@@ -44,7 +44,9 @@ class Auction:
             )
         own_bids = amounts(name, bids).copy()
         if len(own_bids) != len(value):
-            raise InputError(f"there are {len(own_bids)} {name} for {len(value)} users; give one each")
+            raise InputError(
+                f"there are {len(own_bids)} {name} for {len(value)} users; give one each"
+            )
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise InputError(f"seed must be a whole number, zero or more (got {seed!r})")
         return cls(value, own_bids, float(amounts("budget", budget, 0)), int(seed))
@@ -180,6 +182,14 @@ class Mechanism(Component):
                 "return auction.award(winners, prices)"
             ) from None
         return winners, payments
+
+    def next_round(self, auction: Auction) -> "Mechanism":
+        """`after`, with its answer checked for sense."""
+        with blamed_on(f"the mechanism {self.kind!r}"):
+            successor = self.after(auction)
+        if not isinstance(successor, Mechanism):
+            raise PluginError(f"`after` of the mechanism {self.kind!r} must return a mechanism")
+        return successor
 
     def clear(self, auction: Auction) -> Outcome:
         winners, payments = self.decide(auction)

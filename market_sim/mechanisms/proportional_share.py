@@ -114,7 +114,7 @@ class ProportionalShareRelaxed(ProportionalShare):
                 "scaled features have norm at most 1; lower prior_cov to get there",
                 stacklevel=1,
             )
-        target = _RELAXED_FACTOR * best
+        target = float(_RELAXED_FACTOR * best)
 
         def others_suffice(bids: Floats) -> bool:
             return relax(value, bids, auction.budget, gap=1e-12, against=target).lower >= target

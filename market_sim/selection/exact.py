@@ -37,7 +37,9 @@ def exact(
 
 
 class _BranchAndBound:
-    def __init__(self, value: ValueFunction, costs: Floats, budget: float, beat: float | None) -> None:
+    def __init__(
+        self, value: ValueFunction, costs: Floats, budget: float, beat: float | None
+    ) -> None:
         self._costs, self._budget, self._branches = costs, budget, 0
         self._enough = np.inf if beat is None else beat * (1 + TIE)
         self.best = greedy(value, costs, budget)

@@ -75,7 +75,9 @@ def _ascend(
     upper, step = np.inf, 1 / slope.max(initial=1e-300)
     for _ in range(_MOST_STEPS):
         # A concave function lies below its tangent, whose maximum is a fractional knapsack.
-        upper = min(upper, lower + max(0.0, fractional(slope, shares, 1.0) - slope @ weights))
+        upper = min(
+            upper, lower + max(0.0, fractional(slope, shares, 1.0) - float(slope @ weights))
+        )
         settled = against is not None and not lower < against <= upper
         if settled or upper - lower <= gap * lower:
             break
@@ -109,5 +111,5 @@ def _project(point: Floats, shares: Floats) -> Floats:
     if overspend(0.0) > 0:
         highest = (point[shares > 0] / shares[shares > 0]).max()
         price = brentq(overspend, 0, highest, xtol=1e-300, rtol=1e-15, maxiter=500, disp=False)
-    weights = (point - price * shares).clip(0, 1)
+    weights: Floats = (point - price * shares).clip(0, 1)
     return weights / max(1.0, float(shares @ weights))

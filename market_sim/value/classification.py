@@ -5,7 +5,8 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from market_sim.core.errors import InputError
-from market_sim.core.numeric import finite_array
+from market_sim.core.limits import check_table_size
+from market_sim.core.numeric import amounts, finite_array
 from market_sim.value.gaussian import InformationGain
 from market_sim.value.hypotheses import HypothesisInformation
 
@@ -26,6 +27,7 @@ class ClassifierInformation(HypothesisInformation):
     ) -> None:
         features = finite_array("X", X, 2)
         if isinstance(classifiers, int):
+            check_table_size(len(features), int(amounts("classifiers", classifiers, 0)))
             shape = (classifiers, features.shape[1])
             classifiers = np.random.default_rng(seed).standard_normal(shape)
         weights = finite_array("classifiers", classifiers, 2)

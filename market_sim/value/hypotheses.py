@@ -54,7 +54,9 @@ class _PartitionBasket(Basket):
     def gains(self, users: Indices) -> Floats:
         function = self._function
         cells = function.cells(function.indices(self.members)) * function.labels
-        return self._clean([function.worth(cells + function.codes[:, i]) - self.value for i in users])
+        return self._clean(
+            [function.worth(cells + function.codes[:, i]) - self.value for i in users]
+        )
 
 
 class HypothesisInformation(_Hypotheses):

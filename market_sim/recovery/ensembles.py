@@ -1,0 +1,19 @@
+"""Random group means and sparse coefficients."""
+
+import numpy as np
+
+from market_sim.core.numeric import Floats
+
+
+def random_means(kind: str, groups: int, features: int, rng: np.random.Generator) -> Floats:
+    """Entries that are standard normal ("gaussian"), ±1 ("sign") or all 0 ("zero")."""
+    normal = rng.standard_normal((groups, features))
+    return {"gaussian": normal, "sign": np.sign(normal), "zero": np.zeros_like(normal)}[kind]
+
+
+def sparse_coefficients(features: int, nonzeros: int, rng: np.random.Generator) -> Floats:
+    """Non-zeros of size 1 to 2, with random signs and places."""
+    beta = np.zeros(features)
+    sizes = rng.uniform(1, 2, nonzeros) * rng.choice([-1, 1], nonzeros)
+    beta[rng.choice(features, nonzeros, replace=False)] = sizes
+    return beta

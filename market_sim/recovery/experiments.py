@@ -1,0 +1,112 @@
+"""The experiments of Bhowmik, Ghosh and Koyejo (ICML 2016), each as a tidy table."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from market_sim.core.errors import InputError
+from market_sim.core.intervals import mean_intervals, proportion_interval
+from market_sim.core.numeric import Floats
+from market_sim.recovery.ensembles import random_means, sparse_coefficients
+from market_sim.recovery.l1 import minimise_l1
+from market_sim.recovery.measures import cluster, reference_lasso, relative_error, support_errors
+from market_sim.recovery.regressor import AggregateRegressor
+
+SUCCESS = 0.05
+"""Recovery succeeds when the relative error is below this."""
+
+
+def _recovers(M: Floats, beta: Floats, noise_sd: float, rng: np.random.Generator) -> bool:
+    v = M @ beta + noise_sd * rng.standard_normal(len(M))
+    return relative_error(minimise_l1(M, v, noise_sd * np.sqrt(len(M))).coef, beta) < SUCCESS
+
+
+def _chances(trials: pd.DataFrame) -> pd.DataFrame:
+    keys = list(trials.columns.drop("recovered"))
+    table = trials.groupby(keys, sort=False)["recovered"].agg(["sum", "count"])
+    low, high = zip(*map(proportion_interval, table["sum"], table["count"]), strict=True)
+    table = table.assign(probability=table["sum"] / table["count"], low=low, high=high)
+    return table.drop(columns="sum").rename(columns={"count": "trials"}).reset_index()
+
+
+def recovery_by_group_size(
+    sizes: Sequence[int] = (1, 3, 10, 30, 100, 300, 1000),
+    groups: int = 45,
+    features: int = 150,
+    nonzeros: int = 10,
+    noise_sd: float = 1.0,
+    trials: int = 100,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The paper's Figure 1: the chance of recovery from true, sample and noisy sample means."""
+    rng, rows = np.random.default_rng(seed), []
+    for ensemble, _ in product(("gaussian", "sign"), range(trials)):
+        true_means = random_means(ensemble, groups, features, rng)
+        beta = sparse_coefficients(features, nonzeros, rng)
+        from_truth = _recovers(true_means, beta, 0, rng)
+        for size in sizes:
+            # The mean of n people with unit Gaussian scatter, drawn directly.
+            M = true_means + rng.standard_normal(true_means.shape) / np.sqrt(size)
+            rows += [
+                (ensemble, "true", size, from_truth),
+                (ensemble, "sample", size, _recovers(M, beta, 0, rng)),
+                (ensemble, "noisy sample", size, _recovers(M, beta, noise_sd / np.sqrt(size), rng)),
+            ]
+    return _chances(pd.DataFrame(rows, columns=["ensemble", "means", "group_size", "recovered"]))
+
+
+def phase_diagram(
+    groups: Sequence[int] = tuple(range(5, 81, 5)),
+    nonzeros: Sequence[int] = tuple(range(2, 31, 2)),
+    features: int = 150,
+    trials: int = 20,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The chance of recovery from exact Gaussian means, by number of groups and of non-zeros."""
+    rng, rows = np.random.default_rng(seed), []
+    for k, s, _ in product(groups, nonzeros, range(trials)):
+        M, beta = random_means("gaussian", k, features, rng), sparse_coefficients(features, s, rng)
+        rows.append((k, s, _recovers(M, beta, 0, rng)))
+    return _chances(pd.DataFrame(rows, columns=["groups", "nonzeros", "recovered"]))
+
+
+def recovery_on_table(
+    X: Floats,
+    y: Floats,
+    groups: int,
+    sizes: Sequence[int] = (1, 3, 10, 30, 100, 300, 1000),
+    methods: Sequence[str] = ("l1", "bayes"),
+    trials: int = 20,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The paper's real-data protocol: error against the all-rows lasso, by group size.
+
+    Each trial is a new k-means clustering. A group smaller than the size gives all its rows.
+    """
+    reference = reference_lasso(X, y)
+    if not reference.coef.any():
+        raise InputError(
+            "the cross-validated lasso keeps no coefficient, so there is nothing to recover; "
+            "choose another target"
+        )
+    rng, rows = np.random.default_rng(seed), []
+    for _ in range(trials):
+        labels = cluster(X, groups, rng)
+        members = [rng.permutation(np.flatnonzero(labels == g)) for g in np.unique(labels)]
+        for size, method in product(sizes, methods):
+            used = [people[:size] for people in members]
+            model = AggregateRegressor(method, noise_sd=reference.noise_sd, fit_intercept=True)
+            model.fit(
+                [X[people].mean(axis=0) for people in used],
+                [y[people].mean() for people in used],
+                [len(people) for people in used],
+            )
+            wrong_signs = support_errors(model.coef_ * model.support_, reference.coef)
+            rows += [
+                ("recovery_error", method, size, relative_error(model.coef_, reference.coef)),
+                ("support_errors", method, size, wrong_signs),
+            ]
+    keys = ["measure", "method", "group_size"]
+    return mean_intervals(pd.DataFrame(rows, columns=[*keys, "error"]), keys, "error")

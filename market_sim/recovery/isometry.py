@@ -1,0 +1,69 @@
+"""Whether the recovery theorems cover a given matrix of means."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from math import comb
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from market_sim.core.errors import InputError
+from market_sim.core.numeric import finite_array
+from market_sim.recovery.l1 import column_norms
+
+EXACT_RECOVERY = 3 / (4 + np.sqrt(6))
+STABLE_RECOVERY = np.sqrt(2) - 1
+
+
+@dataclass(frozen=True)
+class Isometry:
+    """δ_2s for a sparsity s. When `exact` is false, both deltas are lower bounds."""
+
+    sparsity: int
+    delta: float
+    """Of M/√k."""
+    best_delta: float
+    """Of the multiple of M that makes it smallest. The ℓ1 solution is the same for them all."""
+    exact: bool
+    coherence: float
+
+    def covers(self, threshold: float) -> bool | None:
+        """Is δ_2s below the threshold? None when sampling cannot say."""
+        if self.best_delta >= threshold:
+            return False
+        return True if self.exact else None
+
+    def __str__(self) -> str:
+        verdicts = {True: "is guaranteed", False: "is not guaranteed", None: "is undecided"}
+        sign, how = ("=", "exact") if self.exact else ("≥", "lower bounds from sampled columns")
+        return (
+            f"δ_{2 * self.sparsity} {sign} {self.delta:.3f}, or {self.best_delta:.3f} at the best "
+            f"scale ({how}); coherence {self.coherence:.3f}.\n"
+            f"With {self.sparsity} non-zeros, exact recovery (δ < {EXACT_RECOVERY:.3f}) "
+            f"{verdicts[self.covers(EXACT_RECOVERY)]}, and error of order ξ "
+            f"(δ < {STABLE_RECOVERY:.3f}) {verdicts[self.covers(STABLE_RECOVERY)]}.\n"
+            "The conditions are sufficient, not necessary: recovery often works without them."
+        )
+
+
+def isometry(M: ArrayLike, sparsity: int, subsets: int = 50_000, seed: int = 0) -> Isometry:
+    """Enumerate all sets of 2s columns if there are at most `subsets`; otherwise sample."""
+    means = finite_array("M", M, 2)
+    if sparsity < 1 or not means.any():
+        raise InputError("isometry needs a sparsity of 1 or more and means that are not all zero")
+    columns = means.shape[1]
+    size, gram = min(2 * sparsity, columns), means.T @ means / len(means)
+    exact = comb(columns, size) <= subsets
+    if exact:
+        sets = np.array(list(combinations(range(columns), size)))
+    else:
+        rng, count = np.random.default_rng(seed), min(subsets, max(20, 5_000_000 // size**3))
+        sets = np.array([rng.choice(columns, size, replace=False) for _ in range(count)])
+    low, high = np.inf, 0.0
+    for block in np.array_split(sets, min(len(sets), 1 + len(sets) * size**2 // 2_000_000)):
+        eigenvalues = np.linalg.eigvalsh(gram[block[:, :, None], block[:, None, :]])
+        low, high = min(low, max(0.0, eigenvalues.min())), max(high, eigenvalues.max())
+    unit = means / column_norms(means)
+    coherence = np.abs(np.triu(unit.T @ unit, 1)).max()
+    best = (high - low) / (high + low) if high else 1.0
+    return Isometry(sparsity, float(max(1 - low, high - 1)), float(best), exact, float(coherence))

@@ -1,0 +1,99 @@
+"""The sparsest coefficients that fit the means to within ξ."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from market_sim.core.numeric import Floats
+from market_sim.recovery.homotopy import follow_lasso_path, is_feasible
+
+
+class Solution(NamedTuple):
+    coef: Floats
+    xi: float
+    """The ξ asked for, or the least-squares residual if that is larger."""
+
+
+def column_norms(M: Floats) -> Floats:
+    """Each column's length, with 1 for a zero column."""
+    norms = np.sqrt(np.einsum("ij,ij->j", M, M))
+    return np.where(norms > 0, norms, 1.0)
+
+
+def least_squares(M: Floats, v: Floats) -> tuple[Floats, int]:
+    """A solution and the rank, neither of which is upset by the columns' units."""
+    norms = column_norms(M)
+    solution, _, rank, _ = np.linalg.lstsq(M / norms, v, rcond=1e-11)
+    return solution / norms, int(rank)
+
+
+def minimise_l1(M: Floats, v: Floats, xi: float, fast: bool = True) -> Solution:
+    """min ‖β‖₁ subject to ‖Mβ − v‖₂ ≤ ξ. `fast=False` goes straight to CVXPY."""
+    size = float(np.linalg.norm(v))
+    if size <= xi or not M.any():
+        return Solution(np.zeros(M.shape[1]), max(xi, size))
+    v, allowed = v / size, xi / size
+    if fast and len(M) <= M.shape[1] and (beta := follow_lasso_path(M, v, allowed)) is not None:
+        return Solution(beta * size, xi)
+
+    # Set aside the part of v that no β can reach; what is left has full row rank.
+    basis, singular, _ = np.linalg.svd(M / column_norms(M), full_matrices=False)
+    basis = basis[:, singular > 1e-11 * singular[0]]
+    unreachable = float(np.linalg.norm(v - basis @ (basis.T @ v)))
+    if unreachable > allowed + 1e-9:
+        xi = unreachable * size
+    allowed = float(np.sqrt(max(0.0, allowed**2 - unreachable**2)))
+    M, v = basis.T @ M, basis.T @ v
+    if (reach := float(np.linalg.norm(v))) <= allowed + 1e-12:
+        return Solution(np.zeros(M.shape[1]), xi)
+    v, allowed = v / reach, allowed / reach
+    if not allowed and len(M) == M.any(axis=0).sum():
+        beta = least_squares(M, v)[0]
+        beta[np.abs(beta) * column_norms(M) < 1e-12] = 0
+    elif not fast or (beta := follow_lasso_path(M, v, allowed)) is None:
+        beta = _solve_with_cvxpy(M, v, allowed)
+    return Solution(beta * reach * size, xi)
+
+
+def _solve_with_cvxpy(M: Floats, v: Floats, xi: float) -> Floats:
+    import cvxpy as cp
+
+    norms = column_norms(M)
+    unit, scaled = M / norms, cp.Variable(M.shape[1])
+    fits = cp.norm2(unit @ scaled - v) <= xi if xi else unit @ scaled == v
+    problem = cp.Problem(cp.Minimize(cp.abs(scaled) @ (np.median(norms) / norms)), [fits])
+    for solver in (cp.CLARABEL, cp.SCS):
+        try:
+            with warnings.catch_warnings(action="ignore"):  # the residual judges the answer
+                problem.solve(solver)
+        except cp.SolverError:
+            continue
+        if scaled.value is None:
+            continue
+        # Interior-point answers are dense and a little infeasible: clear the dust, then close in.
+        for dust in (1e-7, 0.0):
+            kept = np.abs(scaled.value) >= dust * np.abs(scaled.value).max()
+            beta: Floats = np.where(kept, scaled.value, 0.0)
+            miss = v - unit @ beta
+            if (excess := np.linalg.norm(miss) - xi) > 1e-4:
+                continue
+            if excess > 0:
+                beta[kept] += least_squares(unit[:, kept], miss)[0] * min(
+                    1, 2 * excess / (xi + excess)
+                )
+            if is_feasible(unit, v, xi, beta):
+                return beta / norms
+    raise ArithmeticError("no solver met the ℓ1 constraint; try standardize=True or a larger xi")
+
+
+def reweighted_l1(M: Floats, v: Floats, xi: float) -> Solution:
+    """Solve, twice more with less penalty on what came out large, then refit on the support."""
+    beta, xi = minimise_l1(M, v, xi)
+    for _ in range(2):
+        if beta.any():
+            freedom = np.abs(beta) / np.abs(beta).max() + 0.1
+            beta = minimise_l1(M * freedom, v, xi).coef * freedom
+    if (support := np.flatnonzero(beta)).size:
+        beta[support] = least_squares(M[:, support], v)[0]
+    return Solution(beta, xi)

@@ -1,0 +1,96 @@
+"""Group means made ready for a solver: empty groups dropped, centred, weighted and scaled."""
+
+import numpy as np
+
+from market_sim.core.numeric import Floats, Mask
+from market_sim.recovery.l1 import column_norms, least_squares, minimise_l1, reweighted_l1
+from market_sim.recovery.spike_slab import Posterior, sample_posterior
+
+_DIFFERENT_SCALES = 100
+_SPARE_ROWS = 5  # fewer than this say little about the noise
+
+
+class Problem:
+    """v ≈ Mβ, where row g is a mean of `counts[g]` answers."""
+
+    def __init__(
+        self, X: Floats, y: Floats, counts: Floats, intercept: bool, standardize: bool | str
+    ) -> None:
+        self._X, self._y, self.counts, self._intercept = X, y, counts, intercept
+        self.rows = len(X) - intercept
+        """Independent rows: an intercept uses one up."""
+        self.scales = np.ones(X.shape[1])
+        """Solvers work with β·scales."""
+        M, _ = self.system(np.ones(len(X)))
+        norms = column_norms(M)
+        used = norms[M.any(axis=0)]
+        if standardize == "auto":
+            standardize = len(used) > 0 and used.max() > _DIFFERENT_SCALES * used.min()
+        self.standardized = bool(standardize)
+        if self.standardized:
+            self.scales = norms / np.sqrt(len(X))
+
+    def system(self, weights: Floats) -> tuple[Floats, Floats]:
+        """M and v with the intercept projected out and row g multiplied by √weights[g]."""
+        X, y = self._X, self._y
+        if self._intercept:
+            X = X - np.average(X, axis=0, weights=weights)
+            X[:, np.ptp(self._X, axis=0) <= 1e-13 * np.abs(self._X).max(axis=0)] = 0
+            y = y - np.average(y, weights=weights)
+        if (self.scales != 1).any():
+            X = X / self.scales
+        if (weights != 1).any():
+            X, y = X * np.sqrt(weights)[:, None], y * np.sqrt(weights)
+        return X, y
+
+    def intercept(self, coef: Floats, weights: Floats) -> float:
+        if not self._intercept:
+            return 0.0
+        return float(np.average(self._y - self._X @ coef, weights=weights))
+
+    def noise_norm(self, noise_sd: float) -> float:
+        """The root-mean-square length of the noise in the vector of means."""
+        return float(noise_sd * np.sqrt((1 / self.counts).mean() * self.rows))
+
+    def estimate_noise(self, draws: int, seed: int) -> float | None:
+        """One answer's noise, or None when the means cannot tell noise from signal."""
+        M, v = self.system(self.counts)
+        beta, rank = least_squares(M, v)
+        spare, residual = self.rows - rank, float(np.linalg.norm(v - M @ beta))
+        if spare >= _SPARE_ROWS or (spare and self.rows < 2 * _SPARE_ROWS):
+            return residual / np.sqrt(spare) if residual > 1e-12 * np.linalg.norm(v) else 0.0
+        # Noisy means need a coefficient per row to be fitted exactly; noise-free ones need fewer.
+        exact = minimise_l1(M, v, 0.0)
+        if not exact.xi and np.count_nonzero(exact.coef) < self.rows:
+            return 0.0
+        if self.rows < 2 * _SPARE_ROWS:
+            return None
+        return self.posterior(None, draws, seed).noise_sd
+
+    def posterior(self, noise_sd: float | None, draws: int, seed: int) -> Posterior:
+        """Draws of β under a spike-and-slab prior, started from the reweighted solution."""
+        M, v = self.system(self.counts)
+        xi = 0.2 * np.linalg.norm(v) if noise_sd is None else noise_sd * np.sqrt(self.rows)
+        start: Mask = reweighted_l1(M, v, float(xi)).coef != 0
+        chain, noise = sample_posterior(M, v, self.rows, noise_sd, start, draws, seed)
+        return Posterior(chain / self.scales, noise)
+
+    def gaussian_posterior(self, noise_sd: float, root: Floats) -> tuple[Floats, Floats]:
+        """The mean and standard deviations of β under the prior N(0, root·rootᵀ)."""
+        M, v = self.system(self.counts)
+        root = np.diag(root) if root.ndim == 1 else root
+        left, singular, right = np.linalg.svd((M * self.scales) @ root, full_matrices=False)
+        if not noise_sd:
+            singular[singular < 1e-12 * singular[0]] = 0
+        total = np.maximum(singular**2 + noise_sd**2, 1e-300)
+        directions = root @ right.T
+        left_over = np.where(singular > 0, noise_sd**2 / total, 1.0)
+        unseen = ((root - directions @ right) ** 2).sum(axis=1)
+        mean = directions @ (singular / total * (v @ left))
+        return mean, np.sqrt(unseen + directions**2 @ left_over)
+
+    def default_prior(self) -> Floats:
+        """Prior standard deviations under which the features explain the answers' spread."""
+        M, v = self.system(self.counts)
+        spread: Floats = np.linalg.norm(v) / (np.linalg.norm(M) or 1.0) / self.scales
+        return spread
