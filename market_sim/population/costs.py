@@ -1,0 +1,89 @@
+"""Private costs, and who is in the market when."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import ConfigDict, Field, model_validator
+from scipy import stats
+
+from market_sim.core.errors import InputError, suggest
+from market_sim.core.laws import CostLaw
+from market_sim.core.numeric import Floats, Indices
+from market_sim.core.settings import Settings
+from market_sim.population.base import Population
+
+
+class Costs(Settings):
+    """What giving up their answer costs each user: a scipy.stats law, or a column of the table."""
+
+    model_config = ConfigDict(extra="allow")
+
+    distribution: str | None = Field(
+        None, description="A scipy.stats name. Keys not listed here are its arguments."
+    )
+    column: str | None = Field(None, description="A column of the population's table instead.")
+    redraw: bool = Field(False, description="Draw new costs every round.")
+    group_spread: float = Field(
+        0.0, ge=0, le=20, description="Each group's costs are multiplied by exp(N(0, spread²))."
+    )
+    answer_correlation: float = Field(
+        0.0, ge=-1, le=1, description="Gaussian-copula correlation with the private answer."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for key in self.model_extra or {}:
+            hint = suggest(key, type(self).model_fields)
+            if self.distribution is None or (len(key) > 5 and hint.startswith("Did")):
+                raise ValueError(f"unknown key {key!r}. {hint}")
+        if (self.distribution is None) == (self.column is None):
+            raise ValueError("give either distribution or column")
+        if self.law is None and (self.redraw or self.answer_correlation):
+            raise ValueError("redraw and answer_correlation need a distribution, not a column")
+        return self
+
+    @cached_property
+    def law(self) -> CostLaw | None:
+        if self.distribution is None:
+            return None
+        return CostLaw.parse({"distribution": self.distribution, **(self.model_extra or {})})
+
+    def group_factors(self, population: Population, rng: np.random.Generator) -> Floats:
+        """Each user's multiplier."""
+        factors = rng.lognormal(0, self.group_spread, len(population.group_names))
+        return factors[population.public.groups]
+
+    def draw(self, population: Population, answers: Floats, rng: np.random.Generator) -> Floats:
+        """Costs before the group factors."""
+        if self.law is None:
+            assert population.recorded_costs is not None
+            return population.recorded_costs
+        latent = rng.standard_normal(len(population))
+        if rho := self.answer_correlation:
+            standing = stats.norm.ppf((stats.rankdata(answers) - 0.5) / len(answers))
+            latent = rho * standing + np.sqrt(1 - rho**2) * latent
+        costs = np.asarray(self.law.frozen().ppf(stats.norm.cdf(latent)), dtype=np.float64)
+        if not np.isfinite(costs).all():
+            raise InputError(
+                f"costs: {self.distribution} gave an infinite cost; check its arguments"
+            )
+        return costs
+
+
+class Turnover(Settings):
+    """Arrivals and departures. `population.users` counts everyone who ever comes."""
+
+    late_share: float = Field(
+        0.0, ge=0, le=1, description="Share of users who arrive in a random round after the first."
+    )
+    leave_rate: float = Field(0.0, ge=0, le=1, description="Chance of leaving after each round.")
+
+    def schedule(
+        self, users: int, rounds: int, rng: np.random.Generator
+    ) -> tuple[Indices, Indices]:
+        """Each user's first and last round."""
+        late = rng.random(users) < self.late_share
+        first = np.where(late, rng.integers(2, max(rounds, 2) + 1, users), 1)
+        stay = rng.geometric(self.leave_rate, users) if self.leave_rate else np.full(users, 2**40)
+        return first, first + np.minimum(stay, 2**40) - 1

@@ -1,0 +1,68 @@
+"""Groups of people scattered around random means, with a sparse linear truth."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from market_sim.core.limits import check_table_size
+from market_sim.core.numeric import Floats, Indices
+from market_sim.core.settings import Settings
+from market_sim.population.base import Population, Public, simulate_answers
+from market_sim.recovery.ensembles import random_means, sparse_coefficients
+
+_HELD_OUT = 1_000
+
+
+class Synthetic(Settings):
+    """Made-up people: x = scale·(group mean + scatter·N(0, I)) and y = xᵀβ + noise."""
+
+    source: Literal["synthetic"] = "synthetic"
+    users: int = Field(500, ge=1, description="People in the market.")
+    features: int = Field(20, ge=1, description="Public features per person.")
+    nonzeros: int = Field(3, ge=0, description="Non-zero coefficients, each of size 1 to 2.")
+    groups: int = Field(10, ge=1, description="Groups, of equal size.")
+    group_means: Literal["gaussian", "sign", "zero"] = Field(
+        "gaussian", description="Entries of the groups' means: N(0, 1), ±1 or 0."
+    )
+    scatter: float = Field(1.0, ge=0, description="Standard deviation around the group's mean.")
+    scale: float = Field(1.0, gt=0, description="Multiplies all features.")
+    noise_sd: float = Field(1.0, ge=0, description="Standard deviation of an answer's noise.")
+    binary: bool = Field(False, description="Answers are 0 or 1, from a logistic model.")
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        check_table_size(self.users, self.features)
+        if self.nonzeros > self.features:
+            raise ValueError(f"nonzeros ({self.nonzeros}) exceeds features; lower it")
+        if self.groups > self.users:
+            raise ValueError(f"groups ({self.groups}) exceeds users; lower it")
+        return self
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.users, self.features
+
+    def draw(self, rng: np.random.Generator) -> Population:
+        means = random_means(self.group_means, self.groups, self.features, rng)
+        beta = sparse_coefficients(self.features, self.nonzeros, rng)
+        _, strangers = self._people(_HELD_OUT, means, rng)
+        their_answers = simulate_answers(strangers @ beta, self.noise_sd, self.binary, rng)
+        groups, features = self._people(self.users, means, rng)
+        return Population(
+            Public(features, groups, self.noise_sd, 1.0, self.binary),
+            ids=np.arange(self.users),
+            group_names=np.arange(self.groups),
+            feature_names=[f"x{j}" for j in range(self.features)],
+            beta=beta,
+            held_out=(strangers, their_answers),
+        )
+
+    def _people(
+        self, count: int, means: Floats, rng: np.random.Generator
+    ) -> tuple[Indices, Floats]:
+        groups = rng.permutation(count) % self.groups
+        features = rng.normal(0, self.scatter, (count, self.features))
+        features += means[groups]
+        features *= self.scale
+        return groups, features
