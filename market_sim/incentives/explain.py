@@ -1,0 +1,51 @@
+"""Why one person won or lost, in plain words."""
+
+import numpy as np
+
+from market_sim.core.numeric import at_most, per
+from market_sim.incentives.response import Response
+from market_sim.mechanisms import Auction, Mechanism, Outcome
+from market_sim.mechanisms.cents import floor_to_cent
+
+
+def explain(
+    mechanism: Mechanism, auction: Auction, outcome: Outcome, user: int, name: str, cents: bool
+) -> str:
+    """Every figure comes from rerunning the auction with only this person's bid changed."""
+
+    def money(amount: float) -> str:
+        return f"{amount:.2f}" if cents else f"{amount:.8g}"
+
+    bid, won = float(auction.bids[user]), user in outcome.winners
+    response = Response(mechanism, auction, user, bid).search()
+    result = f"won, and is paid {money(outcome.payments[user])}" if won else "lost"
+    lines = [f"{name} bid {money(bid)} and {result}.", f"The rule: {mechanism.summary()}"]
+    if not auction.value.useful[user]:
+        return "\n".join([*lines, "Their data adds no information, so no bid would have won."])
+    if at_most(bid, auction.budget):
+        merit = per(auction.value.singles, auction.bids)
+        rank = 1 + int(np.sum(merit[auction.eligible] > merit[user]))
+        lines.append(
+            f"Alone, their data is worth {auction.value.singles[user]:.4g} nats, which ranks "
+            f"{rank} of {len(auction.eligible)} in value for money. "
+            f"The auction had {len(outcome.winners)} winner{'s' * (len(outcome.winners) != 1)}."
+        )
+    else:
+        lines.append(f"Their bid is above the whole budget of {money(auction.budget)}.")
+    if not (winning := response.winning_bids()):
+        lines.append("None of the bids tried would have won, not even zero: others came first.")
+        return "\n".join(lines)
+    highest = winning[-1]
+    if cents:  # the search stops just short of the edge, which may itself be a whole cent
+        highest = floor_to_cent(highest * (1 + 2e-9))
+        highest -= 0.01 * (not response.at(highest)[0])
+    lines.append(f"With the other bids unchanged, the highest bid that wins is {money(highest)}.")
+    if any(
+        not wins and tried < highest * (1 - 1e-6) for tried, (wins, _) in response.tried.items()
+    ):
+        lines.append("Some lower bids lose: this rule is not monotone.")
+    elif not won:
+        lines.append(f"They lost because they asked {money(bid - highest)} more than that.")
+    else:
+        lines.append("They won because they asked no more than that.")
+    return "\n".join(lines)

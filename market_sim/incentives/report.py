@@ -1,0 +1,50 @@
+"""What an audit found, keeping proof apart from evidence."""
+
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+import pandas as pd
+
+from market_sim.core.numeric import Floats
+from market_sim.incentives.counterexample import Check, Counterexample
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    mechanism: str
+    checks: tuple[Check, ...]
+    counterexamples: dict[Check, Counterexample]
+    """One for each check that failed."""
+    scope: str
+    regret: Floats
+    """Per user: the most that a lie gains. nan if not audited; empty after a search."""
+    best_bid: Floats
+
+    @property
+    def passed(self) -> bool:
+        return not self.counterexamples
+
+    def to_frame(self) -> pd.DataFrame:
+        rows = [
+            (check, "violated", "proof", str(self.counterexamples[check]))
+            if check in self.counterexamples
+            else (check, "none found", "evidence", "")
+            for check in self.checks
+        ]
+        return pd.DataFrame(rows, columns=["check", "verdict", "status", "detail"])
+
+    def users(self) -> pd.DataFrame:
+        columns = {"regret": self.regret, "best_bid": self.best_bid}
+        return pd.DataFrame({"user": np.arange(len(self.regret)), **columns})
+
+    def __repr__(self) -> str:
+        lines = [f"Audit of {self.mechanism} over {self.scope}"]
+        for check, verdict, status, detail in self.to_frame().itertuples(index=False):
+            lines.append(f"  {check:<13} {verdict} ({status}){': ' + detail if detail else ''}")
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        title = escape(f"Audit of {self.mechanism} over {self.scope}")
+        with pd.option_context("display.max_colwidth", None):
+            return f"<p>{title}</p>{self.to_frame().to_html(index=False)}"

@@ -1,0 +1,89 @@
+"""What one user would get at other bids, found by rerunning the mechanism."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from market_sim.core.numeric import Floats, Indices
+from market_sim.mechanisms import Auction, Mechanism, Outcome
+
+TOLERANCE = 1e-8
+"""Gains, shortfalls and overruns up to this share of the budget are put down to rounding."""
+
+_FACTORS = np.array([0, 0.5, 0.8, 0.95, 1.05, 1.25, 1.5, 2, 4])
+_BUDGET_SHARES = np.array([0.1, 0.3, 1])
+_SMALL_MARKET = 16
+_RESOLUTION = 1e-9
+
+
+def withdrawal(budget: float) -> float:
+    """A bid that no mechanism can accept."""
+    return 2 * budget or 1.0
+
+
+class Response:
+    """One user's outcome at each bid tried, with the other bids and the coins held fixed."""
+
+    def __init__(self, mechanism: Mechanism, auction: Auction, user: int, cost: float) -> None:
+        self._mechanism, self._auction = mechanism, auction
+        self.user, self.cost = user, cost
+        self.tried: dict[float, tuple[bool, float]] = {}
+
+    def at(self, bid: float) -> tuple[bool, float]:
+        """Whether the user wins at this bid, and their payment."""
+        if (bid := float(bid)) not in self.tried:
+            self.tried[bid] = self._mechanism.outcome_for(self._auction, self.user, bid)
+        return self.tried[bid]
+
+    def utility(self, bid: float) -> float:
+        won, payment = self.at(bid)
+        return payment - won * self.cost
+
+    def search(self) -> "Response":
+        """Try a grid, then close in on each place where winning flips. There may be several."""
+        bids, budget = self._auction.bids, self._auction.budget
+        grid = [[self.cost, withdrawal(budget)], self.cost * _FACTORS, budget * _BUDGET_SHARES]
+        if len(bids) <= _SMALL_MARKET:
+            grid += [bids * 0.999, bids * 1.001, budget * np.linspace(0, 1, 21)]
+        for bid in np.concatenate(grid):
+            self.at(bid)
+        # A truthful mechanism pays the very bid at which winning flips, which saves bisecting.
+        if winning := self.winning_bids():
+            payment = self.at(winning[-1])[1]
+            self.at(payment * (1 - _RESOLUTION / 4))
+            self.at(payment * (1 + _RESOLUTION / 4) + 1e-15 * budget)
+        for low, high in list(pairwise(sorted(self.tried))):
+            while self.at(low)[0] != self.at(high)[0]:
+                if high - low <= _RESOLUTION * max(high, 1e-5 * budget) or not budget:
+                    break
+                middle = (low + high) / 2
+                same = self.at(middle)[0] == self.at(low)[0]
+                low, high = (middle, high) if same else (low, middle)
+        return self
+
+    def winning_bids(self) -> list[float]:
+        return sorted(bid for bid, (won, _) in self.tried.items() if won)
+
+    def best(self) -> tuple[float, float]:
+        """The best bid tried and what it gains over the truth; (cost, 0) if none gains."""
+        truthful = self.utility(self.cost)
+        bid = max(self.tried, key=lambda bid: (self.utility(bid), -abs(bid - self.cost)))
+        gain = self.utility(bid) - truthful
+        return (bid, gain) if gain > TOLERANCE * self._auction.budget else (self.cost, 0.0)
+
+
+def responses(
+    mechanism: Mechanism, auction: Auction, outcome: Outcome, users: Indices, costs: Floats
+) -> Iterator[Response]:
+    """A searched response for each of `users`, whose true costs are `costs`."""
+    limits = np.full(len(users), np.nan)
+    if mechanism.is_built_in():  # a subclass may have changed the rule behind the proof
+        limits = mechanism.winning_limits(auction, users)
+    winners = set(outcome.winners.tolist())
+    for user, cost, limit in zip(users.tolist(), costs.tolist(), limits.tolist(), strict=True):
+        response = Response(mechanism, auction, user, cost)
+        response.tried[float(auction.bids[user])] = user in winners, float(outcome.payments[user])
+        if np.isnan(limit) or (limit > cost and not response.at(limit * (1 - 1e-11))[0]):
+            response.search()
+        yield response

@@ -1,0 +1,129 @@
+"""Users who each learn a markup from a grid, by their own experience."""
+
+from abc import abstractmethod
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat
+from scipy.special import softmax
+
+from market_sim.core.numeric import Floats, Indices
+from market_sim.strategies.base import STRATEGIES, Feedback, Situation, Strategy
+
+
+class GridStrategy(Strategy):
+    factors: list[NonNegativeFloat] = Field(
+        [0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0],
+        min_length=1,
+        description="The ratios of bid to cost to choose from.",
+    )
+
+
+class Learner(GridStrategy):
+    """Each user scores every factor, in each band of their own cost, and draws one."""
+
+    cost_bands: list[float] = Field(
+        [], description="Costs at which to split learning, for costs that are redrawn."
+    )
+
+    def start(self, members: int, rng: np.random.Generator) -> None:
+        self._scores = np.zeros((members * (len(self.cost_bands) + 1), len(self.factors)))
+        self._stakes = np.zeros(members)
+
+    @abstractmethod
+    def chances(self, scores: Floats, round: int) -> Floats:
+        """The probability of each factor, a row per user."""
+
+    def _rows(self, costs: Floats) -> Indices:
+        bands = np.searchsorted(sorted(self.cost_bands), costs)
+        return np.asarray(np.arange(len(costs)) * (len(self.cost_bands) + 1) + bands)
+
+    def policy(self, costs: Floats) -> Floats:
+        """The factor that each user now rates best at these costs."""
+        return np.asarray(self.factors)[self._scores[self._rows(costs)].argmax(axis=1)]
+
+    def bids(self, situation: Situation) -> Floats:
+        self._used = self._rows(situation.costs)
+        chances = self.chances(self._scores[self._used], situation.round)
+        luck = situation.rng.random((len(chances), 1))
+        self._choices = (chances[:, :-1].cumsum(axis=1) < luck).sum(axis=1)
+        self._odds = chances[np.arange(len(chances)), self._choices]
+        return situation.costs * np.take(self.factors, self._choices)
+
+    def _unit_free(self, utilities: Floats) -> Floats:
+        """Payoffs, a row per user, over the largest that user has met: the same in any currency."""
+        self._stakes = np.maximum(self._stakes, np.abs(utilities).max(axis=1))
+        return utilities / np.where(self._stakes > 0, self._stakes, 1)[:, None]
+
+
+@STRATEGIES.register
+class Exp3(Learner):
+    """Exponential weights from the user's own payoff alone."""
+
+    kind = "exp3"
+
+    rate: float = Field(0.05, gt=0, description="The learning rate.")
+    exploration: float = Field(0.05, gt=0, le=1, description="The chance of a random factor.")
+
+    def chances(self, scores: Floats, round: int) -> Floats:
+        weights: Floats = softmax(self.rate * scores, axis=1)
+        return (1 - self.exploration) * weights + self.exploration / len(self.factors)
+
+    def learn(self, feedback: Feedback) -> None:
+        rewards = self._unit_free(feedback.utilities[:, None])[:, 0]
+        self._scores[self._used, self._choices] += rewards / self._odds
+
+
+@STRATEGIES.register
+class QLearning(Learner):
+    """ε-greedy Q-learning from the user's own payoff. The state is the band of their cost."""
+
+    kind = "q-learning"
+
+    rate: float = Field(0.1, gt=0, le=1, description="The learning rate.")
+    discount: float = Field(0.0, ge=0, lt=1, description="The weight of later rounds.")
+    half_life: float = Field(50, gt=0, description="Rounds in which exploration halves, from 1.")
+    exploration: float = Field(0.02, ge=0, le=1, description="The least exploration.")
+
+    _last: tuple[Indices, Indices, Floats] | None = None
+
+    def chances(self, scores: Floats, round: int) -> Floats:
+        exploring = max(self.exploration, 0.5 ** ((round - 1) / self.half_life))
+        best = scores == scores.max(axis=1, keepdims=True)
+        greedy: Floats = best / best.sum(axis=1, keepdims=True)
+        return (1 - exploring) * greedy + exploring / len(self.factors)
+
+    def bids(self, situation: Situation) -> Floats:
+        if self._last is not None:  # the update waits until the next state is known
+            members, choices, rewards = self._last
+            future = self._scores[self._rows(situation.costs)[members]].max(axis=1)
+            cells = self._used[members], choices
+            self._scores[cells] += self.rate * (
+                rewards + self.discount * future - self._scores[cells]
+            )
+        return super().bids(situation)
+
+    def learn(self, feedback: Feedback) -> None:
+        members = np.flatnonzero(feedback.situation.present)
+        self._last = members, self._choices[members], feedback.utilities[members]
+
+
+@STRATEGIES.register
+class Hedge(Learner):
+    """Exponential weights from what every factor would have paid. Reruns the auction for each."""
+
+    kind = "hedge"
+    sees = "counterfactuals"
+
+    rate: float = Field(0.5, gt=0, description="The learning rate.")
+
+    def chances(self, scores: Floats, round: int) -> Floats:
+        weights: Floats = softmax(self.rate * scores, axis=1)
+        return weights
+
+    def learn(self, feedback: Feedback) -> None:
+        assert feedback.hindsight is not None
+        costs, would_earn = feedback.situation.costs, feedback.hindsight.utility
+        utilities = np.zeros((len(costs), len(self.factors)))
+        for member in np.flatnonzero(feedback.situation.present).tolist():
+            utilities[member] = [would_earn(member, f * costs[member]) for f in self.factors]
+        self._scores[self._used] += self._unit_free(utilities)
