@@ -1,0 +1,93 @@
+"""The users who follow one strategy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from market_sim.core.errors import InputError, PluginError, blamed_on
+from market_sim.core.numeric import Floats, Indices, amounts
+from market_sim.incentives.response import responses
+from market_sim.market.round import Round
+from market_sim.market.rules import Followers
+from market_sim.market.streams import Purpose, Streams
+from market_sim.strategies import Feedback, Situation
+
+
+class Cohort:
+    """Works out its members' suggested bids in one go, and shows the strategy only their lot."""
+
+    def __init__(self, entry: Followers, members: Indices, rng: np.random.Generator) -> None:
+        self.label, self.members, self._rng = str(entry.label), members, rng
+        self.strategy = entry.part.model_copy(deep=True)
+        self._name = f"the strategy {self.strategy.kind!r}"
+        self.suggestions: list[float] = []
+        with blamed_on(self._name):
+            self.strategy.start(len(members), rng)
+
+    def plan(self, costs: Floats, sellers: Indices, round: int, budget: float) -> None:
+        present = np.isin(self.members, sellers, kind="table")
+        self._situation = Situation(costs[self.members], present, round, budget, self._rng)
+        with blamed_on(self._name):
+            bids = self.strategy.bids(self._situation)
+        try:
+            bids = amounts("bids", bids)
+            if len(bids) != len(self.members):
+                raise InputError(f"{len(bids)} bids for {len(self.members)} users")
+        except InputError as error:
+            raise PluginError(f"{self._name} returned nonsense: {error}") from None
+        self.suggestions = bids.tolist()
+
+    def learn(self, played: Round) -> Floats:
+        """Let the strategy learn. Returns the members' side payments."""
+        informed = self.strategy.sees in ("counterfactuals", "everything")
+        feedback = Feedback(
+            self._situation,
+            played.bids[self.members],
+            played.won[self.members],
+            played.payments[self.members],
+            _Hindsight(played, self.members) if informed else None,
+        )
+        with blamed_on(self._name):
+            self.strategy.learn(feedback)
+            transfers = np.asarray(self.strategy.transfers(feedback), dtype=float)
+        balanced = abs(transfers.sum()) <= 1e-9 * (np.abs(transfers).sum() + played.auction.budget)
+        if transfers.shape != self.members.shape or not balanced:
+            raise PluginError(f"{self._name} must give one transfer per user, adding up to zero")
+        return transfers
+
+
+def form_cohorts(entries: list[Followers], users: int, streams: Streams) -> list[Cohort]:
+    """Deal the users out at random, in the scenario's shares."""
+    order = streams.rng(Purpose.STRATEGIES).permutation(users)
+    cuts = np.rint(np.cumsum([entry.share for entry in entries])[:-1] * users).astype(int)
+    return [
+        Cohort(entry, np.sort(members), streams.rng(Purpose.STRATEGIES, place))
+        for place, (entry, members) in enumerate(
+            zip(entries, np.split(order, cuts), strict=True), 1
+        )
+        if len(members)
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class _Hindsight:
+    _played: Round
+    _members: Indices
+
+    def _seat(self, member: int) -> Indices:
+        """The member's place in the auction; empty if they were not in it."""
+        return np.flatnonzero(self._played.sellers == self._members[member])
+
+    def utility(self, member: int, bid: float) -> float:
+        played = self._played
+        if not len(seat := self._seat(member)):
+            return 0.0
+        won, payment = played.mechanism.outcome_for(played.auction, int(seat[0]), bid)
+        return float(payment - won * played.costs[self._members[member]])
+
+    def best_bid(self, member: int, cost: float) -> float:
+        played, seat = self._played, self._seat(member)
+        found = responses(
+            played.mechanism, played.auction, played.outcome, seat, np.full(len(seat), cost)
+        )
+        return next((response.best()[0] for response in found), cost)

@@ -1,0 +1,170 @@
+"""Everything about a market except who is in it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+
+from market_sim.core.limits import check_limit
+from market_sim.core.registry import Component, Registry
+from market_sim.core.settings import Settings
+from market_sim.market.aggregator import Aggregation
+from market_sim.market.knowledge import Beliefs, Recovery
+from market_sim.market.valuations import VALUES, Valuation
+from market_sim.mechanisms import MECHANISMS, Mechanism
+from market_sim.population import Costs, Turnover
+from market_sim.strategies import STRATEGIES, Strategy
+
+
+def _create(registry: Registry[Any], entry: Any, info: ValidationInfo) -> Any:
+    entry = entry if isinstance(entry, Mapping) else {"kind": entry}
+    return registry.create(entry, (info.context or {}).get("folder"))
+
+
+def _value(entry: Any, info: ValidationInfo) -> Any:
+    default = {"kind": "information"} if isinstance(entry, Mapping) else None
+    return _create(VALUES, {**default, **entry} if default else entry, info)
+
+
+ValueEntry = Annotated[Valuation, PlainValidator(_value), PlainSerializer(Component.as_entry)]
+
+
+class _Entry(Settings):
+    """A component with a few keys of its own, which a scenario writes as one flat table."""
+
+    part: Any
+    label: str | None = Field(None, min_length=1, description="Its name in results.")
+
+    @classmethod
+    def split(cls, registry: Registry[Any]) -> BeforeValidator:
+        def validate(entry: Any, info: ValidationInfo) -> Any:
+            table = dict(entry) if isinstance(entry, Mapping) else {"kind": entry}
+            own = {key: table.pop(key) for key in cls.model_fields.keys() - {"part"} & set(table)}
+            return {"part": _create(registry, table, info), **own}
+
+        return BeforeValidator(validate)
+
+    @model_serializer(mode="wrap")
+    def _flatten(self, serialize: Any) -> dict[str, Any]:
+        return {**self.part.as_entry(), **serialize(self)}
+
+
+class Followers(_Entry):
+    """A strategy and the share of users who follow it."""
+
+    part: Strategy = Field(exclude=True)
+    share: float = Field(1.0, ge=0, le=1, description="The share of users; shares add up to 1.")
+
+
+class Contender(_Entry):
+    """A mechanism to compare, optionally with a value function and recovery of its own."""
+
+    part: Mechanism = Field(exclude=True)
+    value: ValueEntry | None = Field(None, description="Replaces `[value]` for this mechanism.")
+    recovery: Recovery | None = Field(None, description="Replaces `[recovery]` for this mechanism.")
+
+
+ContenderEntry = Annotated[Contender, Contender.split(MECHANISMS)]
+
+
+def with_labels(entries: list[Any]) -> list[Any]:
+    """Name each entry by its kind, and by the parameters that tell it from others of its kind."""
+    labelled: list[Any] = []
+    for entry in entries:
+        own = entry.part.model_dump()
+        twins = [
+            e.part.model_dump() for e in entries if not e.label and e.part.kind == entry.part.kind
+        ]
+        telling = [f"{k}={v}" for k, v in own.items() if any(twin.get(k) != v for twin in twins)]
+        label = entry.label or entry.part.kind + (f" ({', '.join(telling)})" if telling else "")
+        if any(other.label == label for other in labelled):
+            raise ValueError(f"two entries are called {label!r}; give each a label of its own")
+        labelled.append(entry.model_copy(update={"label": label}))
+    return labelled
+
+
+class Auditing(Settings):
+    """The check for profitable lies, each round."""
+
+    users: Any = Field(6, description='How many users to audit each round, or "all".')
+    sample: Literal["balanced", "uniform"] = Field(
+        "balanced", description="`balanced` draws half from the winners, where faults show most."
+    )
+
+    @field_validator("users")
+    @classmethod
+    def _count_or_all(cls, users: Any) -> Any:
+        if users == "all" or (type(users) is int and users >= 0):
+            return users
+        raise ValueError(f'give a whole number, 0 or more, or "all" (got {users!r})')
+
+
+class Benchmarks(Settings):
+    """What each round is compared with."""
+
+    public_costs: bool = Field(True, description="The greedy knapsack on true costs.")
+    truthful: bool = Field(True, description="A twin of the run in which nobody lies.")
+    bound: bool = Field(False, description="The certified upper bound; Gaussian values only.")
+    ceiling: bool = Field(False, description="The greedy knapsack on virtual costs.")
+
+
+class Logging(Settings):
+    """How much of `results.users` is kept."""
+
+    users_every: int = Field(1, ge=0, description="Log users every this many rounds; 0 for never.")
+
+
+class Rules(Settings):
+    market: Literal["repeated", "cumulative"] = Field(
+        "repeated", description="Replay one game, or let purchases and releases carry over."
+    )
+    rounds: int = Field(10, ge=1, description="Rounds in a run.")
+    seed: int = Field(0, ge=0, description="The root of every random stream.")
+    costs: Costs = Costs.parse({"distribution": "lognorm", "s": 0.5})
+    turnover: Turnover = Turnover()
+    strategies: list[Annotated[Followers, Followers.split(STRATEGIES)]] = Field(
+        [{"kind": "truthful"}],
+        min_length=1,
+        validate_default=True,
+    )
+    experimenter: Beliefs
+    value: ValueEntry = VALUES.create({"kind": "information"})
+    aggregation: Aggregation = Aggregation()
+    recovery: Recovery = Recovery()
+    audit: Auditing = Auditing()
+    benchmarks: Benchmarks = Benchmarks()
+    log: Logging = Logging()
+
+    def with_everyone_truthful(self) -> Self:
+        honest = Followers(part=STRATEGIES.create({"kind": "truthful"}), label="truthful", share=1)
+        return self.model_copy(update={"strategies": [honest]})
+
+    @field_validator("rounds")
+    @classmethod
+    def _within_limit(cls, rounds: int) -> int:
+        check_limit("rounds", rounds, "use fewer")
+        return rounds
+
+    @field_validator("strategies")
+    @classmethod
+    def _check_shares(cls, strategies: list[Followers]) -> list[Followers]:
+        total = sum(entry.share for entry in strategies)
+        if abs(total - 1) > 1e-6:
+            raise ValueError(f"the shares add up to {total:.7g}; make them add up to 1")
+        return with_labels(strategies)
+
+    @model_validator(mode="after")
+    def _check_ceiling(self) -> Self:
+        law = self.costs.law
+        if self.benchmarks.ceiling and not (law and law.is_continuous):
+            raise ValueError("benchmarks.ceiling needs costs from a continuous distribution")
+        return self

@@ -1,0 +1,183 @@
+"""How the experimenter turns what it knows into each round's value function."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from market_sim import value
+from market_sim.core.errors import InputError
+from market_sim.core.registry import Component, Registry
+from market_sim.market.knowledge import Knowledge
+from market_sim.value.groups import group_means
+
+_TRANSFORMS: dict[str, Callable[[float], float]] = {
+    "sqrt": np.sqrt,
+    "log1p": np.log1p,
+    "saturating": lambda worth: -np.expm1(-worth),
+}
+
+
+class Valuation(Component):
+    """Builds a value over all users, given what has been bought. It never sees a bid."""
+
+    transform: Literal["sqrt", "log1p", "saturating"] | None = Field(
+        None, description="A concave function applied to the round's value; the last is 1 − e^−V."
+    )
+
+    @abstractmethod
+    def build(self, knowledge: Knowledge) -> value.ValueFunction: ...
+
+    def transformed(self, knowledge: Knowledge) -> value.ValueFunction:
+        built = self.build(knowledge)
+        return value.Concave(built, _TRANSFORMS[self.transform]) if self.transform else built
+
+
+class _FunctionValuation(Valuation):
+    """Wraps a function of the feature rows of a set of users."""
+
+    def build(self, knowledge: Knowledge) -> value.ValueFunction:
+        features, worth = knowledge.public.features, type(self).origin
+        whole = value.SetFunction(len(features), lambda users: worth(features[users]), self.kind)
+        return whole.given(knowledge.bought)
+
+
+VALUES: Registry[Valuation] = Registry(
+    "value function",
+    "market_sim.values",
+    Valuation,  # type: ignore[type-abstract]
+    _FunctionValuation,
+)
+
+
+@VALUES.register
+class Information(Valuation):
+    """Nats about β in the users' individual answers."""
+
+    kind = "information"
+
+    def build(self, knowledge: Knowledge) -> value.ValueFunction:
+        return knowledge.information(knowledge.public.features).given(knowledge.bought)
+
+
+@VALUES.register
+class GroupInformation(Valuation):
+    """Nats about β in group means: each user counts as their group's public mean."""
+
+    kind = "group-information"
+
+    steer: bool = Field(
+        False, description="Once there are releases, value what is still in doubt about a sparse β."
+    )
+
+    def released_only(self, knowledge: Knowledge) -> value.InformationGain:
+        """Group information given the released batches, but not the answers still pending."""
+        means, codes = group_means(knowledge.public.features, knowledge.public.groups)
+        if self.steer and len(knowledge.released.sizes) > 1:
+            by_group = value.InformationGain(means, knowledge.noise_sd, knowledge.doubt())
+        else:
+            by_group = knowledge.information(means).given_rows(knowledge.released.rows())
+        return by_group.subset(codes)
+
+    def build(self, knowledge: Knowledge) -> value.ValueFunction:
+        return self.released_only(knowledge).given(knowledge.pending)
+
+
+@VALUES.register
+class BatchInformation(GroupInformation):
+    """Group information that ignores groups too small to be released. Not submodular."""
+
+    kind = "batch-information"
+
+    def build(self, knowledge: Knowledge) -> value.ValueFunction:
+        groups = knowledge.public.groups
+        pending = np.bincount(groups[knowledge.pending], minlength=groups.max() + 1)
+        information = self.released_only(knowledge)
+        return value.BatchInformation(information, groups, knowledge.min_group_size, pending)
+
+
+@VALUES.register
+class Logistic(Valuation):
+    """Nats about a logistic model in 0/1 answers, by Laplace's approximation at the estimate."""
+
+    kind = "logistic"
+
+    def build(self, knowledge: Knowledge) -> value.ValueFunction:
+        fit = knowledge.estimate
+        coef, intercept = (fit.coef, fit.intercept) if fit else (None, 0.0)
+        features = knowledge.public.features
+        whole = value.LogisticInformation(features, coef, knowledge.prior_cov, intercept)
+        return whole.given(knowledge.bought)
+
+
+@VALUES.register
+class Hypotheses(Valuation):
+    """What answers teach about which of finitely many hypotheses is true."""
+
+    kind = "hypotheses"
+
+    answers: list[list[int]] | None = Field(
+        None, description="A row per hypothesis and a column per user. Default: from classifiers."
+    )
+    classifiers: int | list[list[float]] = Field(
+        64, description="Weights of linear classifiers, a row each, or a number to sample."
+    )
+    prior: list[float] | None = Field(None, description="A weight per hypothesis; default equal.")
+    flip: float = Field(0.0, ge=0, lt=1, description="The chance of a wrong answer.")
+    measure: Literal["information", "ruled-out"] = Field(
+        "information", description="Nats, or the expected number of hypotheses ruled out."
+    )
+
+    def build(self, knowledge: Knowledge) -> value.ValueFunction:
+        features = knowledge.public.features
+        if self.answers is None:
+            sampled = value.ClassifierInformation(features, self.classifiers, seed=knowledge.seed)
+            answers = sampled.codes
+        elif all(len(row) == len(features) for row in self.answers):
+            answers = np.array(self.answers)
+        else:
+            raise InputError(
+                f"value.answers: give each row an answer for all {len(features)} users"
+            )
+        if self.measure == "information":
+            return value.HypothesisInformation(answers, self.prior, self.flip).given(
+                knowledge.bought
+            )
+        if self.flip:
+            raise InputError("value: noisy answers rule nothing out; set flip = 0")
+        return value.HypothesesRuledOut(answers, self.prior).given(knowledge.bought)
+
+
+@VALUES.register
+class Additive(Valuation):
+    """A fixed worth per user, added up."""
+
+    kind = "additive"
+
+    values: list[float] | None = Field(
+        None, description="One per user. Default: each user's stand-alone information."
+    )
+
+    def build(self, knowledge: Knowledge) -> value.ValueFunction:
+        features = knowledge.public.features
+        if self.values is not None and len(self.values) != len(features):
+            raise InputError(f"value.values: give one for each of the {len(features)} users")
+        worths = knowledge.information(features).singles if self.values is None else self.values
+        return value.Additive(worths).given(knowledge.bought)
+
+
+@VALUES.register
+class Symmetric(Valuation):
+    """Only the number of users matters."""
+
+    kind = "symmetric"
+
+    power: float = Field(0.5, gt=0, le=1, description="The value is the count to this power.")
+    cap: int | None = Field(None, ge=1, description="Users beyond this many add nothing.")
+
+    def build(self, knowledge: Knowledge) -> value.ValueFunction:
+        users, cap = len(knowledge.public.features), self.cap or np.inf
+        whole = value.Symmetric(users, lambda count: float(min(count, cap) ** self.power))
+        return whole.given(knowledge.bought)

@@ -1,0 +1,39 @@
+"""Finding and reading scenario files."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from market_sim.core.errors import InputError, suggest
+
+
+def bundled_scenarios() -> dict[str, Path]:
+    """By name. A wheel carries them inside the package; a checkout has them beside it."""
+    package = Path(__file__).parents[1]
+    folder = (
+        package / "scenarios" if (package / "scenarios").is_dir() else package.parent / "scenarios"
+    )
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def find_scenario(name: Path | str) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    bundled = bundled_scenarios()
+    if str(name) in bundled:
+        return bundled[str(name)]
+    raise InputError(
+        f"{name}: there is no such file or bundled scenario. {suggest(Path(name).stem, bundled)}"
+    )
+
+
+def read_scenario(path: Path) -> dict[str, Any]:
+    try:
+        return {"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeError:
+        raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path}: not valid TOML: {error}. Put text in straight quotes, use a point in "
+            "decimals and forward slashes in paths, and give each key once"
+        ) from None

@@ -1,0 +1,126 @@
+"""The description of a results folder, and whether a study may continue in it."""
+
+import json
+import platform
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from market_sim import __version__
+from market_sim.core.errors import InputError
+
+if TYPE_CHECKING:
+    from market_sim.study.plan import Plan
+
+FORMAT = 1
+FILE = "manifest.json"
+_PACKAGES = ("mesa", "numpy", "scipy", "numba", "cvxpy", "scikit-learn", "pandas", "pyarrow")
+
+
+class StoredPoint(BaseModel):
+    swept: dict[str, Any]
+    mechanisms: list[str]
+    replicates: int = Field(ge=1)
+    scenario: dict[str, Any]
+    """Resolved: every default is written out. Readers never validate it again."""
+    hashes: dict[str, str]
+    """SHA-256 of the input table and of each plug-in's code."""
+
+    def identity(self) -> dict[str, Any]:
+        """What decides a run's numbers. Where the input files lie does not."""
+        flat = dict(_flatten({"swept": self.swept, **self.scenario}))
+        for harmless in ("replicates", "description", "population.path"):
+            flat.pop(harmless, None)
+        for key, value in flat.items():
+            if key.endswith("kind") and ".py:" in str(value):
+                flat[key] = value.rsplit(":", 1)[1]
+        return flat | {f"the contents of {name}": digest for name, digest in self.hashes.items()}
+
+
+class Manifest(BaseModel):
+    format: int
+    name: str
+    versions: dict[str, str]
+    points: list[StoredPoint] = Field(min_length=1)
+
+    @classmethod
+    def of(cls, plan: "Plan") -> "Manifest":
+        points = []
+        for point in plan.points:
+            scenario = point.scenario
+            hashes = {f"plug-in {part.kind}": part.digest() for part in scenario.plugins()}
+            if point.input_hash:
+                hashes["the population table"] = point.input_hash
+            points.append(
+                StoredPoint(
+                    swept=point.swept,
+                    mechanisms=[str(entry.label) for entry in scenario.mechanisms],
+                    replicates=scenario.replicates,
+                    scenario=scenario.resolved(),
+                    hashes=hashes,
+                )
+            )
+        versions = {"market-sim": __version__, "python": platform.python_version()}
+        versions |= {package: version(package) for package in _PACKAGES}
+        return cls(format=FORMAT, name=plan.name, versions=versions, points=points)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / FILE
+        if not path.is_file():
+            raise InputError(f"{folder}: there is no {FILE} here; name a folder that a run made")
+        damaged = InputError(
+            f"{path}: this file is damaged, or is not market-sim's; restore it from a backup, "
+            "or run the study into another folder"
+        )
+        try:
+            stored = json.loads(path.read_bytes())
+            newer = stored["format"] > FORMAT
+        except (ValueError, LookupError, TypeError):
+            raise damaged from None
+        if newer:
+            raise InputError(
+                f"{folder}: these results have format {stored['format']}, and this version reads "
+                f"up to {FORMAT}; upgrade market-sim"
+            )
+        try:
+            return cls.model_validate(stored)
+        except ValidationError:
+            raise damaged from None
+
+    def runs(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each run's id and key columns."""
+        for place, point in enumerate(self.points):
+            for index, label in enumerate(point.mechanisms):
+                for replicate in range(point.replicates):
+                    keys = {"mechanism": label, "replicate": replicate, **point.swept}
+                    yield run_id(place, index, replicate), keys
+
+    def differences(self, other: "Manifest") -> list[str]:
+        """What would make the two studies' runs disagree."""
+        if len(self.points) != len(other.points):
+            return ["the sweep"]
+        found: dict[str, None] = {}
+        if self.versions.get("market-sim") != other.versions.get("market-sim"):
+            found["the version of market-sim"] = None
+        for ours, theirs in zip(self.points, other.points, strict=True):
+            a, b = ours.identity(), theirs.identity()
+            found |= dict.fromkeys(key for key in a | b if a.get(key) != b.get(key))
+        return list(found)
+
+
+def run_id(point: int, mechanism: int, replicate: int) -> str:
+    return f"p{point}-m{mechanism}-r{replicate}"
+
+
+def _flatten(table: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            value = dict(enumerate(value))
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

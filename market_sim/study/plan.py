@@ -1,0 +1,133 @@
+"""A scenario checked and expanded into its runs."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from market_sim.core.errors import InputError, located
+from market_sim.core.limits import check_limit
+from market_sim.market import MarketModel
+from market_sim.market.streams import Purpose, Streams
+from market_sim.population import RealTable, Source
+from market_sim.study import sweep
+from market_sim.study.files import find_scenario, read_scenario
+from market_sim.study.manifest import run_id
+from market_sim.study.scenario import Scenario
+
+ScenarioLike = Path | str | Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """One combination of the swept values, with its input files read."""
+
+    swept: dict[str, Any]
+    scenario: Scenario
+    source: Source
+    input_hash: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    id: str
+    point: Point
+    mechanism: int
+    replicate: int
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """The columns that identify this run in every table."""
+        label = self.point.scenario.mechanisms[self.mechanism].label
+        return {"mechanism": label, "replicate": self.replicate, **self.point.swept}
+
+    def model(self, **agent_classes: Any) -> MarketModel:
+        scenario = self.point.scenario
+        rng = Streams(scenario.seed, self.replicate).rng(Purpose.POPULATION)
+        population, contender = self.point.source.draw(rng), scenario.mechanisms[self.mechanism]
+        return MarketModel(scenario, contender, population, self.replicate, **agent_classes)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    points: list[Point]
+
+    @property
+    def name(self) -> str:
+        return self.points[0].scenario.name
+
+    @property
+    def runs(self) -> list[Run]:
+        return [
+            Run(run_id(place, mechanism, replicate), point, mechanism, replicate)
+            for place, point in enumerate(self.points)
+            for mechanism in range(len(point.scenario.mechanisms))
+            for replicate in range(point.scenario.replicates)
+        ]
+
+
+def plan(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Plan:
+    """Check a scenario (a file, a bundled name or a dict) and read the tables it names."""
+    path = None if isinstance(scenario, Mapping) else find_scenario(scenario)
+    table = (
+        dict(scenario) if isinstance(scenario, Mapping) else read_scenario(find_scenario(scenario))
+    )
+    # Nobody keeps data inside the installed package, so bundled paths start from where they are.
+    folder = path.parent if path and Path(str(scenario)).is_file() else Path()
+    with located(scenario) if path else nullcontext(), threadpool_limits(1):
+        for key, value in (overrides or {}).items():
+            if key == "population.path" and isinstance(value, str | Path):
+                value = Path(value).expanduser().resolve()
+            table = sweep.with_key(table, key, value)
+        changes = sweep.expand(table.pop("sweep", {}))
+        _refuse_overridden(changes[0], overrides or {})
+        scenarios, runs = [], 0
+        for change in changes:
+            changed = table
+            for key, value in change.items():
+                changed = sweep.with_key(changed, key, value)
+            scenarios.append(latest := Scenario.parse(changed, folder=folder))
+            size = latest.replicates * len(latest.mechanisms)
+            expected = runs + size * (
+                1 if "replicates" in change else len(changes) - len(scenarios) + 1
+            )
+            check_limit("runs", expected, "use fewer replicates, mechanisms or swept values")
+            runs += size
+        loaded: dict[Any, tuple[Source, str | None]] = {}
+        points = zip(sweep.labels(changes), scenarios, strict=True)
+        return Plan([_point(swept, checked, loaded) for swept, checked in points])
+
+
+def _refuse_overridden(swept: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
+    for key in overrides:
+        for axis in swept:
+            if f"{key}.".startswith(f"{axis}."):
+                raise InputError(
+                    f"{axis} is swept, which would undo setting {key}; set sweep.{axis} to a "
+                    "list instead, or sweep={} to drop the sweep"
+                )
+
+
+def _point(
+    swept: dict[str, Any], scenario: Scenario, loaded: dict[Any, tuple[Source, str | None]]
+) -> Point:
+    people = scenario.population
+    key = people.model_dump_json(), id(getattr(people, "data", None)), scenario.costs.column
+    if key not in loaded:
+        loaded[key] = (
+            scenario.source(),
+            people.input_hash() if isinstance(people, RealTable) else None,
+        )
+    source, input_hash = loaded[key]
+    scenario.check_prior(source)
+    return Point(swept, scenario, source, input_hash)
+
+
+def build_model(
+    scenario: ScenarioLike, mechanism: int = 0, replicate: int = 0, **agent_classes: Any
+) -> MarketModel:
+    """The Mesa model of one run, to step by hand. Pass `user_class` or `experimenter_class`."""
+    return Run("", plan(scenario).points[0], mechanism, replicate).model(**agent_classes)

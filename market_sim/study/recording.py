@@ -1,0 +1,87 @@
+"""Playing one run and streaming its tables to Parquet."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from market_sim.market import MarketModel
+from market_sim.market.columns import ROUNDS
+from market_sim.study.plan import Run
+
+_ROUND_TYPES = {
+    name: pa.int64() if kind is int else pa.float64() for name, (kind, _) in ROUNDS.items()
+}
+_ROUNDS_HELD = 1_000
+_ROWS_HELD = 100_000
+
+
+class _TableWriter:
+    """Appends rows to one Parquet file, holding only a bounded number in memory."""
+
+    def __init__(self, path: Path, keys: Mapping[str, Any]) -> None:
+        self._path, self._keys = path, keys
+        self._held: list[pa.Table] = []
+        self._rows = 0
+        self._file: pq.ParquetWriter | None = None
+
+    def add(self, columns: Mapping[str, Any], types: Mapping[str, pa.DataType]) -> None:
+        arrays = {k: pa.array(v, types.get(k), from_pandas=True) for k, v in columns.items()}
+        self._held.append(pa.table(arrays))
+        self._rows += len(self._held[-1])
+        if self._rows >= _ROWS_HELD or len(self._held) >= _ROUNDS_HELD:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._held:
+            return
+        table = pa.concat_tables(self._held).combine_chunks()
+        for place, (key, value) in enumerate(self._keys.items()):
+            table = table.add_column(place, key, pa.repeat(value, len(table)))
+        if self._file is None:
+            self._file = pq.ParquetWriter(self._path, table.schema, write_page_checksum=True)
+        self._file.write_table(table)
+        self._held, self._rows = [], 0
+
+    def close(self) -> None:
+        try:
+            self.flush()
+        finally:
+            if self._file is not None:
+                self._file.close()
+
+
+def record(run: Run, folder: Path, on_round: Callable[[], None] = lambda: None) -> None:
+    """Write rounds.parquet, users.parquet and coefficients.parquet into `folder`."""
+    with ExitStack() as stack:
+        model = stack.enter_context(closing(run.model()))
+        rounds, users, coefficients = (
+            stack.enter_context(closing(_TableWriter(folder / f"{name}.parquet", run.keys)))
+            for name in ("rounds", "users", "coefficients")
+        )
+        observer, every = model.observer, model.rules.log.users_every
+        assert observer is not None
+        while model.running:
+            model.step()
+            text = {
+                name: pa.string() for name, cells in observer.users.items() if cells.dtype == object
+            }
+            if every and (model.round % every == 0 or not model.running):
+                users.add(observer.users, text)
+            elif model.round == 1:  # an empty table still has its columns
+                users.add({name: cells[:0] for name, cells in observer.users.items()}, text)
+            if model.round % _ROUNDS_HELD == 0 or not model.running:
+                _drain(model, rounds)
+            on_round()
+        coefficients.add(observer.coefficients(model.experimenter.knowledge), {})
+
+
+def _drain(model: MarketModel, rounds: _TableWriter) -> None:
+    collected = model.datacollector.model_vars
+    rounds.add(collected, _ROUND_TYPES)
+    rounds.flush()
+    for column in collected.values():
+        column.clear()

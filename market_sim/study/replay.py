@@ -1,0 +1,58 @@
+"""Going back to one round of a stored run."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from market_sim.core.errors import InputError, located, suggest
+from market_sim.incentives import Counterexample
+from market_sim.market.round import Round
+from market_sim.study.manifest import Manifest, StoredPoint
+from market_sim.study.plan import Point, Run, plan
+from market_sim.study.results import Results, select
+from market_sim.study.workers import one_thread
+
+
+def replay_round(results: Results, run: str, round: int) -> tuple[Round, np.ndarray]:
+    """Play a stored run again up to this round. Also returns its sellers' ids."""
+    known = results.runs["run"].tolist()
+    if run not in known:
+        raise InputError(f"there is no finished run {run!r}. {suggest(run, known)}")
+    place, mechanism, replicate = (int(part[1:]) for part in run.split("-"))
+    stored = results.manifest.points[place]
+    if not 1 <= round <= stored.scenario["rounds"]:
+        raise InputError(f"this run has rounds 1 to {stored.scenario['rounds']} (got {round})")
+    point = results.plan.points[place] if results.plan else _restore(stored)
+    with one_thread()(), closing(Run(run, point, mechanism, replicate).model()) as model:
+        model.observer = model.twin = None  # they affect nothing, and take most of the time
+        for _ in range(round):
+            model.step()
+        return model.played, model.world.population.ids[model.played.sellers]
+
+
+def _restore(stored: StoredPoint) -> Point:
+    with located("the stored scenario"):
+        study = plan(stored.scenario)
+    if Manifest.of(study).points[0].hashes != stored.hashes:
+        raise InputError("the input table or a plug-in has changed since this run; restore it")
+    return study.points[0]
+
+
+def _round_row(results: Results, run: str, round: int) -> Mapping[str, Any]:
+    keys = select(results.runs, {"run": run}).drop(columns="run").iloc[0].to_dict()
+    row: dict[str, Any] = select(results.rounds, keys | {"round": round}).iloc[0].to_dict()
+    return row
+
+
+def replay_violation(results: Results, run: str, round: int) -> Counterexample:
+    """The largest truthfulness violation logged in that round, ready to be measured again."""
+    row = _round_row(results, run, round)
+    if not row["max_regret"] > 0:
+        raise InputError(f"no truthfulness violation was logged in round {round} of {run}")
+    played, seller = replay_round(results, run, round)[0], int(row["worst_user"])
+    honest = played.auction.with_bids(seller, played.costs[played.sellers[seller]])
+    return Counterexample(
+        "truthfulness", played.mechanism, honest, (seller,), ((row["worst_bid"],),)
+    )

@@ -1,0 +1,101 @@
+"""The scenario schema."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import (
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from market_sim.core.errors import InputError, located, suggest
+from market_sim.core.numeric import covariance_root
+from market_sim.core.registry import Component
+from market_sim.market.rules import Contender, ContenderEntry, Rules, with_labels
+from market_sim.population import RealTable, Source, Synthetic
+
+_SOURCES = ("synthetic", "table", "diabetes", "breast-cancer", "digits")
+
+
+def _population(table: Any, info: ValidationInfo) -> Synthetic | RealTable:
+    if not isinstance(table, Mapping):
+        raise ValueError("should be a table of keys, under [population]")
+    source = table.get("source", "table" if {"path", "data"} & set(table) else "synthetic")
+    if not isinstance(source, str) or source not in _SOURCES:
+        raise ValueError(f"unknown source {source!r:.60}. {suggest(source, _SOURCES)}")
+    kind = Synthetic if source == "synthetic" else RealTable
+    return kind.model_validate({**table, "source": source}, context=info.context)
+
+
+def _dump(population: Synthetic | RealTable) -> Any:
+    return population.model_dump(mode="json", exclude_none=True)
+
+
+class Scenario(Rules):
+    """One market, the mechanisms to compare in it, and how often to repeat it."""
+
+    name: str = Field("scenario", min_length=1, description="Default: the file's name.")
+    description: str = Field("", description="A line for listings and reports.")
+    replicates: int = Field(1, ge=1, description="Independent draws of the whole market.")
+    population: Annotated[
+        Synthetic | RealTable, PlainValidator(_population), PlainSerializer(_dump)
+    ] = Synthetic.parse({})
+    mechanisms: list[ContenderEntry] = Field(min_length=1)
+
+    @field_validator("mechanisms")
+    @classmethod
+    def _complete(cls, contenders: list[Contender], info: ValidationInfo) -> list[Contender]:
+        law = getattr(info.data.get("costs"), "law", None)
+
+        def informed(contender: Contender) -> Contender:
+            if law is None or getattr(contender.part, "cost_law", law) is not None:
+                return contender
+            part = contender.part.model_validate(dict(contender.part) | {"cost_law": law})
+            return contender.model_copy(update={"part": part})
+
+        return [informed(contender) for contender in with_labels(contenders)]
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.costs.column and isinstance(self.population, Synthetic):
+            raise ValueError("costs.column needs a table as the population; give a distribution")
+        methods = {(contender.recovery or self.recovery).method for contender in self.mechanisms}
+        labels_seen = self.population.binary and self.aggregation.release == "individual"
+        if "logistic" in methods and not labels_seen:
+            raise ValueError(
+                'recovery.method = "logistic" needs population.binary = true and '
+                'aggregation.release = "individual"'
+            )
+        return self
+
+    def source(self) -> Source:
+        if isinstance(self.population, Synthetic):
+            return self.population
+        with located("population"):
+            return self.population.load(self.costs.column)
+
+    def check_prior(self, source: Source) -> None:
+        if self.experimenter.prior_cov is not None:
+            with located("experimenter"):
+                covariance_root(self.experimenter.prior_cov, source.shape[1])
+
+    def resolved(self) -> dict[str, Any]:
+        """Every key with its value, defaults included, as plain JSON types."""
+        try:
+            return self.model_dump(mode="json", exclude_none=True, fallback=_plain)
+        except ValueError as error:
+            raise InputError(f"a parameter cannot be stored ({error}); use plain numbers") from None
+
+    def plugins(self) -> list[Component]:
+        parts = [entry.part for entry in (*self.strategies, *self.mechanisms)]
+        values = [self.value, *(entry.value for entry in self.mechanisms if entry.value)]
+        return [part for part in (*parts, *values) if not part.is_built_in()]
+
+
+def _plain(thing: Any) -> Any:
+    return np.asarray(thing, dtype=float).tolist()

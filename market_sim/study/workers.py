@@ -1,0 +1,125 @@
+"""Carrying out runs: here, in local processes, or on a Dask cluster."""
+
+import errno
+import gc
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import cloudpickle
+from joblib import Parallel, delayed, parallel_config
+from threadpoolctl import ThreadpoolController
+
+from market_sim import __version__
+from market_sim.core.errors import InputError, PluginError
+from market_sim.study.plan import Run
+from market_sim.study.recording import record
+from market_sim.study.store import Failure
+
+Finished = tuple[Run, Path | Failure]
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_LARGE_POPULATION = 10_000
+
+
+@cache
+def one_thread() -> Callable[[], Any]:
+    """Each run uses one thread, so that no number depends on how the work was shared out."""
+    controller = ThreadpoolController()
+    return lambda: controller.limit(limits=1)
+
+
+def attempt(run: Run, scratch: Path, on_round: Callable[[], None] = lambda: None) -> Path | Failure:
+    scratch.mkdir()
+    try:
+        with one_thread()():
+            record(run, scratch, on_round)
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in _DISK_FULL:
+            raise  # every other run would fail the same way
+        ours = isinstance(error, InputError | PluginError)
+        message = str(error) if ours else f"{type(error).__name__}: {error}"
+        return Failure(message, traceback.format_exc(), isinstance(error, InputError))
+    finally:
+        if run.point.source.shape[0] > _LARGE_POPULATION:
+            gc.collect()  # a model and its agents refer to each other
+    return scratch
+
+
+def in_this_process(
+    runs: list[Run], scratch: Callable[[], Path], on_round: Callable[[], None]
+) -> Iterator[Finished]:
+    return ((run, attempt(run, scratch(), on_round)) for run in runs)
+
+
+def _attempt_packed(place: int, packed: bytes, scratch: Path) -> tuple[int, Path | Failure]:
+    return place, attempt(cloudpickle.loads(packed), scratch)
+
+
+def in_local_processes(
+    runs: list[Run], scratch: Callable[[], Path], jobs: int
+) -> Iterator[Finished]:
+    # Packed by us, so that plug-ins from files and notebooks travel as code and not by name.
+    tasks = (
+        delayed(_attempt_packed)(place, cloudpickle.dumps(run), scratch())
+        for place, run in enumerate(runs)
+    )
+    try:
+        with parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=20):
+            for place, result in Parallel(jobs, return_as="generator_unordered")(tasks):
+                yield runs[place], result
+    except BrokenExecutor:
+        raise OSError("a worker was killed, perhaps for lack of memory; use fewer jobs") from None
+
+
+def _attempt_remotely(packed: bytes, version: str) -> dict[str, bytes] | Failure:
+    if version != __version__:
+        problem = f"the worker has market-sim {__version__}; install {version} on it"
+        return Failure(problem, "", bad_input=False)
+    with TemporaryDirectory() as folder:
+        result = attempt(cloudpickle.loads(packed), Path(folder) / "run")
+        if isinstance(result, Failure):
+            return result
+        return {file.name: file.read_bytes() for file in result.iterdir()}
+
+
+def on_cluster(runs: list[Run], scratch: Callable[[], Path], address: str) -> Iterator[Finished]:
+    """Inputs go out and tables come back over the network, so no disk need be shared."""
+    try:
+        from distributed import Client, as_completed
+    except ImportError:
+        raise InputError('a scheduler needs Dask; in the project, pip install ".[dask]"') from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address} ({error}); check it") from None
+    with client:
+        waiting, futures = iter(runs), as_completed(loop=client.loop)
+        submitted: dict[Any, Run] = {}
+
+        def top_up() -> None:
+            room = 4 * max(2, sum(client.nthreads().values())) - len(submitted)
+            for run in islice(waiting, max(room, 0)):
+                packed = cloudpickle.dumps(run)
+                future = client.submit(_attempt_remotely, packed, __version__, pure=False)
+                submitted[future] = run
+                futures.add(future)
+
+        top_up()
+        for future in futures:
+            run = submitted.pop(future)
+            try:
+                result = future.result()
+            except Exception as error:  # it killed its workers, or they lack a package
+                result = Failure(f"{type(error).__name__}: {error}", traceback.format_exc(), False)
+            top_up()
+            if not isinstance(result, Failure):
+                (folder := scratch()).mkdir()
+                for name, content in result.items():
+                    (folder / Path(name).name).write_bytes(content)
+                result = folder
+            yield run, result
