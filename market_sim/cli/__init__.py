@@ -1,0 +1,72 @@
+"""The command line. Commands import the library when they run, so `--help` is instant."""
+
+import logging
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from market_sim import __version__
+from market_sim.cli import auctions, catalogue, recovery, studies
+from market_sim.cli.shared import say
+from market_sim.core.errors import InputError, PluginError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    studies.run,
+    studies.check,
+    catalogue.new,
+    catalogue.list_,
+    studies.report,
+    studies.export,
+    studies.dashboard,
+    auctions.clear,
+    auctions.audit,
+    auctions.replay,
+    recovery.recover,
+    recovery.experiment,
+):
+    app.command(command.__name__.rstrip("_"))(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
+    """Simulate markets for data. Start with: market-sim run quickstart"""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit 0 on success, 1 for a violation or a failed run, and 2 for bad input."""
+    log, handler = logging.getLogger("market_sim"), _ToStandardError()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            app(arguments, prog_name="market-sim")
+    except (InputError, PluginError) as error:
+        say(f"error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        say(f"error: {place}{error.strerror or error}. Put that right and repeat the command.")
+        wrong_path = FileNotFoundError | FileExistsError | NotADirectoryError | IsADirectoryError
+        sys.exit(2 if isinstance(error, wrong_path | PermissionError) else 1)
+    except MemoryError:
+        say("error: out of memory; use fewer users, features or jobs")
+        sys.exit(1)
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,58 @@
+"""Commands that show what there is to choose from."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from market_sim.cli.shared import print_table, say
+from market_sim.core.errors import InputError
+
+
+def list_() -> None:
+    """List mechanisms with their promises, strategies, value functions and scenarios."""
+    import pandas as pd
+
+    from market_sim.market import VALUES
+    from market_sim.mechanisms import MECHANISMS
+    from market_sim.mechanisms.catalogue import promise_table
+    from market_sim.strategies import STRATEGIES
+    from market_sim.study.files import bundled_scenarios, read_scenario
+
+    scenarios = [
+        (n, read_scenario(p).get("description", "")) for n, p in bundled_scenarios().items()
+    ]
+    plugins = [(name, r.noun) for r in (MECHANISMS, STRATEGIES, VALUES) for name in r.installed()]
+    for table in (
+        promise_table(),
+        pd.DataFrame(
+            [(kind.kind, kind.sees, kind.summary()) for kind in STRATEGIES],
+            columns=["strategy", "sees", "rule"],
+        ),
+        pd.DataFrame(
+            [(kind.kind, kind.summary()) for kind in VALUES], columns=["value", "meaning"]
+        ),
+        pd.DataFrame(plugins, columns=["installed plug-in", "is a"]),
+        pd.DataFrame(scenarios, columns=["scenario", "shows"]),
+    ):
+        if len(table):
+            print_table(table.rename(columns=str.upper), text_columns=table.shape[1])
+            print()
+
+
+def new(
+    file: Annotated[Path | None, typer.Argument(help="Default: standard output.")] = None,
+    like: Annotated[str, typer.Option(help="The bundled scenario to start from.")] = "quickstart",
+) -> None:
+    """Write a commented scenario to edit."""
+    from market_sim.study.files import find_scenario
+
+    text = find_scenario(like).read_text(encoding="utf-8")
+    if file is None:
+        print(text, end="")
+        return
+    file = file if file.suffix else file.with_suffix(".toml")
+    if file.exists():
+        raise InputError(f"{file} already exists; choose another name")
+    file.write_text(text, encoding="utf-8")
+    say(f"Wrote {file}. Edit it, then: market-sim run {file}")

@@ -1,0 +1,106 @@
+"""Commands about recovery from aggregates."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from market_sim.cli.shared import Features, Overrides, assignments, names, reads_a_table, say
+from market_sim.core.errors import InputError
+
+if TYPE_CHECKING:
+    from market_sim.tables import TableFormat
+
+
+@reads_a_table
+def recover(
+    file: Annotated[Path, typer.Argument(metavar="GROUPS", help="Group means or histograms.")],
+    target: Annotated[str, typer.Option(help="The column of mean answers.")] = "y",
+    count: Annotated[
+        str | None, typer.Option(help="Group sizes. Default: count, n or size.")
+    ] = None,
+    group: Annotated[str | None, typer.Option(help="Group names. Default: group or id.")] = None,
+    features: Features = None,
+    method: Annotated[str, typer.Option(help="bayes, l1, reweighted or ridge.")] = "bayes",
+    noise_sd: Annotated[float | None, typer.Option(help="Default: estimated.")] = None,
+    xi: Annotated[float | None, typer.Option(help="Default: from the noise and counts.")] = None,
+    intercept: Annotated[bool, typer.Option("--intercept", help="Fit an intercept.")] = False,
+    sparsity: Annotated[
+        int | None,
+        typer.Option(min=1, help="Check the theory's conditions for this many non-zeros."),
+    ] = None,
+    *,
+    format: "TableFormat",
+) -> None:
+    """Estimate coefficients, with 95% intervals, from your own table of groups."""
+    import numpy as np
+
+    from market_sim.population.aggregates import read_aggregates
+    from market_sim.recovery import AggregateRegressor, isometry
+    from market_sim.tables import read_table, write_csv
+
+    named = names(features) if features else None
+    means = read_aggregates(read_table(file, format), target, count, group, named)
+    model = AggregateRegressor(
+        method, xi, noise_sd=noise_sd, bin_width=means.bin_width, fit_intercept=intercept
+    ).fit(means.X, means.y, means.counts)
+    estimated = " (estimated)" if noise_sd is None and xi is None else ""
+    say(f"{len(means.y):,} groups; method {method}; noise {model.noise_sd_:.4g}{estimated}")
+    if model.xi_widened_:
+        say(f"warning: no coefficients fit that closely, so ξ was widened to {model.xi_:.4g}")
+    if sparsity:
+        say(str(isometry(means.X - intercept * means.X.mean(), sparsity)))
+    table = model.intervals()
+    if intercept:
+        table.loc["(intercept)"] = [model.intercept_, np.nan, np.nan, np.nan]
+    write_csv([table.map(lambda number: float(f"{number:.8g}")).reset_index()], sys.stdout)
+
+
+def experiment(
+    name: Annotated[
+        str, typer.Argument(help="figure-1, phase-diagram, or a scenario with a real table.")
+    ],
+    out: Annotated[Path | None, typer.Option(help="The figure. Default: results/NAME.png.")] = None,
+    trials: Annotated[int | None, typer.Option(min=1, help="Trials, or clusterings.")] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    overrides: Overrides = None,
+) -> None:
+    """Repeat an experiment of the recovery paper. Prints CSV and saves a figure."""
+    from matplotlib.figure import Figure
+
+    from market_sim import report
+    from market_sim.population.real import LoadedTable
+    from market_sim.recovery import experiments
+    from market_sim.study.plan import plan
+    from market_sim.tables import write_csv
+
+    out = out or Path("results") / f"{Path(name).stem}.png"
+    if out.suffix not in (".png", ".pdf", ".svg"):
+        raise InputError(f"--out {out}: name a .png, .pdf or .svg file")
+    if overrides and name in ("figure-1", "phase-diagram"):
+        raise InputError(
+            "--set is for scenarios; vary this one from market_sim.recovery.experiments"
+        )
+    figure = Figure((10.5, 4), layout="constrained")
+    if name == "figure-1":
+        table = experiments.recovery_by_group_size(trials=trials or 100, seed=seed)
+        for ensemble, ax in zip(("gaussian", "sign"), figure.subplots(1, 2), strict=True):
+            report.recovery_chance(table, ensemble, ax)
+    elif name == "phase-diagram":
+        table = experiments.phase_diagram(trials=trials or 20, seed=seed)
+        figure.set_figwidth(6.8)
+        report.phase_diagram(table, figure.subplots())
+    else:
+        people = plan(name, assignments(overrides)).points[0].source
+        if not isinstance(people, LoadedTable) or not isinstance(people.groups, int):
+            raise InputError(f"{name}: this needs a real table, with population.groups a number")
+        table = experiments.recovery_on_table(
+            people.X, people.y, people.groups, trials=trials or 20, seed=seed
+        )
+        for measure, ax in zip(table["measure"].unique(), figure.subplots(1, 2), strict=True):
+            report.table_errors(table, measure, ax)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(out, dpi=130)
+    write_csv([table], sys.stdout)
+    say(f"The figure is {out}")

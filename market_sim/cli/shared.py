@@ -1,0 +1,97 @@
+"""Options and printing that several commands share."""
+
+import inspect
+import sys
+import tomllib
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from market_sim.core.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ScenarioName = Annotated[
+    str, typer.Argument(metavar="SCENARIO", help="A TOML file, or a bundled scenario's name.")
+]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a key; may be repeated.")
+]
+Features = Annotated[
+    str | None, typer.Option(help="Feature columns, comma-separated. Default: other numeric ones.")
+]
+
+_TABLE_OPTIONS = {
+    "separator": "The character between cells, if not , ; | or tab.",
+    "decimal": "The decimal mark: . or ,",
+    "thousands": "The mark that groups thousands.",
+    "currency": "A sign to ignore in numbers.",
+    "encoding": "The text encoding, if not UTF-8.",
+    "skip_rows": "Lines above the header.",
+    "header": "Column names, comma-separated, for a file that has none.",
+    "missing": "Cells that mean no value, comma-separated.",
+    "sheet": "The worksheet to read.",
+}
+
+
+def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reader's options, which reach it as one `format` argument."""
+
+    @wraps(command)
+    def with_format(**arguments: Any) -> None:
+        from market_sim.tables import TableFormat
+
+        given = {key: value for key in _TABLE_OPTIONS if (value := arguments.pop(key)) is not None}
+        given |= {key: names(given[key]) for key in ("header", "missing") if key in given}
+        command(**arguments, format=TableFormat.parse(given))
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "format"]
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[str | None, typer.Option(help=text)],
+        )
+        for name, text in _TABLE_OPTIONS.items()
+    ]
+    vars(with_format)["__signature__"] = inspect.Signature([*own, *added])
+    with_format.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
+    return with_format
+
+
+def names(comma_separated: str) -> list[str]:
+    return [name.strip() for name in comma_separated.split(",")]
+
+
+def assignments(given: list[str] | None) -> dict[str, Any]:
+    """KEY=VALUE pairs. A value that is not TOML is taken as text."""
+    parsed = {}
+    for assignment in given or []:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals or not key:
+            raise InputError(f"--set {assignment}: write KEY=VALUE")
+        try:
+            parsed[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            parsed[key] = text
+    return parsed
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def print_table(frame: "pd.DataFrame", text_columns: int = 1) -> None:
+    """Aligned plain text that no terminal width truncates. Numbers go to the right."""
+    rows = [list(map(str, row)) for row in (frame.columns, *frame.itertuples(index=False))]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = [
+            cell.ljust(width) if place < text_columns else cell.rjust(width)
+            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ]
+        print("  ".join(cells).rstrip())

@@ -1,0 +1,143 @@
+"""Commands that run scenarios and read their results."""
+
+import os
+import re
+import sys
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from market_sim.cli.shared import Overrides, ScenarioName, assignments, print_table, say
+from market_sim.core.errors import InputError, located, suggest
+
+if TYPE_CHECKING:
+    from market_sim.study import Results
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]
+_LONGEST_TABLE = 40
+
+
+def run(
+    scenario: ScenarioName,
+    out: Annotated[Path | None, typer.Option(help="Default: results/NAME.")] = None,
+    overrides: Overrides = None,
+    jobs: Annotated[int, typer.Option(min=1, help="Local processes.")] = 1,
+    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Discard stored runs.")] = False,
+) -> None:
+    """Run a scenario, or finish an interrupted one."""
+    from matplotlib.figure import Figure
+
+    from market_sim.report import overview
+    from market_sim.study.plan import plan
+    from market_sim.study.runner import describe, execute
+
+    study = plan(scenario, assignments(overrides))
+    folder = out or Path("results") / (re.sub(r"[^\w-]+", "-", study.name).strip("-") or "study")
+    try:
+        results, failures = execute(study, folder, jobs, scheduler, overwrite, progress=True)
+    except KeyboardInterrupt:
+        say(f"Stopped. Finished runs are kept in {folder}; repeat the command to continue.")
+        raise typer.Exit(130) from None
+    if len(results.runs):
+        _print_comparison(results)
+        overview(results, Figure()).savefig(folder / "overview.png", dpi=130)
+        say(f"Results are in {folder}; the figure is {folder / 'overview.png'}")
+    if failures:
+        say("\n".join(describe(failures, len(study.runs))))
+        say(f"Tracebacks are in {folder / 'failed'}")
+        raise typer.Exit(2 if all(failure.bad_input for _, failure in failures) else 1)
+
+
+def _print_comparison(results: "Results") -> None:
+    from market_sim.study import summary
+
+    measured = results.rounds.columns[results.rounds.notna().any()]
+    wanted = ["value", "payments", "efficiency", "of_ceiling", "recovery_error", "accuracy"]
+    metrics = [metric for metric in wanted if metric in measured]
+    runs, keys = results.per_run(metrics), results.keys
+    if len(runs.groupby(keys)) > _LONGEST_TABLE:
+        say("Averaged over the sweep; the report has every point.")
+        keys = ["mechanism"]
+        runs = runs.groupby([*keys, "replicate"], sort=False)[metrics].mean().reset_index()
+    table = summary.overview(summary.compare(runs, keys[1:], metrics, None), keys)
+    audits = results.rounds.groupby(keys)[["truthfulness_violations", "audited"]].sum()
+    found = [f"{lies} of {audited}" if audited else "–" for lies, audited in audits.to_numpy()]
+    print_table(table.join(audits.assign(violations=found)["violations"], on=keys), len(keys))
+
+
+def check(scenario: ScenarioName, overrides: Overrides = None) -> None:
+    """Validate a scenario and its input files, and count its runs."""
+    from market_sim.study.plan import plan
+
+    study = plan(scenario, assignments(overrides))
+    first = study.points[0]
+    for run in study.runs:
+        if run.point is first and run.replicate == 0:
+            with located(scenario), closing(run.model()) as model:
+                model.experimenter.mechanism.check(model.experimenter.value())
+    users, features = first.source.shape
+    print(
+        f"{scenario} is valid: {len(study.runs):,} runs (sweep points {len(study.points):,}, "
+        f"mechanisms {len(first.scenario.mechanisms)}, replicates {first.scenario.replicates:,}) "
+        f"with {users:,} users and {features:,} features"
+    )
+
+
+def report(folder: Folder) -> None:
+    """Write DIR/report.html, one file that works offline."""
+    from market_sim.report.page import render
+    from market_sim.study import load
+
+    (folder / "report.html").write_text(render(load(folder)), encoding="utf-8")
+    say(f"Wrote {folder / 'report.html'}")
+
+
+def export(
+    folder: Folder,
+    table: Annotated[str, typer.Option(help="rounds, users, coefficients or summary.")] = "rounds",
+    out: Annotated[Path | None, typer.Option(help="A new file; default standard output.")] = None,
+) -> None:
+    """Write one table of results as CSV."""
+    from market_sim.study import load
+    from market_sim.study.results import TABLES
+    from market_sim.tables import write_csv
+
+    if table not in (known := (*TABLES, "summary")):
+        raise InputError(f"there is no table {table!r}. {suggest(table, known)}")
+    if out and out.exists():
+        raise InputError(f"{out} already exists; delete it, or choose another name")
+    results = load(folder)
+    if results.runs.empty:
+        raise InputError(f"{folder}: no run has finished; run the study again to finish it")
+    chunks = [results.summary()] if table == "summary" else results.chunks(table)
+    if out is None:
+        write_csv(chunks, sys.stdout)
+        return
+    try:
+        with out.open("w", encoding="utf-8", newline="") as file:
+            write_csv(chunks, file)
+    except BaseException:
+        out.unlink(missing_ok=True)  # half a table would pass for a whole one
+        raise
+
+
+def dashboard(
+    scenario: ScenarioName = "quickstart",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8765,
+    browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
+) -> None:
+    """Step through a market in the browser, served on this computer only."""
+    from market_sim.study.plan import plan
+
+    plan(scenario)
+    if not (find_spec("solara") and find_spec("altair")):
+        raise InputError('the dashboard needs an extra; in the project, pip install ".[dashboard]"')
+    from solara.__main__ import cli
+
+    os.environ["MARKET_SIM_SCENARIO"] = scenario
+    options = ["--host", "127.0.0.1", "--port", str(port), "--production"]
+    cli(["run", "market_sim.report.dashboard", *options, "--open" if browser else "--no-open"])

@@ -1,0 +1,33 @@
+"""Plots, one per question. Each takes results and an optional `ax`, and returns the axes."""
+
+from market_sim.report.behaviour import bids, markups, utility_curve
+from market_sim.report.experiments import phase_diagram, recovery_chance, table_errors
+from market_sim.report.outcomes import (
+    budget_split,
+    by_budget,
+    by_key,
+    by_round,
+    coefficients,
+    error_by_spend,
+    heat_map,
+    league,
+    overview,
+)
+
+__all__ = [
+    "bids",
+    "budget_split",
+    "by_budget",
+    "by_key",
+    "by_round",
+    "coefficients",
+    "error_by_spend",
+    "heat_map",
+    "league",
+    "markups",
+    "overview",
+    "phase_diagram",
+    "recovery_chance",
+    "table_errors",
+    "utility_curve",
+]

@@ -1,0 +1,78 @@
+"""What the sellers did. Each plot shows one mechanism: the first, unless `where` names another."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from market_sim.core.errors import InputError
+from market_sim.core.intervals import mean_intervals
+from market_sim.incentives.response import Response
+from market_sim.report import style
+from market_sim.report.style import Where
+from market_sim.study import Results
+from market_sim.study.replay import replay_round
+
+
+def draw_bids(ax: Axes, costs: np.ndarray, bids: np.ndarray, won: np.ndarray, hue: str) -> None:
+    many = len(costs) > 5_000
+    ax.axline((0, 0), slope=1, color=style.GREY, linewidth=0.8, gid="truthful")
+    ax.scatter(costs[~won], bids[~won], 10, "#c4c4c4", linewidths=0, gid="lost", rasterized=many)
+    ax.scatter(costs[won], bids[won], 22, hue, marker="D", linewidths=0, gid="won")
+
+
+def bids(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
+    """Who lied, and who won? Shows the last logged round unless `where` names one."""
+    last_first = results.users.sort_values("round", ascending=False, kind="stable")
+    rows, caption = style.narrow(last_first, where, [*results.keys, "replicate", "round"])
+    ax = style.new_axes(ax)
+    if rows.empty:
+        style.not_measured(ax)
+    else:
+        hue = style.looks(results)[rows["mechanism"].iloc[0]]["color"]
+        draw_bids(ax, rows["cost"].to_numpy(), rows["bid"].to_numpy(), rows["won"].to_numpy(), hue)
+    return style.finish(ax, "true cost (money)", "bid (money)", caption)
+
+
+def markups(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
+    """How does each strategy's markup move over time?"""
+    rows, caption = style.narrow(results.users, where, results.keys)
+    rows = rows[rows["cost"] > 0]
+    ax, keys = style.new_axes(ax), ["strategy", "round"]
+    ratios = rows.assign(ratio=rows["bid"] / rows["cost"]).groupby([*keys, "replicate"])["ratio"]
+    table = mean_intervals(ratios.mean().reset_index(), keys, "ratio")
+    for place, (label, line) in enumerate(table.groupby("strategy")):
+        style.series(ax, line["round"], line, label, style.nth_look(place))
+    if table.empty:
+        style.not_measured(ax)
+    else:
+        ax.axhline(1, color=style.GREY, linewidth=0.8, zorder=1)
+        style.whole_ticks(ax)
+    return style.finish(ax, "round", "mean bid ÷ cost", caption)
+
+
+def utility_curve(
+    results: Results,
+    user: int | str | None = None,
+    round: int = 1,
+    ax: Axes | None = None,
+    where: Where = None,
+) -> Axes:
+    """What would one user have earned at other bids? Replays the run; default: its first winner."""
+    runs, caption = style.narrow(results.runs, where, [*results.keys, "replicate"])
+    played, ids = replay_round(results, runs["run"].iloc[0], round)
+    seats = np.flatnonzero(ids == user) if user is not None else played.outcome.winners
+    if not len(seats):
+        raise InputError(f"name a user who was selling in round {round} (got {user!r})")
+    seat = int(seats[0])
+    cost = float(played.costs[played.sellers[seat]])
+    response = Response(played.mechanism, played.auction, seat, cost).search()
+    reach = 1.4 * max(cost, *response.winning_bids(), 1e-3 * played.auction.budget)
+    offers = sorted({*np.linspace(0, reach, 60), *(bid for bid in response.tried if bid < reach)})
+    ax, hue = style.new_axes(ax), style.looks(results)[runs["mechanism"].iloc[0]]["color"]
+    ax.plot(offers, [response.utility(bid) for bid in offers], color=hue)
+    ax.plot(cost, response.utility(cost), "o", color=style.BLACK, gid="the truth")
+    best_bid, regret = response.best()
+    if regret:
+        look = {"color": hue, "markersize": 12, "gid": f"best lie, gains {regret:.3g}"}
+        ax.plot(best_bid, response.utility(best_bid), "*", **look)
+    caption += style.literal(f", round {round}, user {ids[seat]}")
+    return style.finish(ax, "bid (money)", "utility (money)", caption)

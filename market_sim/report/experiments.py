@@ -1,0 +1,44 @@
+"""Plots of the tables from `market_sim.recovery.experiments`."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from market_sim.report import style
+
+
+def _by_group_size(ax: Axes, table: pd.DataFrame, line_key: str, y: str, caption: str) -> Axes:
+    for place, (label, line) in enumerate(table.groupby(line_key, sort=False)):
+        style.series(ax, line["group_size"], line, label, style.nth_look(place))
+    ax.set_xscale("log")
+    style.plain_log_ticks(ax.xaxis)
+    return style.finish(ax, "people per group", y, caption)
+
+
+def recovery_chance(
+    table: pd.DataFrame, ensemble: str = "gaussian", ax: Axes | None = None
+) -> Axes:
+    """How large must groups be for recovery to succeed?"""
+    rows, _ = style.narrow(table, {"ensemble": ensemble}, [])
+    rows = rows.assign(mean=rows["probability"], means=rows["means"] + " means")
+    ax = style.new_axes(ax)
+    ax.set_ylim(-0.03, 1.03)
+    caption = "Gaussian means" if ensemble == "gaussian" else "±1 means"
+    return _by_group_size(ax, rows, "means", "probability of recovery", caption)
+
+
+def table_errors(
+    table: pd.DataFrame, measure: str = "recovery_error", ax: Axes | None = None
+) -> Axes:
+    """On a real table, how close do group means get to the lasso on all rows?"""
+    rows, _ = style.narrow(table, {"measure": measure}, [])
+    ax = _by_group_size(style.new_axes(ax), rows, "method", style.axis_title(measure), "")
+    ax.set_ylim(bottom=0)
+    return ax
+
+
+def phase_diagram(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """How many groups does each sparsity need?"""
+    ax = style.new_axes(ax)
+    grid = table.pivot_table("probability", "nonzeros", "groups")
+    style.grid_of(ax, grid, "probability of recovery", vmin=0, vmax=1)
+    return style.finish(ax, "groups", "non-zero coefficients")

@@ -1,0 +1,225 @@
+"""What the money bought. Bands and bars are 95% intervals over replicates.
+
+`where` picks mechanisms or swept values; a swept key left open shows its first value.
+"""
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from market_sim.core.errors import InputError, suggest
+from market_sim.core.intervals import mean_intervals
+from market_sim.report import style
+from market_sim.report.style import Where
+from market_sim.study import Results
+from market_sim.study.results import select
+
+
+def _lines(ax: Axes, results: Results, rows: pd.DataFrame, x: str, column: str) -> pd.DataFrame:
+    table = mean_intervals(rows, ["mechanism", x], column).dropna(subset="mean")
+    if table.empty:
+        style.not_measured(ax)
+        return table
+    looks, numeric = style.looks(results), pd.api.types.is_numeric_dtype(table[x])
+    for label, line in table.groupby("mechanism", sort=False):
+        line = line.sort_values(x) if numeric else line
+        style.series(
+            ax, line[x] if numeric else line[x].map(style.literal), line, label, looks[label]
+        )
+    style.scale_to_means(ax, table["mean"], column)
+    return table
+
+
+def _others(results: Results, *shown: str) -> list[str]:
+    """The swept keys to hold fixed: not those shown, nor those paired with them."""
+    for key in shown:
+        if key not in results.swept:
+            raise InputError(f"{key!r} was not swept. {suggest(key, results.swept)}")
+    points = pd.DataFrame([point.swept for point in results.manifest.points])
+    return [key for key in results.swept if points.groupby(list(shown))[key].nunique().max() > 1]
+
+
+def by_round(
+    results: Results, column: str = "value", ax: Axes | None = None, where: Where = None
+) -> Axes:
+    """How does a column of `results.rounds` move over time?"""
+    if column not in results.rounds:
+        raise InputError(
+            f"there is no column {column!r}. {suggest(column, results.rounds.columns)}"
+        )
+    ax = style.new_axes(ax)
+    rows, caption = style.narrow(results.rounds, where, results.swept)
+    if len(_lines(ax, results, rows, "round", column)):
+        style.whole_ticks(ax)
+    return style.finish(ax, "round", style.axis_title(column, results), caption)
+
+
+def by_key(
+    results: Results, key: str, column: str = "value", ax: Axes | None = None, where: Where = None
+) -> Axes:
+    """How does a column depend on a swept key?"""
+    rows, caption = style.narrow(results.per_run([column]), where, _others(results, key))
+    ax = style.new_axes(ax)
+    x = _lines(ax, results, rows, key, column)[key]
+    if pd.api.types.is_numeric_dtype(x) and x.nunique() > 2 and 0 < 8 * x.min() <= x.max():
+        ax.set_xscale("log")
+        style.plain_log_ticks(ax.xaxis)
+    return style.finish(ax, style.axis_title(key), style.axis_title(column, results), caption)
+
+
+def by_budget(
+    results: Results, column: str = "value", ax: Axes | None = None, where: Where = None
+) -> Axes:
+    """What does a larger budget buy? Needs a sweep over experimenter.budget."""
+    return by_key(results, "experimenter.budget", column, ax, where)
+
+
+def heat_map(
+    results: Results,
+    x: str,
+    y: str,
+    column: str = "value",
+    ax: Axes | None = None,
+    where: Where = None,
+) -> Axes:
+    """How does a column depend on two swept keys, for one mechanism?"""
+    fixed = ["mechanism", *_others(results, x, y)]
+    rows, caption = style.narrow(results.per_run([column]), where, fixed)
+    ax = style.new_axes(ax)
+    if (table := rows.pivot_table(column, y, x)).empty:
+        style.not_measured(ax)
+    else:
+        style.grid_of(ax, table, style.axis_title(column, results))
+    return style.finish(ax, style.axis_title(x), style.axis_title(y), caption)
+
+
+def league(
+    results: Results, column: str = "efficiency", ax: Axes | None = None, where: Where = None
+) -> Axes:
+    """Which mechanism does best, averaged over all swept points?"""
+    rows = select(results.per_run([column]), where or {})
+    table = pooled(rows, column).dropna(subset="mean").sort_values("mean")
+    ax, looks = style.new_axes(ax, 1.2 + 0.3 * len(table)), style.looks(results)
+    for place, row in enumerate(table.itertuples()):
+        look = looks[row.mechanism]
+        ax.hlines(place, row.low, row.high, color=look["color"])
+        ax.plot(row.mean, place, **look)
+        edge = row.mean if np.isnan(row.high) else row.high
+        ax.annotate(f"{row.mean:.3g}", (edge, place), (7, -3), textcoords="offset points", size=8.5)
+    ax.set_yticks(range(len(table)), table["mechanism"].map(style.literal))
+    ax.margins(x=0.12, y=0.5 / max(len(table), 1))
+    if table.empty:
+        style.not_measured(ax)
+    return style.finish(ax, style.axis_title(column, results), "")
+
+
+def pooled(runs: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Each mechanism's mean over swept points. Points share seeds, so replicates are the unit."""
+    replicates = runs.groupby(["mechanism", "replicate"], sort=False)[column].mean().reset_index()
+    return mean_intervals(replicates, ["mechanism"], column)
+
+
+def budget_split(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
+    """Where did the budget go: to true costs, to sellers' rent, or nowhere?"""
+    runs = results.per_run(["budget", "payments", "true_cost"])
+    runs, caption = style.narrow(runs, where, results.swept)
+    means = runs.groupby("mechanism", sort=False)[["budget", "payments", "true_cost"]].mean()
+    ax, places = style.new_axes(ax, 1.7 + 0.35 * len(means)), -np.arange(len(means))
+    covered = np.minimum(means["true_cost"], means["payments"])  # under-bidders sell at a loss
+    parts = [
+        ("true cost", 0, covered, "#44546A"),
+        ("rent", covered, means["payments"], "#A9B7CC"),
+        ("unspent", means["payments"], means[["budget", "payments"]].max(axis=1), "#EDEDED"),
+    ]
+    for name, start, end, shade in parts:
+        ax.barh(places, end - start, 0.65, start, color=shade, label=name)
+    for column in ("true_cost", "payments"):
+        interval = mean_intervals(runs, ["mechanism"], column)
+        ax.hlines(places, interval["low"], interval["high"], color=style.BLACK, linewidth=1.2)
+    ax.set_yticks(places, means.index.map(style.literal))
+    ax.set_xlim(left=0)
+    ax.legend(ncols=3, frameon=False, fontsize=8.5, loc="lower right", bbox_to_anchor=(1, 1))
+    style.finish(ax, "money per round" + (f"\n{caption}" if caption else ""), "", legend=False)
+    return ax
+
+
+def error_by_spend(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
+    """What budget do I need? Follows a sweep of budgets if there is one, or else the rounds."""
+    if (step := "experimenter.budget") in results.swept:
+        rows, fixed = results.per_run(["spent", "recovery_error"]), _others(results, step)
+    else:
+        rows, fixed, step = results.rounds, results.swept, "round"
+    rows, caption = style.narrow(rows, where, fixed)
+    rows = rows.assign(spent=rows.groupby(["mechanism", step])["spent"].transform("mean"))
+    ax = style.new_axes(ax)
+    spent = _lines(ax, results, rows, "spent", "recovery_error")["spent"]
+    if 0 < 15 * spent.min() <= spent.max():
+        ax.set_xscale("log")
+        style.plain_log_ticks(ax.xaxis)
+    return style.finish(ax, style.axis_title("spent"), style.axis_title("recovery_error"), caption)
+
+
+def coefficients(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
+    """How do the recovered coefficients compare with the true ones, in one replicate?"""
+    rows, caption = style.narrow(results.coefficients, where, [*results.swept, "replicate"])
+    ax, looks = style.new_axes(ax), style.looks(results)
+    ax.axline((0, 0), slope=1, color=style.GREY, linewidth=0.8)
+    for label, fit in rows.dropna(subset="estimate").groupby("mechanism", sort=False):
+        look: style.Look = looks[label] | {"linestyle": "none", "fillstyle": "none"}
+        ax.plot(fit["true"], fit["estimate"], gid=style.literal(label), **look)
+    if rows["estimate"].isna().all():
+        style.not_measured(ax)
+    real = results.scenario["population"]["source"] != "synthetic"
+    x = f"{'reference' if real else 'true'} coefficient (answer per unit of feature)"
+    return style.finish(ax, x, "recovered coefficient", caption)
+
+
+def overview(results: Results, figure: Figure | None = None, where: Where = None) -> Figure:
+    """Value, payments, violations and recovery error, by round or, with one round, by mechanism."""
+    if figure is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure()
+    rounds, caption = style.narrow(results.rounds, where, results.swept)
+    learned = "accuracy" if rounds["accuracy"].notna().any() else "recovery_error"
+    questions = {
+        "value": "What did the money buy?",
+        "payments": "What was paid?",
+        "truthfulness_violations": "Could anyone gain by lying?",
+        learned: "How good is the model?",
+    }
+    count, over_time = rounds["mechanism"].nunique(), rounds["round"].max() > 1
+    figure.set_size_inches(10.5, 7.2 if over_time else 3 + 0.45 * count)
+    figure.set_layout_engine("constrained")
+    entries: dict[str, Artist] = {}
+    for ax, (column, question) in zip(figure.subplots(2, 2).flat, questions.items(), strict=True):
+        if over_time:
+            by_round(results, column, ax, where)
+            entries |= {line.get_gid(): line for line in ax.lines}
+        else:
+            league(
+                results, column, ax, {key: rounds[key].unique().tolist() for key in results.keys}
+            )
+        if legend := ax.get_legend():
+            legend.remove()
+        ax.set_title(question, loc="left", fontsize=11, fontweight="bold", color=style.BLACK)
+    if entries:
+        figure.legend(
+            list(entries.values()),
+            list(entries),
+            loc="outside lower center",
+            ncols=min(count, 3),
+            frameon=False,
+        )
+    replicates = rounds["replicate"].nunique()
+    spread = (
+        f"means and 95% intervals over {replicates} replicates"
+        if replicates > 1
+        else "one replicate"
+    )
+    figure.suptitle(
+        ", ".join(filter(None, [f"{style.literal(results.name)}: {spread}", caption])), wrap=True
+    )
+    return figure

@@ -1,0 +1,191 @@
+"""What all plots share: colours, axis titles and intervals."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+from market_sim.study.results import Results, select
+
+Where = Mapping[str, Any] | None
+Look = dict[str, Any]
+
+# Okabe and Ito's palette, which survives colour blindness. A family of mechanisms shares a hue,
+# and its members differ in marker and dash.
+BLUE, GREEN, RED, ORANGE = "#0072B2", "#009E73", "#D55E00", "#E69F00"
+SKY, PURPLE, BLACK, GREY = "#56B4E9", "#CC79A7", "#222222", "#888888"
+PALETTE = (BLUE, RED, GREEN, PURPLE, ORANGE, SKY, BLACK, GREY)
+_VARIANTS = (("o", "-"), ("s", "--"), ("^", ":"), ("D", "-."))
+_FAMILIES = {
+    BLUE: ("posted-price", "posted-price-marginal", "posted-price-ucb", "posted-price-bayesian"),
+    GREEN: tuple(f"proportional-share{end}" for end in ("", "-random", "-exact", "-relaxed")),
+    RED: ("knapsack",),
+    ORANGE: ("knapsack-truthful", "knapsack-truthful-random"),
+    SKY: ("uniform-price",),
+    PURPLE: ("deferred-acceptance",),
+    BLACK: ("iterative-pruning",),
+    GREY: ("triple-eagle",),
+}
+_PLACES = {kind: (hue, i) for hue, kinds in _FAMILIES.items() for i, kind in enumerate(kinds)}
+
+_TITLES = {
+    "value": "value bought ({unit})",
+    "value_lost": "value lost to lying ({unit})",
+    "efficiency": "value ÷ public-cost value",
+    "of_ceiling": "value ÷ virtual-cost ceiling",
+    "of_bound": "value ÷ certified bound",
+    "budget": "budget per round (money)",
+    "experimenter.budget": "budget per round (money)",
+    "budget_used": "share of the budget spent",
+    "payments": "payments (money)",
+    "spent": "total spent (money)",
+    "stranded": "stranded payments (money)",
+    "released_information": "information released (nats)",
+    "information_lost": "information lost to grouping (nats)",
+    "truthfulness_violations": "audited users who gain by lying",
+    "max_regret": "largest gain from lying (money)",
+    "equilibrium_gap": "mean gain from rebidding (money)",
+    "mean_markup": "mean bid ÷ cost",
+    "recovery_error": "recovery error, ‖β̂ − β‖ ÷ ‖β‖",
+    "recovery_bias": "bias, β̂ᵀβ ÷ ‖β‖² − 1",
+    "support_errors": "coefficients with the wrong sign",
+    "prediction_rmse": "held-out RMSE (answer's units)",
+    "accuracy": "held-out accuracy (share correct)",
+}
+
+
+def literal(text: object) -> str:
+    """Stop Matplotlib from reading a user's text as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def axis_title(column: str, results: Results | None = None) -> str:
+    unit = "nats"
+    if results is not None:
+        scenarios = [point.scenario for point in results.manifest.points]
+        values = [m.get("value", s["value"]) for s in scenarios for m in s["mechanisms"]]
+        in_nats = ("information", "logistic", "hypotheses")
+        if not all(
+            v["kind"].endswith(in_nats) and "transform" not in v and v.get("measure") != "ruled-out"
+            for v in values
+        ):
+            unit = "its own units"
+    return _TITLES[column].format(unit=unit) if column in _TITLES else literal(column)
+
+
+def _look(hue: str, variant: int) -> Look:
+    marker, dash = _VARIANTS[variant % len(_VARIANTS)]
+    return {"color": hue, "marker": marker, "linestyle": dash}
+
+
+def hue_of(kind: str) -> str:
+    return _PLACES.get(kind, (BLUE, 0))[0]
+
+
+def nth_look(place: int) -> Look:
+    return _look(PALETTE[place % len(PALETTE)], place)
+
+
+def looks(results: Results) -> dict[str, Look]:
+    """Each mechanism's look: its kind's own, or a spare hue when that is taken."""
+    kinds = {
+        label: entry["kind"]
+        for point in results.manifest.points
+        for label, entry in zip(point.mechanisms, point.scenario["mechanisms"], strict=True)
+    }
+    places: dict[str, tuple[str, int]] = {}
+    for label in sorted(kinds, key=lambda label: label != kinds[label]):
+        if kinds[label] in _PLACES and _PLACES[kinds[label]] not in places.values():
+            places[label] = _PLACES[kinds[label]]
+    for label in (label for label in kinds if label not in places):
+        hues = [hue for hue, _ in places.values()]
+        spare = min(PALETTE, key=hues.count)
+        places[label] = spare, hues.count(spare) + 1
+    return {label: _look(*places[label]) for label in kinds}
+
+
+def new_axes(ax: Axes | None, height: float = 4.0) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(6.8, height), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color="#e8e8e8", linewidth=0.7)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def narrow(frame: pd.DataFrame, where: Where, fixed: Sequence[str]) -> tuple[pd.DataFrame, str]:
+    """The rows that match `where`, at the first value of each `fixed` key, and a caption."""
+    frame = select(frame, where or {})
+    caption = []
+    for key in fixed if len(frame) else ():
+        first = frame[key].iloc[0]
+        frame = frame[frame[key] == first]
+        caption.append(str(first) if key == "mechanism" else f"{key} = {first}")
+    return frame, literal(", ".join(caption))
+
+
+def finish(ax: Axes, x: str, y: str, caption: str = "", legend: bool = True) -> Axes:
+    ax.set(xlabel=x, ylabel=y)
+    ax.set_title(caption, fontsize=9, loc="left", color="#555555", wrap=True)
+    # Series are named by gid, as a legend skips any label that starts with an underscore.
+    named = [artist for artist in ax.get_children() if artist.get_gid()]
+    if legend and named:
+        crowded: Look = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(named) > 6 else {}
+        labels = [str(artist.get_gid()) for artist in named]
+        ax.legend(named, labels, frameon=False, fontsize=8.5, **crowded)
+    return ax
+
+
+def not_measured(ax: Axes) -> None:
+    ax.text(0.5, 0.5, "not measured", ha="center", color=GREY, transform=ax.transAxes)
+    ax.set(xticks=[], yticks=[])
+
+
+def series(ax: Axes, x: Any, table: pd.DataFrame, label: object, look: Look) -> None:
+    """A line through `mean`, in a band from `low` to `high`."""
+    every = max(1, len(table) // 12)
+    ax.plot(x, table["mean"], markersize=4, markevery=every, gid=literal(label), **look)
+    if len(table) == 1:
+        ax.vlines(x, table["low"], table["high"], color=look["color"])
+    ax.fill_between(x, table["low"], table["high"], color=look["color"], alpha=0.15, linewidth=0)
+
+
+def scale_to_means(ax: Axes, means: pd.Series, column: str) -> None:
+    """Errors go on a log axis. Wide intervals from few replicates may not flatten the lines."""
+    low, high = means.min(), means.max()
+    if column == "recovery_error" and low > 1e-6 and high > 4 * low:
+        ax.set(yscale="log", ylim=(low / 1.6, high * 1.6))
+        plain_log_ticks(ax.yaxis)
+    elif low >= 0 and high > 0 and column not in ("accuracy", "mean_markup"):
+        ax.set_ylim(-0.03 * high, min(max(ax.get_ylim()[1], 1.05 * high), 1.5 * high))
+
+
+def plain_log_ticks(axis: Any) -> None:
+    low, high = axis.get_view_interval()
+    steps = [1] if high > 500 * low else [1, 3] if high > 40 * low else [1, 2, 5]
+    ticks = np.outer(10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high) + 1), steps).ravel()
+    axis.set_ticks(ticks[(ticks >= low) & (ticks <= high)])
+    axis.set_major_formatter(FuncFormatter(lambda number, _: f"{number:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def whole_ticks(ax: Axes) -> None:
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+
+
+def grid_of(ax: Axes, table: pd.DataFrame, title: str, **limits: float) -> None:
+    """A heat map of a pivoted table, with numbers in the cells if they fit."""
+    image = ax.imshow(table, origin="lower", aspect="auto", cmap="cividis", **limits)  # type: ignore[arg-type]
+    ax.grid(False)
+    ax.set_xticks(range(table.shape[1]), [literal(name) for name in table.columns])
+    ax.set_yticks(range(table.shape[0]), [literal(name) for name in table.index])
+    ax.figure.colorbar(image, ax=ax, label=title)
+    for (row, column), number in np.ndenumerate(table.to_numpy() if table.size <= 64 else []):
+        if not np.isnan(number):
+            ink = "white" if np.less(image.norm(number), 0.55) else BLACK
+            ax.text(column, row, f"{number:.3g}", ha="center", va="center", color=ink, fontsize=9)
