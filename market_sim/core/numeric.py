@@ -39,7 +39,9 @@ def ranked(scores: Floats) -> Indices:
 def per(amounts: Floats, costs: Floats) -> Floats:
     """`amounts / costs`, infinite wherever the cost is zero."""
     with np.errstate(over="ignore"):
-        return np.divide(amounts, costs, out=np.full(len(costs), np.inf), where=costs > 0)
+        ratios = np.full(len(costs), np.inf)
+        np.divide(amounts, costs, out=ratios, where=costs > 0)
+    return ratios
 
 
 def highest_where(holds: Callable[[float], bool], low: float, high: float) -> float:

@@ -12,14 +12,12 @@ from market_sim.core.errors import InputError
 from market_sim.core.numeric import Indices, amounts
 from market_sim.incentives import checks
 from market_sim.incentives.counterexample import CHECKS, Check, Counterexample
-from market_sim.incentives.markets import nudge, random_market
+from market_sim.incentives.markets import random_market, squeeze, tempt
 from market_sim.incentives.report import Audit
 from market_sim.incentives.response import responses
 from market_sim.incentives.shrink import shrink
 from market_sim.mechanisms import Auction, Mechanism, create
 from market_sim.value import ValueFunction
-
-_CLIMB_STEPS = 150
 
 
 def audit(
@@ -98,28 +96,16 @@ class _Auditor:
 
     def search(self, markets: int, budget: float, rng: np.random.Generator) -> Audit:
         found: dict[Check, Counterexample] = {}
-        auctions = [random_market(rng, budget) for _ in range(markets)]
-        for auction in auctions:
+        for _ in range(markets):
+            auction = random_market(rng, budget)
             users = rng.permutation(len(auction.bids))[:4]
             found |= self.examine(auction, users, skip=found).counterexamples
-        for auction in sorted(auctions, key=self._pressure, reverse=True)[: 1 + markets // 5]:
-            if "budget" not in found:
-                overspent = Counterexample("budget", self.mechanism, self._climb(auction, rng))
-                found |= {"budget": overspent} if overspent.holds else {}
+        # These two faults are too rare to meet by chance, but cheap to provoke.
+        for check, provoke, effort in (("budget", squeeze, 10), ("monotonicity", tempt, 2)):
+            tries = range(effort * markets)
+            suspects = (s for _ in tries for s in provoke(self.mechanism, rng, budget))
+            if check not in found and (fault := next((s for s in suspects if s.holds), None)):
+                found[fault.check] = fault
         small = {check: shrink(fault) for check, fault in found.items()}
-        scope = f"{markets:,} random markets"
+        scope = f"{markets:,} random markets, and more built to strain it"
         return Audit(self.mechanism.kind, self.checks, small, scope, np.empty(0), np.empty(0))
-
-    def _pressure(self, auction: Auction) -> float:
-        """Payments, in markets where few share them: those come closest to overspending."""
-        winners, payments = self.mechanism.decide(auction)
-        return float(payments.sum()) if 1 < len(winners) < 7 else 0.0
-
-    def _climb(self, auction: Auction, rng: np.random.Generator) -> Auction:
-        """Overspending is too rare to meet by chance, so move towards markets that spend more."""
-        most = self._pressure(auction)
-        for _ in range(_CLIMB_STEPS):
-            nearby = nudge(auction, rng)
-            if (spent := self._pressure(nearby)) >= most:
-                auction, most = nearby, spent
-        return auction

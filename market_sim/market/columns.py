@@ -10,6 +10,7 @@ ROUNDS = {
     "budget_used": (float, "payments ÷ budget."),
     "spent": (float, "Money paid for all that is now known: a running total if cumulative."),
     "value": (float, "Realised value; if cumulative, on top of earlier purchases."),
+    "total_value": (float, "The value of all that is now owned: a running total if cumulative."),
     "benchmark_value": (float, "The greedy knapsack's value had true costs been public."),
     "efficiency": (float, "value ÷ benchmark_value. It can pass 1, as greedy is not optimal."),
     "bound_value": (float, "A certified upper bound on any set that true costs allow."),

@@ -30,6 +30,7 @@ class Observer:
         for cohort in cohorts:
             self._strategies[cohort.members] = cohort.label
         self._paid = np.zeros(len(world.population))
+        self._owned = 0.0
         self.row: Row = {}
         self.users: dict[str, np.ndarray] = {}
 
@@ -37,8 +38,9 @@ class Observer:
         self, played: Round, transfers: Floats, honest: Round | None, knowledge: Knowledge
     ) -> None:
         """`honest` is this round in the twin where everyone is truthful, if there is one."""
-        carried = self._paid if self._rules.market == "cumulative" else 0.0
-        self._paid = carried + played.payments
+        cumulative = self._rules.market == "cumulative"
+        self._paid = played.payments + (self._paid if cumulative else 0.0)
+        self._owned = played.outcome.value + (self._owned if cumulative else 0.0)
         audit_row, audit_columns = self._audit(played)
         self.row = {
             **dict.fromkeys(ROUNDS),
@@ -87,6 +89,7 @@ class Observer:
             "true_cost": played.costs[played.winners].sum(),
             "budget_used": paid / budget if budget else None,
             "spent": self._paid.sum(),
+            "total_value": self._owned,
             "stranded": self._paid[knowledge.pending].sum(),
             "misreports": int((bids != costs).sum()),
             "mean_markup": (bids[priced] / costs[priced]).mean() if priced.any() else None,

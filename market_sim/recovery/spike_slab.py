@@ -28,7 +28,7 @@ def sample_posterior(
     if not v_size or not m_size:
         return Posterior(np.zeros((draws, M.shape[1])), float(noise_sd or v_size))
     M, v = M / m_size, v / v_size
-    variance = -1.0 if noise_sd is None else max(noise_sd / v_size, _LEAST_NOISE) ** 2
+    variance = -1.0 if noise_sd is None else max(float(noise_sd / v_size), _LEAST_NOISE) ** 2
     rng = np.random.default_rng(seed)
     chain, variances = _gibbs(
         M.T @ M, v @ M, float(v @ v), rows, variance, start.copy(), draws, rng

@@ -105,7 +105,7 @@ def league(
     for place, row in enumerate(table.itertuples()):
         look = looks[row.mechanism]
         ax.hlines(place, row.low, row.high, color=look["color"])
-        ax.plot(row.mean, place, **look)
+        ax.plot(row.mean, place, **look | {"fillstyle": "full"})
         edge = row.mean if np.isnan(row.high) else row.high
         ax.annotate(f"{row.mean:.3g}", (edge, place), (7, -3), textcoords="offset points", size=8.5)
     ax.set_yticks(range(len(table)), table["mechanism"].map(style.literal))
@@ -167,7 +167,7 @@ def coefficients(results: Results, ax: Axes | None = None, where: Where = None) 
     ax, looks = style.new_axes(ax), style.looks(results)
     ax.axline((0, 0), slope=1, color=style.GREY, linewidth=0.8)
     for label, fit in rows.dropna(subset="estimate").groupby("mechanism", sort=False):
-        look: style.Look = looks[label] | {"linestyle": "none", "fillstyle": "none"}
+        look: style.Look = looks[label] | {"linestyle": "none"}
         ax.plot(fit["true"], fit["estimate"], gid=style.literal(label), **look)
     if rows["estimate"].isna().all():
         style.not_measured(ax)
@@ -184,8 +184,9 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
         figure = pyplot.figure()
     rounds, caption = style.narrow(results.rounds, where, results.swept)
     learned = "accuracy" if rounds["accuracy"].notna().any() else "recovery_error"
+    cumulative = results.scenario["market"] == "cumulative"
     questions = {
-        "value": "What did the money buy?",
+        "total_value" if cumulative else "value": "What did the money buy?",
         "payments": "What was paid?",
         "truthfulness_violations": "Could anyone gain by lying?",
         learned: "How good is the model?",

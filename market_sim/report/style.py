@@ -18,7 +18,7 @@ Look = dict[str, Any]
 BLUE, GREEN, RED, ORANGE = "#0072B2", "#009E73", "#D55E00", "#E69F00"
 SKY, PURPLE, BLACK, GREY = "#56B4E9", "#CC79A7", "#222222", "#888888"
 PALETTE = (BLUE, RED, GREEN, PURPLE, ORANGE, SKY, BLACK, GREY)
-_VARIANTS = (("o", "-"), ("s", "--"), ("^", ":"), ("D", "-."))
+_DASHES, _MARKERS = ("-", "--", ":", "-."), "sox^Dv+P"
 _FAMILIES = {
     BLUE: ("posted-price", "posted-price-marginal", "posted-price-ucb", "posted-price-bayesian"),
     GREEN: tuple(f"proportional-share{end}" for end in ("", "-random", "-exact", "-relaxed")),
@@ -33,6 +33,7 @@ _PLACES = {kind: (hue, i) for hue, kinds in _FAMILIES.items() for i, kind in enu
 
 _TITLES = {
     "value": "value bought ({unit})",
+    "total_value": "value bought so far ({unit})",
     "value_lost": "value lost to lying ({unit})",
     "efficiency": "value ÷ public-cost value",
     "of_ceiling": "value ÷ virtual-cost ceiling",
@@ -77,8 +78,9 @@ def axis_title(column: str, results: Results | None = None) -> str:
 
 
 def _look(hue: str, variant: int) -> Look:
-    marker, dash = _VARIANTS[variant % len(_VARIANTS)]
-    return {"color": hue, "marker": marker, "linestyle": dash}
+    # Hollow markers of different shapes stay visible where lines coincide.
+    marker = _MARKERS[(PALETTE.index(hue) + 3 * variant) % len(_MARKERS)]
+    return {"color": hue, "marker": marker, "linestyle": _DASHES[variant % 4], "fillstyle": "none"}
 
 
 def hue_of(kind: str) -> str:
@@ -86,7 +88,7 @@ def hue_of(kind: str) -> str:
 
 
 def nth_look(place: int) -> Look:
-    return _look(PALETTE[place % len(PALETTE)], place)
+    return _look(PALETTE[place % len(PALETTE)], place // len(PALETTE))
 
 
 def looks(results: Results) -> dict[str, Look]:
@@ -149,7 +151,7 @@ def not_measured(ax: Axes) -> None:
 def series(ax: Axes, x: Any, table: pd.DataFrame, label: object, look: Look) -> None:
     """A line through `mean`, in a band from `low` to `high`."""
     every = max(1, len(table) // 12)
-    ax.plot(x, table["mean"], markersize=4, markevery=every, gid=literal(label), **look)
+    ax.plot(x, table["mean"], markersize=6, markevery=every, gid=literal(label), **look)
     if len(table) == 1:
         ax.vlines(x, table["low"], table["high"], color=look["color"])
     ax.fill_between(x, table["low"], table["high"], color=look["color"], alpha=0.15, linewidth=0)

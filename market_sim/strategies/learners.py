@@ -39,7 +39,7 @@ class Learner(GridStrategy):
 
     def policy(self, costs: Floats) -> Floats:
         """The factor that each user now rates best at these costs."""
-        return np.asarray(self.factors)[self._scores[self._rows(costs)].argmax(axis=1)]
+        return np.asarray(np.take(self.factors, self._scores[self._rows(costs)].argmax(axis=1)))
 
     def bids(self, situation: Situation) -> Floats:
         self._used = self._rows(situation.costs)
@@ -47,7 +47,7 @@ class Learner(GridStrategy):
         luck = situation.rng.random((len(chances), 1))
         self._choices = (chances[:, :-1].cumsum(axis=1) < luck).sum(axis=1)
         self._odds = chances[np.arange(len(chances)), self._choices]
-        return situation.costs * np.take(self.factors, self._choices)
+        return np.asarray(situation.costs * np.take(self.factors, self._choices))
 
     def _unit_free(self, utilities: Floats) -> Floats:
         """Payoffs, a row per user, over the largest that user has met: the same in any currency."""

@@ -11,8 +11,8 @@ from market_sim.core.intervals import mean_intervals
 HEADLINE = ("value", "payments", "efficiency", "truthfulness_violations", "recovery_error")
 
 RUNNING_TOTALS = frozenset({
-    "spent", "stranded", "released_information", "information_lost", "recovery_error",
-    "recovery_bias", "support_errors", "prediction_rmse", "accuracy",
+    "spent", "total_value", "stranded", "released_information", "information_lost",
+    "recovery_error", "recovery_bias", "support_errors", "prediction_rmse", "accuracy",
 })  # fmt: skip
 """In a cumulative market these describe the whole study so far, not one round."""
 

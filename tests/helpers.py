@@ -1,0 +1,52 @@
+"""Independent references and small inputs that several test files share."""
+
+from itertools import chain, combinations
+
+import numpy as np
+
+from market_sim.value import InformationGain
+
+
+def log_det(X, users, noise_sd=1.0, prior=None):
+    rows = np.asarray(X)[list(users)]
+    prior = np.eye(rows.shape[1]) if prior is None else prior
+    return 0.5 * np.linalg.slogdet(np.eye(len(rows)) + rows @ prior @ rows.T / noise_sd**2)[1]
+
+
+def subsets(count):
+    return chain.from_iterable(combinations(range(count), size) for size in range(count + 1))
+
+
+def brute_force(value, costs, budget):
+    affordable = (s for s in subsets(len(costs)) if costs[list(s)].sum() <= budget * (1 + 1e-12))
+    return max(value(users) for users in affordable)
+
+
+def without_fast_paths(value):
+    """The same function, seen only through marginal gains."""
+    return InformationGain.__base__.subset(value, range(len(value)))
+
+
+def scenario(**changes):
+    return {
+        "rounds": 3,
+        "population": {"users": 30, "features": 4, "nonzeros": 2, "groups": 5},
+        "experimenter": {"budget": 6},
+        "mechanisms": ["proportional-share"],
+        "recovery": {"method": "l1"},
+        "audit": {"users": 2},
+    } | changes
+
+
+SCENARIO_FILE = """
+rounds = 3
+replicates = 2
+mechanisms = ["proportional-share", "knapsack"]
+strategies = [{ kind = "truthful", share = 0.5 }, { kind = "markup", share = 0.5 }]
+population = { users = 30, features = 4, nonzeros = 2, groups = 5 }
+recovery = { method = "l1" }
+audit = { users = 2 }
+
+[experimenter]
+budget = 6
+"""

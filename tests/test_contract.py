@@ -1,0 +1,140 @@
+"""What every registered mechanism must do. None is named here."""
+
+import numpy as np
+import pytest
+from helpers import brute_force
+from test_value import FUNCTIONS
+
+import market_sim as ms
+from market_sim.mechanisms import MECHANISMS
+from market_sim.value import Additive, Symmetric
+
+VARIANTS = [(kind, place) for kind in MECHANISMS for place in range(len(kind.examples(1.0)))]
+pytestmark = [
+    pytest.mark.parametrize(("kind", "place"), VARIANTS, ids=[f"{k.kind}-{p}" for k, p in VARIANTS]),
+    pytest.mark.filterwarnings("ignore:.*ratio is proven only"),
+]
+
+
+def build(kind, place, budget=1.0):
+    return kind.parse(kind.examples(budget)[place])
+
+
+def awkward_markets(count, most=6):
+    """Wide norms, duplicate users, zero vectors, zero bids, exact ties, one user and none."""
+    rng = np.random.default_rng(7)
+    for trial in range(count):
+        users = trial % (most + 1)
+        X = rng.standard_normal((users, 3)) * 10 ** rng.uniform(-2, 2, (users, 1))
+        bids = rng.random(users) * rng.choice([0.2, 0.6, 1.2])
+        if users and trial % 2:
+            X[-1], bids[-1] = X[0], bids[0]
+        if users and trial % 3 == 0:
+            X[rng.integers(users)] = 0
+        if trial % 5 == 0:
+            bids[rng.random(users) < 0.4] = 0
+        yield ms.InformationGain(X), bids.round(1) if trial % 4 == 0 else bids
+
+
+def crowded_market(seed):
+    """No user dominates, so the branching rules take their greedy side."""
+    rng = np.random.default_rng(seed)
+    X = np.eye(14) * rng.uniform(0.48, 0.5, 14)
+    return ms.InformationGain(X), rng.uniform(0.01, 0.12, 14)
+
+
+def check_promises(mechanism, value, bids, seed, users=None):
+    promises, outcome = mechanism.promises(), ms.clear(mechanism, value, bids, 1.0, seed)
+    won = np.isin(np.arange(len(bids)), outcome.winners)
+    assert list(outcome.winners) == sorted(set(outcome.winners))
+    assert outcome.value == pytest.approx(value(outcome.winners))
+    assert not outcome.payments[~won].any()
+    assert not won[(bids > 1) | (value.singles == 0)].any()
+    if promises.individually_rational:
+        assert (outcome.payments[won] >= bids[won]).all()
+    if promises.within_budget:
+        assert outcome.payments.sum() <= 1 + 1e-10
+    if promises.truthful:
+        found = ms.audit(mechanism, value, bids, 1.0, seed, users=users)
+        assert found.passed, found
+
+
+def test_promises_on_awkward_markets(kind, place):
+    for seed, (value, bids) in enumerate(awkward_markets(35)):
+        check_promises(build(kind, place), value, bids, seed)
+
+
+def test_promises_on_crowded_markets(kind, place):
+    for seed in range(2):
+        check_promises(build(kind, place), *crowded_market(seed), seed, users=[0, 5])
+
+
+def test_every_value_function_is_taken_or_refused_in_words(kind, place, rng):
+    mechanism, taken = build(kind, place), 0
+    for seed, value in enumerate(FUNCTIONS.values()):
+        try:
+            mechanism.check(value)
+        except ms.InputError as error:
+            assert "use " in str(error)
+            continue
+        bids = rng.random(6) * 0.5 * (rng.random(6) < 0.8)
+        check_promises(mechanism, value, bids, seed, users=[0, 4])
+        taken += 1
+    assert taken
+
+
+def test_truthful_payments_are_thresholds_of_the_full_rule(kind, place):
+    mechanism = build(kind, place)
+    if not mechanism.promises().truthful:
+        assert not ms.audit(mechanism, *crowded_market(0), 1.0, users=[0, 1, 2]).passed
+        return
+    for seed, (value, bids) in enumerate([*awkward_markets(30), crowded_market(3)]):
+        outcome = ms.clear(mechanism, value, bids, 1.0, seed)
+        for user in outcome.winners[:2]:
+            for factor, wins in ((1 - 1e-7, True), (1 + 1e-7, False)):
+                changed = bids.copy()
+                changed[user] = outcome.payments[user] * factor + 1e-12 * (not wins)
+                assert (user in ms.clear(mechanism, value, changed, 1.0, seed).winners) == wins
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_currency_does_not_matter(kind, place, unit):
+    for seed, (value, bids) in enumerate(awkward_markets(40)):
+        plain = ms.clear(build(kind, place), value, bids, 1.0, seed)
+        scaled = ms.clear(build(kind, place, unit), value, bids * unit, unit, seed)
+        assert list(scaled.winners) == list(plain.winners)
+        assert scaled.payments / unit == pytest.approx(plain.payments, rel=1e-8, abs=1e-12)
+
+
+def test_no_budget_means_no_payment(kind, place):
+    outcome = ms.clear(build(kind, place), ms.InformationGain(np.eye(3)), [0, 0, 1], 0)
+    assert not outcome.payments.any()
+    assert 2 not in outcome.winners
+
+
+def test_the_ratio_holds_against_the_exact_optimum(kind, place):
+    mechanism = build(kind, place)
+    promises = mechanism.promises()
+    if promises.ratio is None:
+        assert promises.describe_ratio() == "none known"
+        return
+    rng = np.random.default_rng(11)
+    for _ in range(12):
+        X = rng.standard_normal((8, 5))
+        value = {
+            "submodular": ms.InformationGain(X * 10 ** rng.uniform(-1, 1, (8, 1))),
+            "unit-norm Gaussian": ms.InformationGain(X / np.linalg.norm(X, axis=1).max()),
+            "additive": Additive(rng.lognormal(0, 1, 8)),
+            "symmetric": Symmetric(8, lambda size: size**0.8),
+        }[promises.ratio_for]
+        bids = rng.random(8) * rng.choice([0.2, 0.5, 1])
+        seeds = range(60 if promises.in_expectation else 1)
+        bought = np.mean([ms.clear(mechanism, value, bids, 1.0, seed).value for seed in seeds])
+        assert bought * promises.ratio >= brute_force(value, bids, 1.0) * (1 - 1e-9)
+
+
+def test_the_search_raises_no_false_alarm(kind, place):
+    mechanism = build(kind, place, 10.0)
+    faults = set(ms.audit(mechanism, markets=6, seed=1).counterexamples)
+    allowed = set() if mechanism.promises().truthful else {"truthfulness", "monotonicity"}
+    assert faults <= allowed

@@ -1,0 +1,199 @@
+from itertools import combinations, product
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.linear_model import Ridge
+from sklearn.utils.estimator_checks import check_estimator
+
+from market_sim import AggregateRegressor, InputError
+from market_sim.recovery import experiments, isometry, l1
+from market_sim.recovery.ensembles import random_means, sparse_coefficients
+from market_sim.recovery.histograms import bin_midpoints
+from market_sim.recovery.measures import relative_error
+from market_sim.recovery.regressor import METHODS
+
+SPARSE = ["l1", "reweighted", "bayes"]
+
+
+def problem(rng, groups=30, features=60, noise=0.0, kind="gaussian"):
+    M, beta = random_means(kind, groups, features, rng), sparse_coefficients(features, 3, rng)
+    counts = rng.integers(5, 60, groups)
+    return M, M @ beta + noise * rng.standard_normal(groups) / np.sqrt(counts), counts, beta
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "sign"])
+@pytest.mark.parametrize("shape", [(8, 40), (30, 60), (40, 10)])
+@pytest.mark.parametrize("xi", [0.0, 2.0])
+def test_l1_matches_cvxpy(kind, shape, xi, rng):
+    for _ in range(3):
+        M, v, _, _ = problem(rng, *shape, noise=bool(xi), kind=kind)
+        M[:, -1] = M[:, 0]
+        v = v if xi else M @ sparse_coefficients(shape[1], 5, rng)
+        beta = cp.Variable(shape[1])
+        best = cp.Problem(cp.Minimize(cp.norm1(beta)), [cp.norm2(M @ beta - v) <= xi]).solve()
+        for fast in (True, False):
+            coef, used = l1.minimise_l1(M, v, xi, fast)
+            if used == xi:
+                assert np.abs(coef).sum() == pytest.approx(best, rel=1e-6)
+            else:
+                assert best == np.inf
+            assert np.linalg.norm(M @ coef - v) <= used + 1e-7
+
+
+def test_the_fast_path_equals_the_fallback_on_a_large_problem(rng, monkeypatch):
+    M, beta = random_means("gaussian", 100, 500, rng), sparse_coefficients(500, 10, rng)
+    fast = AggregateRegressor(xi=0).fit(M, M @ beta).coef_
+    monkeypatch.setattr(l1, "follow_lasso_path", lambda *_: None)
+    assert AggregateRegressor(xi=0).fit(M, M @ beta).coef_ == pytest.approx(fast, abs=1e-8)
+    assert fast == pytest.approx(beta, abs=1e-9)
+
+
+def test_a_wrong_path_is_caught_by_its_certificate(rng, monkeypatch):
+    from market_sim.recovery import homotopy
+
+    M, v, _, _ = problem(rng)
+    solve = homotopy.lapack.dposv
+    monkeypatch.setattr(homotopy.lapack, "dposv", lambda A, b: solve(A + np.eye(len(A)), b))
+    assert homotopy.follow_lasso_path(M, v / np.linalg.norm(v), 0.1) is None
+
+
+@pytest.mark.parametrize("method", SPARSE)
+def test_exact_means_with_wild_columns_and_an_intercept(method, rng):
+    M, v, counts, beta = problem(rng)
+    scales = 10 ** rng.uniform(-6, 6, 60)
+    wild = np.column_stack([M * scales, np.zeros(30), np.full(30, 0.1)])
+    model = AggregateRegressor(method, fit_intercept=True).fit(wild, v + 100, counts)
+    assert model.coef_[:60] * scales == pytest.approx(beta, abs=1e-7)
+    assert not model.coef_[60:].any()
+    assert (model.intercept_, model.noise_sd_) == pytest.approx((100, 0))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_answers_unit_does_not_matter(method, unit, rng):
+    M, v, counts, _ = problem(rng, noise=1)
+    plain = AggregateRegressor(method, noise_sd=1).fit(M, v, counts).coef_
+    scaled = AggregateRegressor(method, noise_sd=unit).fit(M, v * unit, counts).coef_
+    assert scaled / unit == pytest.approx(plain, abs=1e-6)
+
+
+@pytest.mark.parametrize("method", SPARSE)
+def test_a_duplicate_column_shares_its_coefficient(method, rng):
+    M, v, counts, beta = problem(rng, noise=0.1)
+    used = np.flatnonzero(beta)[0]
+    coef = AggregateRegressor(method, noise_sd=0.1).fit(np.c_[M, M[:, used]], v, counts).coef_
+    assert coef[used] + coef[-1] == pytest.approx(beta[used], abs=0.05)
+
+
+def test_ridge_matches_scikit_learn_and_the_closed_form(rng):
+    M, v, counts, _ = problem(rng, 12, 20, noise=1)
+    model = AggregateRegressor("ridge", noise_sd=2, prior_cov=0.5, fit_intercept=True)
+    ours, theirs = model.fit(M, v, counts), Ridge(alpha=8).fit(M, v, counts)
+    assert ours.predict(M + 1) == pytest.approx(theirs.predict(M + 1))
+    table = model.set_params(fit_intercept=False).fit(M, v, counts).intervals()
+    spread = np.sqrt(np.diag(np.linalg.inv(2 * np.eye(20) + M.T * counts @ M / 4)))
+    assert (table.high - table.coefficient).to_numpy() == pytest.approx(1.959964 * spread)
+
+
+def test_the_sampler_matches_the_enumerated_posterior(rng):
+    M = rng.standard_normal((6, 3)) + 1
+    v = M @ [0.7, 0, 0] + rng.standard_normal(6)
+    slabs = 0.4 / stats.chi2.ppf(np.linspace(0.0005, 0.9995, 1000), 2) * (v**2).mean() / (M**2).mean()
+    total, mean, included = 0.0, np.zeros(3), np.zeros(3)
+    for pattern, slab in product(product([0, 1], repeat=3), slabs):
+        used = M * pattern
+        covariance = np.eye(6) + slab * used @ used.T
+        solved = np.linalg.solve(covariance, v)
+        prior = 1 / [1, 3, 3, 1][sum(pattern)]  # every size is equally likely
+        weight = prior * np.exp(-v @ solved / 2) / np.sqrt(np.linalg.det(covariance))
+        total, mean = total + weight, mean + weight * slab * used.T @ solved
+        included = included + weight * np.array(pattern)
+    table = AggregateRegressor("bayes", noise_sd=1, draws=60_000).fit(M, v).intervals()
+    assert table.coefficient.to_numpy() == pytest.approx(mean / total, abs=0.01)
+    assert table.nonzero.to_numpy() == pytest.approx(included / total, abs=0.015)
+
+
+def test_intervals_cover_the_non_zero_coefficients(rng):
+    covered = []
+    for _ in range(60):
+        M, v, counts, beta = problem(rng, noise=2)
+        table = AggregateRegressor("bayes", noise_sd=2, draws=400).fit(M, v, counts).intervals()
+        covered += list(((table.low <= beta) & (beta <= table.high))[beta != 0])
+    assert 0.89 <= np.mean(covered) < 1
+
+
+@pytest.mark.parametrize("shape", [(200, 10), (50, 100)])
+def test_noise_is_estimated(shape, rng):
+    fits = [AggregateRegressor().fit(*problem(rng, *shape, noise=2)[:3]) for _ in range(5)]
+    assert np.mean([fit.noise_sd_ for fit in fits]) == pytest.approx(2, rel=0.15)
+
+
+def test_too_few_groups_for_the_noise_is_said(rng):
+    with pytest.warns(UserWarning, match="give noise_sd"):
+        AggregateRegressor().fit(*problem(rng, 5, noise=1)[:3])
+
+
+def test_xi_follows_noise_counts_and_bins_and_is_widened_when_it_must(rng):
+    M, v, counts, _ = problem(rng, 16, 4, noise=1)
+    model = AggregateRegressor(noise_sd=2, bin_width=0.5).fit(M, v, counts)
+    assert model.xi_ == pytest.approx(2 * np.sqrt((1 / counts).sum()) + 4 * 0.25)
+    assert not model.xi_widened_
+    model, (solution, squares, *_) = AggregateRegressor(xi=0).fit(M, v), np.linalg.lstsq(M, v)
+    assert model.xi_widened_
+    assert model.xi_ == pytest.approx(np.sqrt(squares[0]))
+    assert model.coef_ == pytest.approx(solution)
+
+
+def test_histograms_recover_to_within_the_bin_width(rng):
+    beta = sparse_coefficients(60, 3, rng)
+    people = rng.standard_normal((30, 1, 60)) + rng.standard_normal((30, 20, 60))
+    for width in (0.01, 0.3):
+        midpoints = bin_midpoints(people @ beta, width)
+        assert np.abs(midpoints - people @ beta).max() <= width / 2
+        model = AggregateRegressor(noise_sd=0, bin_width=width)
+        model.fit(people.mean(axis=1), midpoints.mean(axis=1), [20] * 30)
+        assert 0 < relative_error(model.coef_, beta) < width
+
+
+def test_empty_groups_and_feature_names(rng):
+    M, v, counts, beta = problem(rng)
+    M[0], v[0], counts[0] = np.nan, np.nan, 0
+    frame = pd.DataFrame(M).add_prefix("f")
+    model = AggregateRegressor().fit(frame, v, counts)
+    assert model.coef_ == pytest.approx(beta)
+    assert list(model.intervals().index) == list(frame.columns)
+    with pytest.raises(InputError, match="Did you mean 'ridge'"):
+        AggregateRegressor("rige").fit(frame, v)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("method", METHODS)
+def test_scikit_learn_conventions(method):
+    counts = "a weight is a group's size, which is not the same as repeating its mean"
+    differs = {"check_sample_weight_equivalence_on_dense_data": counts}
+    checks = check_estimator(AggregateRegressor(method, draws=50), expected_failed_checks=differs)
+    assert sum(check["status"] == "passed" for check in checks) > 40
+
+
+def test_isometry_constants(rng):
+    assert isometry(2 * np.eye(4), 1).delta == pytest.approx(0)
+    M = rng.standard_normal((400, 9))
+    singular = [np.linalg.svd(M[:, c] / 20)[1] ** 2 for c in map(list, combinations(range(9), 4))]
+    exact, sampled = isometry(M, 2), isometry(M, 2, subsets=10)
+    assert exact.delta == pytest.approx(np.abs(np.array(singular) - 1).max())
+    assert sampled.delta <= exact.delta
+    assert (exact.covers(0.465), sampled.covers(0.465), exact.covers(0.01)) == (True, None, False)
+    assert "lower bound" in str(sampled)
+    assert isometry([[1, 1], [0, 1]], 1).coherence == pytest.approx(np.sqrt(0.5))
+
+
+def test_the_papers_experiments_show_their_trends():
+    curves = experiments.recovery_by_group_size((1, 1000), trials=10)
+    noisy = curves[curves.means == "noisy sample"].groupby("group_size").probability.mean()
+    assert noisy[1] == 0
+    assert noisy[1000] > 0.6
+    phases = experiments.phase_diagram((10, 60), (8,), trials=5)
+    assert phases.probability.tolist() == [0, 1]
