@@ -11,7 +11,9 @@ from market_sim.value import Additive, Symmetric
 
 VARIANTS = [(kind, place) for kind in MECHANISMS for place in range(len(kind.examples(1.0)))]
 pytestmark = [
-    pytest.mark.parametrize(("kind", "place"), VARIANTS, ids=[f"{k.kind}-{p}" for k, p in VARIANTS]),
+    pytest.mark.parametrize(
+        ("kind", "place"), VARIANTS, ids=[f"{k.kind}-{p}" for k, p in VARIANTS]
+    ),
     pytest.mark.filterwarnings("ignore:.*ratio is proven only"),
 ]
 
@@ -86,7 +88,7 @@ def test_every_value_function_is_taken_or_refused_in_words(kind, place, rng):
 def test_truthful_payments_are_thresholds_of_the_full_rule(kind, place):
     mechanism = build(kind, place)
     if not mechanism.promises().truthful:
-        assert not ms.audit(mechanism, *crowded_market(0), 1.0, users=[0, 1, 2]).passed
+        assert not all(ms.audit(mechanism, *market, 1.0).passed for market in awkward_markets(7))
         return
     for seed, (value, bids) in enumerate([*awkward_markets(30), crowded_market(3)]):
         outcome = ms.clear(mechanism, value, bids, 1.0, seed)

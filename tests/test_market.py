@@ -32,7 +32,12 @@ def test_rounds_and_users_agree(study):
     assert rounds["round"].tolist() == [1, 2, 3] * 4
     users = users.assign(true_cost=users.cost * users.won, lied=users.bid != users.cost)
     totals = users.groupby(["mechanism", "replicate", "round"], sort=False).sum(numeric_only=True)
-    pairs = {"payment": "payments", "won": "winners", "true_cost": "true_cost", "lied": "misreports"}
+    pairs = {
+        "payment": "payments",
+        "won": "winners",
+        "true_cost": "true_cost",
+        "lied": "misreports",
+    }
     for of_users, of_rounds in pairs.items():
         assert totals[of_users].to_numpy() == pytest.approx(rounds[of_rounds].to_numpy())
     assert users.regret.notna().sum() == rounds.audited.sum() == 24
@@ -54,7 +59,10 @@ def test_another_mechanism_or_audit_changes_no_other_number(study):
     changed = ms.run(more).subset({"mechanism": ["knapsack", "posted-price"]})
     audit = ["truthfulness_violations", "max_regret", "worst_user", "worst_bid", "equilibrium_gap"]
     assert changed.rounds[audit].isna().all(axis=None)
-    for table, columns in (("rounds", [*audit, "audited"]), ("users", ["regret", "best_bid", "truthful_utility"])):
+    for table, columns in (
+        ("rounds", [*audit, "audited"]),
+        ("users", ["regret", "best_bid", "truthful_utility"]),
+    ):
         ours, theirs = (getattr(r, table).drop(columns=columns) for r in (changed, results))
         assert_frame_equal(ours.reset_index(drop=True), theirs, check_exact=True)
 
@@ -82,11 +90,20 @@ def test_no_true_cost_answer_or_beta_reaches_a_mechanism():
                 stack += gc.get_referents(thing)
         return auction.award([], [])
 
-    model = build_model(scenario(mechanisms=[spy], strategies=["markup"], audit={"users": 0}, benchmarks={"truthful": False}))
+    model = build_model(
+        scenario(
+            mechanisms=[spy],
+            strategies=["markup"],
+            audit={"users": 0},
+            benchmarks={"truthful": False},
+        )
+    )
     model.step()
     beta = model.world.population.beta
     assert np.isin(model.played.bids, reached).all()
-    assert not np.isin(np.r_[model.world.costs, model.world.answers, beta[beta != 0]], reached).any()
+    assert not np.isin(
+        np.r_[model.world.costs, model.world.answers, beta[beta != 0]], reached
+    ).any()
     known = {field.name for field in fields(model.experimenter.knowledge.public)}
     assert not known & {"beta", "recorded_answers", "recorded_costs"}
 
@@ -158,7 +175,10 @@ def test_a_market_can_sell_out():
 @pytest.mark.parametrize("method", ["l1", "reweighted", "ridge", "bayes"])
 def test_every_release_and_method_recovers(release, method):
     people = {"users": 200, "features": 6, "groups": 12, "noise_sd": 0, "group_means": "sign"}
-    changes = {"aggregation": {"release": release, "bin_width": 0.02}, "recovery": {"method": method}}
+    changes = {
+        "aggregation": {"release": release, "bin_width": 0.02},
+        "recovery": {"method": method},
+    }
     results = ms.run(scenario(population=people, experimenter={"budget": 80}, rounds=1, **changes))
     assert results.rounds.recovery_error[0] < (0.02 if release == "histogram" else 1e-8)
 

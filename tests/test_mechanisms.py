@@ -15,7 +15,7 @@ from market_sim.value import Additive, HypothesesRuledOut, Symmetric, gaussian_w
 CASES = (Path(__file__).parent / "data" / "clearing.jsonl").read_text().splitlines()
 
 
-@pytest.mark.parametrize("case", map(json.loads, CASES))
+@pytest.mark.parametrize("case", [json.loads(line) for line in CASES])
 def test_reference_cases(case):
     value = ms.InformationGain(case["features"], case["noise_sd"], case["prior_var"])
     for expected in case["expected"]:
@@ -44,7 +44,7 @@ def market(shape, users, rng):
 @pytest.mark.parametrize("kind", ["proportional-share", "knapsack", "deferred-acceptance"])
 @pytest.mark.parametrize("users", [12, 150, 2_500])
 def test_fast_paths_equal_the_plain_ones(kind, shape, users, rng, monkeypatch):
-    monkeypatch.setattr(gaussian_walk, "PRUNE_ABOVE", 5)
+    monkeypatch.setattr(gaussian_walk, "PRUNE_ABOVE", 1)
     value, bids = market(shape, users, rng)
     budget = 6 if shape == "wide" else 30
     fast, plain = (ms.clear(kind, v, bids, budget) for v in (value, without_fast_paths(value)))

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import warnings
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
@@ -136,8 +137,10 @@ def dashboard(
     plan(scenario)
     if not (find_spec("solara") and find_spec("altair")):
         raise InputError('the dashboard needs an extra; in the project, pip install ".[dashboard]"')
+    # Left to itself, Solara reports usage and looks for updates over the network.
+    os.environ.update(MARKET_SIM_SCENARIO=scenario, SOLARA_TELEMETRY_MIXPANEL_ENABLE="false")
+    warnings.filterwarnings("ignore", "(?s).*(rules of hooks|samesite)")  # not about our page
     from solara.__main__ import cli
 
-    os.environ["MARKET_SIM_SCENARIO"] = scenario
-    options = ["--host", "127.0.0.1", "--port", str(port), "--production"]
+    options = ["--host", "127.0.0.1", "--port", str(port), "--production", "--no-check-version"]
     cli(["run", "market_sim.report.dashboard", *options, "--open" if browser else "--no-open"])

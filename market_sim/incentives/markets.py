@@ -47,7 +47,9 @@ def squeeze(
             yield Counterexample("budget", mechanism, auction)
 
 
-def tempt(mechanism: Mechanism, rng: np.random.Generator, budget: float) -> Iterator[Counterexample]:
+def tempt(
+    mechanism: Mechanism, rng: np.random.Generator, budget: float
+) -> Iterator[Counterexample]:
     """Where a winner's lower bid lowers the value bought, add a dear rival worth in between.
 
     A rule that takes the better of two choices then drops the winner for bidding less.

@@ -3,8 +3,10 @@
 import errno
 import gc
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -24,6 +26,7 @@ from market_sim.study.store import Failure
 Finished = tuple[Run, Path | Failure]
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LARGE_POPULATION = 10_000
+_warned: set[str] = set()
 
 
 @cache
@@ -33,10 +36,25 @@ def one_thread() -> Callable[[], Any]:
     return lambda: controller.limit(limits=1)
 
 
+@contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """Python forgets what it has shown whenever a library touches the warning filters."""
+    show = warnings.showwarning
+
+    def show_if_new(message: Warning | str, *details: Any, **more: Any) -> None:
+        if str(message) not in _warned:
+            _warned.add(str(message))
+            show(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_if_new
+        yield
+
+
 def attempt(run: Run, scratch: Path, on_round: Callable[[], None] = lambda: None) -> Path | Failure:
     scratch.mkdir()
     try:
-        with one_thread()():
+        with one_thread()(), _each_warning_once():
             record(run, scratch, on_round)
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _DISK_FULL:

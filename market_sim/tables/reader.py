@@ -132,7 +132,9 @@ def _read_sheet(path: Path, format: TableFormat) -> pd.DataFrame:
             raise InputError(f"there is no sheet {format.sheet!r}. {suggest(format.sheet, sheets)}")
         if format.sheet is None and len(sheets) > 1:
             _log.warning("%s: reading the first of its sheets, %r", path, sheets[0])
-        cells = workbook.parse(format.sheet or 0, header=None, dtype=object, na_filter=False)
+        cells = pd.read_excel(
+            workbook, format.sheet or 0, header=None, dtype=object, na_filter=False
+        )
     cells = cells.iloc[format.skip_rows :].astype(str)
     cells = cells[(cells != "").any(axis=1)]
     if cells.empty:
@@ -152,7 +154,7 @@ def _apply_header(cells: pd.DataFrame, format: TableFormat) -> pd.DataFrame:
         return cells.set_axis(format.header, axis=1)
     if cells.iloc[0].str.fullmatch(f"({NUMBER})?").all():
         raise InputError(
-            f"row {cells.index[0]} holds numbers, so the header seems to be missing; add one, "
+            f"row {cells.index[0]} holds numbers, so there seems to be no header; add one, "
             f"or name the columns with {setting('header', 'a,b,c')}"
         )
     return cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis=1)

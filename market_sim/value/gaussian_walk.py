@@ -17,8 +17,8 @@ from market_sim.value.walk import GreedyWalk, Steps
 if TYPE_CHECKING:
     from market_sim.value.gaussian import InformationGain
 
-PRUNE_ABOVE = 1_000
-"""With fewer users than this, looking at them all is cheaper than pruning."""
+PRUNE_ABOVE = 100
+"""With fewer users per feature than this, looking at them all is cheaper than pruning."""
 _REACH = 0.7  # a pool holds everyone who scores this share of the best
 _MOST_SURVEYS = 4
 _SAFETY = 1 + 1e-6  # far above the rounding in γ and in a leverage
@@ -71,7 +71,7 @@ class GaussianWalk(GreedyWalk):
         while not over:
             if not at_most(spent + self._lowest_bid, self._spend):
                 pool, bounds, floor = self._users[:0], np.empty(0), 0.0
-            elif len(self._users) <= PRUNE_ABOVE or floor == 0:
+            elif len(self._users) <= PRUNE_ABOVE * z.shape[1] or floor == 0:
                 pool, floor = self._others(chosen, absent), 0.0
                 bounds = per(singles[pool], bids[pool])
             else:
