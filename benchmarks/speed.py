@@ -24,7 +24,7 @@ from market_sim.study.recording import record
 
 
 def clear(kind, X, bids, budget, repeats=5):
-    ms.clear(kind, ms.InformationGain(X[:5_000]), bids[:5_000], 5)  # compiles
+    ms.clear(kind, ms.InformationGain(X[:10_000]), bids[:10_000], 5)  # compiles
     return measure(lambda: ms.clear(kind, ms.InformationGain(X), bids, budget), repeats)
 
 
@@ -55,12 +55,13 @@ def deferred_acceptance():
 
 def knapsack():
     X, bids = market(5_000)
-    ours = clear("knapsack", X, bids, 60, 21)
+    clear("knapsack", X, bids, 60)
+    value = ms.InformationGain(X)  # both sides build their value function beforehand
+    ours = measure(lambda: ms.clear("knapsack", value, bids, 60), 101)
     function = LogDeterminantFunction(n=len(X), mode="dense", lambdaVal=1, sijs=X @ X.T)
     options = {"costs": bids.tolist(), "costSensitiveGreedy": True, "show_progress": False}
-    theirs = measure(lambda: function.maximize(60, "LazyGreedy", **options))
-    value = ms.InformationGain(X)([user for user, _ in theirs.result])
-    assert abs(value - ours.result.value) < 1e-9
+    theirs = measure(lambda: function.maximize(60, "LazyGreedy", **options), 21)
+    assert abs(value(user for user, _ in theirs.result) - ours.result.value) < 1e-9
     yield "greedy knapsack, 5,000 users", "submodlib, maximise step", ours, theirs
 
 
@@ -90,8 +91,8 @@ def _recovery(job, M, v, xi):
     theirs = measure(with_cvxpy, 1)
     assert agrees(theirs.result, 1e-4)
     yield job, "CVXPY", ours, theirs
-    loosest = next(t for t in 10.0 ** -np.arange(2, 12) if agrees(with_spgl1(t), 1e-6))
-    yield job, "spgl1, to 1e-6", ours, measure(lambda: with_spgl1(loosest), 21)
+    loosest = next(t for t in 10.0 ** -np.arange(2, 12) if agrees(with_spgl1(t), 1e-4))
+    yield job, "spgl1, to 4 digits", ours, measure(lambda: with_spgl1(loosest), 21)
 
 
 def audit():

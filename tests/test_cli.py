@@ -180,7 +180,8 @@ def test_it_works_where_compiled_code_cannot_be_cached(tmp_path):
     nowhere["NUMBA_CACHE_LOCATOR_CLASSES"] = "UserProvidedCacheLocator"
     code = (
         "import market_sim as ms; from market_sim.value.gaussian_kernels import walk;"
-        "print(ms.clear('knapsack', ms.InformationGain([[1]]), [1], 2).winners, walk.stats.cache_path)"
+        "print(ms.clear('knapsack', ms.InformationGain([[1]]), [1], 2).winners);"
+        "print(walk.stats.cache_path)"
     )
     output = subprocess.check_output(
         [sys.executable, "-c", code], env=os.environ | nowhere, text=True

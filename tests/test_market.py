@@ -111,7 +111,7 @@ def test_no_true_cost_answer_or_beta_reaches_a_mechanism():
 def test_agents_make_the_decisions():
     class Greedy(User):
         def bid(self):
-            return super().bid() + 100 * (self.unique_id % 2)
+            return super().bid() + 100 * (self.unique_id % 2 == 0)
 
     plain, changed = build_model(scenario()), build_model(scenario(), user_class=Greedy)
     for model in (plain, changed):

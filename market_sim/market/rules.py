@@ -144,10 +144,6 @@ class Rules(Settings):
     benchmarks: Benchmarks = Benchmarks()
     log: Logging = Logging()
 
-    def with_everyone_truthful(self) -> Self:
-        honest = Followers(part=STRATEGIES.create({"kind": "truthful"}), label="truthful", share=1)
-        return self.model_copy(update={"strategies": [honest]})
-
     @field_validator("rounds")
     @classmethod
     def _within_limit(cls, rounds: int) -> int:

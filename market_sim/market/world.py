@@ -18,17 +18,15 @@ class World:
         self.answers = population.answers(streams.rng(Purpose.NOISE, 1))
         self._draw_costs(1)
 
-    def advance(self, round: int) -> bool:
-        """Redraw what changes between rounds. Returns whether costs changed."""
+    def advance(self, round: int) -> None:
+        """Redraw what changes between rounds."""
         if round == 1:
-            return False
+            return
         costs, new_noise = self._rules.costs, self._rules.market == "repeated"
         if new_noise:
             self.answers = self.population.answers(self._streams.rng(Purpose.NOISE, round))
-        changed = costs.redraw or (new_noise and costs.answer_correlation != 0)
-        if changed:
+        if costs.redraw or (new_noise and costs.answer_correlation):
             self._draw_costs(round if costs.redraw else 1)
-        return changed
 
     def present(self, round: int) -> Mask:
         return np.asarray((self._first <= round) & (round <= self._last))

@@ -77,7 +77,7 @@ class LiveMarket(mesa.Model):
 
 def _status(model: LiveMarket) -> str:
     observer = model.market.observer
-    if observer is None or not observer.row:
+    if not observer.row:
         return "Press Step or ▶. After changing a control, press Reset."
     row = observer.row
     error = "not measured" if row["recovery_error"] is None else f"{row['recovery_error']:.3f}"
@@ -93,7 +93,7 @@ def _figure(market: MarketModel) -> Figure:
     figure = Figure((10, 6.2), layout="constrained")
     first, *others = (style.new_axes(ax) for ax in figure.subplots(2, 2).flat)
     hue = style.hue_of(market.experimenter.mechanism.kind)
-    if market.observer is not None and (users := market.observer.users):
+    if users := market.observer.users:
         draw_bids(first, users["cost"], users["bid"], users["won"], hue)
     style.finish(first, "true cost (money)", "bid (money)")
     history = market.datacollector.get_model_vars_dataframe().astype(float)

@@ -42,7 +42,14 @@ class _TableWriter:
         for place, (key, value) in enumerate(self._keys.items()):
             table = table.add_column(place, key, pa.repeat(value, len(table)))
         if self._file is None:
-            self._file = pq.ParquetWriter(self._path, table.schema, write_page_checksum=True)
+            # Trying a dictionary on numbers that never repeat would double the writing time.
+            self._file = pq.ParquetWriter(
+                self._path,
+                table.schema,
+                use_dictionary=[*self._keys, "round", "group", "strategy"],
+                write_statistics=False,
+                write_page_checksum=True,
+            )
         self._file.write_table(table)
         self._held, self._rows = [], 0
 
@@ -63,7 +70,6 @@ def record(run: Run, folder: Path, on_round: Callable[[], None] = lambda: None) 
             for name in ("rounds", "users", "coefficients")
         )
         observer, every = model.observer, model.rules.log.users_every
-        assert observer is not None
         while model.running:
             model.step()
             text = {

@@ -26,10 +26,9 @@ def replay_round(results: Results, run: str, round: int) -> tuple[Round, np.ndar
         raise InputError(f"this run has rounds 1 to {stored.scenario['rounds']} (got {round})")
     point = results.plan.points[place] if results.plan else _restore(stored)
     with one_thread()(), closing(Run(run, point, mechanism, replicate).model()) as model:
-        model.observer = model.twin = None  # they affect nothing, and take most of the time
-        for _ in range(round):
-            model.step()
-        return model.played, model.world.population.ids[model.played.sellers]
+        for _ in range(round):  # without the observer, who affects nothing and takes most time
+            model.settle(played := model.play())
+        return played, model.world.population.ids[played.sellers]
 
 
 def _restore(stored: StoredPoint) -> Point:

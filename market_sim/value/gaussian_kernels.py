@@ -76,17 +76,46 @@ def _score(whitener: Floats, z: Floats, user: int, bid: float) -> float:
 
 
 @compiled_sums
-def leverages_in_bulk(rows: Floats, whitener: Floats) -> Floats:
-    """Faster than `leverages`, but the last digit depends on a row's position."""
-    result, transposed = np.empty(len(rows)), whitener.T.copy()
-    for start in range(0, len(rows), 128):  # blocks that stay in the cache
-        images = np.dot(rows[start : start + 128], transposed)
-        for i in range(len(images)):
-            total = 0.0
-            for j in range(images.shape[1]):
-                total += images[i, j] * images[i, j]
-            result[start + i] = total
-    return result
+def leverages_of_columns(blocks: Floats, count: int, triangle: Floats) -> Floats:
+    """‖triangle·z‖² for the first `count` users, laid out as (block, feature, user in block).
+
+    Users side by side fill the vector registers, and an upper triangle halves the work.
+    """
+    _, size, width = blocks.shape
+    result, image = np.zeros(count + width), np.empty(width)
+    for block in range(-(-count // width)):
+        z, total = blocks[block], result[block * width : (block + 1) * width]
+        for i in range(size):
+            image[:] = 0
+            whole = i + (size - i) % 4
+            for j in range(i, whole):
+                a = triangle[i, j]
+                for u in range(width):
+                    image[u] += a * z[j, u]
+            for j in range(whole, size, 4):
+                a, b, c, d = triangle[i, j : j + 4]
+                for u in range(width):
+                    image[u] += a * z[j, u] + b * z[j + 1, u] + c * z[j + 2, u] + d * z[j + 3, u]
+            for u in range(width):
+                total[u] += image[u] * image[u]
+    return result[:count]
+
+
+@compiled
+def shortlist(
+    users: Indices, bids: Floats, leverages: Floats, floor: float, safety: float, taken: Indices
+) -> tuple[Indices, Floats]:
+    """The users who score `floor` and are not in `taken` (sorted), with bounds on their scores."""
+    pool, bounds = np.empty(len(users), dtype=np.intp), np.empty(len(users))
+    count = 0
+    for place in range(len(users)):
+        high, needed = leverages[place] * safety, 2 * floor * bids[place]
+        if high >= needed * (1 + needed / 2):  # most fail this cheap test, as eˣ − 1 ≥ x + x²/2
+            bound = 0.5 * np.log1p(high) / bids[place] if bids[place] > 0 else np.inf
+            seat = np.searchsorted(taken, users[place])
+            if bound >= floor and (seat == len(taken) or taken[seat] != users[place]):
+                pool[count], bounds[count], count = users[place], bound, count + 1
+    return pool[:count], bounds[:count]
 
 
 @compiled
@@ -107,38 +136,59 @@ def walk(
     If it is not, an outsider might be next, and the last row's score is only the pool's best.
     """
     spend, share, floor = limits
-    picks = np.empty(len(pool), dtype=np.intp)
+    picks, fresh = np.empty(len(pool), dtype=np.intp), np.empty(len(pool), dtype=np.intp)
     rows = np.empty((len(pool) + 1, 4))
-    room = spend * (1 + TIE)
-    step = 0
+    room, step = spend * (1 + TIE), 0
+    likely = np.argmax(bounds) if len(pool) else -1
     while True:
-        top, best = -1, 0.0
-        for place in range(len(pool)):
-            if spent + bids[place] > room:
-                bounds[place] = -1.0
-            elif bounds[place] > best:
-                top, best = place, bounds[place]
-        if top >= 0:
-            best = bounds[top] = _score(whitener, z, pool[top], bids[top])
+        best, count = 0.0, 0
+        if likely >= 0 and spent + bids[likely] <= room:
+            best = bounds[likely] = _score(whitener, z, pool[likely], bids[likely])
         # Gains only fall, so whoever was below the best so far still is.
         for place in range(len(pool)):
             if bounds[place] >= best * (1 - 2 * TIE):
-                bounds[place] = _score(whitener, z, pool[place], bids[place])
-                if bounds[place] > best:
-                    best = bounds[place]
+                if spent + bids[place] > room:
+                    bounds[place] = -1.0
+                    continue
+                held, bid = leverage(whitener, z, pool[place]), bids[place]
+                # log(1 + x) ≤ x(6 + x)/(6 + 4x), which spares most candidates the logarithm.
+                if held < 1 and held * (6 + held) < best * (1 - 1e-9) * bid * (12 + 8 * held):
+                    bounds[place] = held * (6 + held) / (bid * (12 + 8 * held)) * (1 + 1e-14)
+                    continue
+                bounds[place] = 0.5 * np.log1p(held) / bid if bid > 0 else np.inf
+                best, fresh[count], count = max(best, bounds[place]), place, count + 1
         rows[step, 0], rows[step, 1], rows[step, 2] = best, value, spent
         rows[step, 3] = 0.5 * np.log1p(leverage(whitener, z, absent)) if absent >= 0 else 0.0
         if best * (1 - TIE) < floor or best == 0:
             return picks[:step], rows[: step + 1], floor == 0
-        top = 0
-        while bounds[top] < best * (1 - TIE):
-            top += 1
+        top = likely = -1
+        for place in fresh[:count]:
+            if bounds[place] >= best * (1 - TIE) and (top < 0 or pool[place] < pool[top]):
+                top = place
         gain = 0.5 * np.log1p(leverage(whitener, z, pool[top]))
         if share < np.inf and bids[top] * (value + gain) > share * gain * (1 + TIE):
             return picks[:step], rows[: step + 1], True
         update(whitener, z[pool[top]], 1.0)
         picks[step], bounds[top] = pool[top], -1.0
         value, spent, step = value + gain, spent + bids[top], step + 1
+        for place in fresh[:count]:  # the runner-up sets a high bar for the next step
+            if place != top and (likely < 0 or bounds[place] > bounds[likely]):
+                likely = place
+
+
+@compiled
+def _sink(heap: list[tuple[float, int]], entry: tuple[float, int]) -> bool:
+    """Replace the top of the heap, and say if it sank. Unlike heapq, this stops early."""
+    hole = 0
+    while 2 * hole + 1 < len(heap):
+        child = 2 * hole + 1
+        if child + 1 < len(heap) and heap[child + 1][0] < heap[child][0]:
+            child += 1
+        if entry[0] <= heap[child][0]:
+            break
+        heap[hole], hole = heap[child], child
+    heap[hole] = entry
+    return hole > 0
 
 
 @compiled
@@ -162,13 +212,15 @@ def eliminate(
         fresh.clear()
         best = 0.0
         while heap and -heap[0][0] >= best * (1 - 2 * TIE):
-            place = heapq.heappop(heap)[1]
+            place = heap[0][1]
             held = leverage(whitener, z, users[place])
             if held > HIGH_LEVERAGE:
                 return places[:count], scores[:count]
             bounds[place] = bids[users[place]] / (-0.5 * np.log1p(-held))
-            best = max(best, bounds[place])
-            fresh.append(place)
+            if not _sink(heap, (-bounds[place], place)):
+                heapq.heappop(heap)
+                best = max(best, bounds[place])
+                fresh.append(place)
         leaver = -1
         for place in fresh:
             if bounds[place] >= best * (1 - TIE):

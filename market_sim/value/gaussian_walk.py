@@ -9,6 +9,7 @@ walk's surveys, and look only at the head of the ranking.
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.linalg import lapack
 
 from market_sim.core.numeric import Floats, Indices, at_most, per
 from market_sim.value import gaussian_kernels as kernels
@@ -17,34 +18,43 @@ from market_sim.value.walk import GreedyWalk, Steps
 if TYPE_CHECKING:
     from market_sim.value.gaussian import InformationGain
 
-PRUNE_ABOVE = 100
+PRUNE_ABOVE = 400
 """With fewer users per feature than this, looking at them all is cheaper than pruning."""
-_REACH = 0.7  # a pool holds everyone who scores this share of the best
+_REACH = 0.82  # a pool holds everyone who scores this share of the best
 _MOST_SURVEYS = 4
+_BLOCK = 128  # users whose features fit the fastest cache together
+_MOST_NATS = 14  # beyond this a norm passes 10⁶, and rounding could eat the safety margin
 _SAFETY = 1 + 1e-6  # far above the rounding in γ and in a leverage
 
 
 class _Survey:
-    """The best fifth of the users at one point of the main walk, in order."""
+    """The best quarter of the users at one point of the main walk, in order."""
 
-    def __init__(self, z: Floats, bids: Floats, users: Indices, whitener: Floats) -> None:
+    def __init__(
+        self, z: Floats, bids: Floats, users: Indices, leverages: Floats, whitener: Floats
+    ) -> None:
         self._z, self._root = z, np.linalg.inv(whitener)
-        rates = per(kernels.leverages_in_bulk(z, whitener)[users], bids[users])
-        head = np.argpartition(-rates, len(users) // 5)[: len(users) // 5 + 1]
+        rates = per(leverages, bids[users])
+        head = np.argpartition(-rates, len(users) // 4)[: len(users) // 4 + 1]
         head = head[np.argsort(-rates[head])]
-        self.users, self._negated_rates = users[head], -rates[head]
-        self._rows = z[:0]
+        self.users, self.bids, self._negated_rates = users[head], bids[users[head]], -rates[head]
+        self._blocks = np.empty((-(-len(head) // _BLOCK), z.shape[1], _BLOCK))
+        self._filled = 0
 
     def count(self, whitener: Floats, rate: float) -> int:
         """How many of `users` might reach this leverage per bid. If all, others might too."""
         image = whitener @ self._root
-        stretch = np.linalg.eigvalsh(image @ image.T)[-1] * _SAFETY
-        return int(np.searchsorted(self._negated_rates, -rate / stretch, side="right"))
+        stretch = lapack.dsyev(image @ image.T, compute_v=False)[0][-1] * _SAFETY
+        return int(self._negated_rates.searchsorted(-rate / stretch, side="right"))
 
-    def rows(self, count: int) -> Floats:
-        if count > len(self._rows):
-            self._rows = self._z[self.users[: 2 * count]]
-        return self._rows[:count]
+    def leverages(self, whitener: Floats, count: int) -> Floats:
+        while self._filled * _BLOCK < count:  # laid out on demand, as most are never needed
+            rows = self._z[self.users[self._filled * _BLOCK :][:_BLOCK]]
+            self._blocks[self._filled] = 0
+            self._blocks[self._filled, :, : len(rows)] = rows.T
+            self._filled += 1
+        triangle = np.ascontiguousarray(lapack.dgeqrf(whitener)[0])
+        return kernels.leverages_of_columns(self._blocks, count, triangle)
 
 
 class GaussianWalk(GreedyWalk):
@@ -55,6 +65,8 @@ class GaussianWalk(GreedyWalk):
     ) -> None:
         self._surveys: list[_Survey] = []
         self._lowest_bid = float(bids[users].min(initial=np.inf))
+        crowded = len(users) > PRUNE_ABOVE * function.z.shape[1]
+        self._prunes = crowded and function.singles.max() < _MOST_NATS
         super().__init__(function, bids, users, float(spend), float(share))
 
     def _run(self, chosen: list[int], absent: int | None) -> tuple[list[int], Steps]:
@@ -71,7 +83,7 @@ class GaussianWalk(GreedyWalk):
         while not over:
             if not at_most(spent + self._lowest_bid, self._spend):
                 pool, bounds, floor = self._users[:0], np.empty(0), 0.0
-            elif len(self._users) <= PRUNE_ABOVE * z.shape[1] or floor == 0:
+            elif not self._prunes or floor == 0:
                 pool, floor = self._others(chosen, absent), 0.0
                 bounds = per(singles[pool], bids[pool])
             else:
@@ -89,26 +101,20 @@ class GaussianWalk(GreedyWalk):
     def _pool(
         self, whitener: Floats, chosen: list[int], left_out: int, floor: float
     ) -> tuple[Indices, Floats]:
-        """Everyone who scores `floor` or more, in index order, with bounds on their scores."""
+        """Everyone who scores `floor` or more, with bounds on their scores."""
+        taken = np.array(sorted([*chosen, left_out]), dtype=np.intp)
         # Scoring `floor` at bid c takes a leverage per bid of (exp(2·floor·c) − 1)/c, rising in c.
         cheapest = self._lowest_bid
         rate = np.expm1(2 * floor * cheapest) / cheapest if cheapest else 2 * floor
-        users, leverages = self._screen(whitener, rate, may_survey=left_out < 0)
-        near = np.flatnonzero(leverages * _SAFETY >= rate * self._bids[users])
-        users = users[near]
-        bounds = per(0.5 * np.log1p(leverages[near] * _SAFETY), self._bids[users])
-        bounds[np.isin(users, [*chosen, left_out], kind="table")] = -1
-        kept = np.flatnonzero(bounds >= floor)
-        kept = kept[np.argsort(users[kept])]
-        return users[kept], bounds[kept]
-
-    def _screen(self, whitener: Floats, rate: float, may_survey: bool) -> tuple[Indices, Floats]:
-        """Some users and their leverages, including all whose leverage per bid reaches `rate`."""
-        z = self._function.z
         for survey in reversed(self._surveys):
             if (count := survey.count(whitener, rate)) < len(survey.users):
-                return survey.users[:count], kernels.leverages_in_bulk(survey.rows(count), whitener)
-        if may_survey and len(self._surveys) < _MOST_SURVEYS:
-            self._surveys.append(_Survey(z, self._bids, self._users, whitener))
-            return self._screen(whitener, rate, may_survey=False)
-        return self._users, kernels.leverages_in_bulk(z, whitener)[self._users]
+                head = survey.users[:count], survey.bids[:count], survey.leverages(whitener, count)
+                return kernels.shortlist(*head, floor, _SAFETY, taken)
+        z, users = self._function.z, self._users
+        if chosen:
+            leverages = kernels.leverages(z, users, whitener)
+        else:
+            leverages = np.expm1(2 * self._function.singles[users])
+        if left_out < 0 and len(self._surveys) < _MOST_SURVEYS:
+            self._surveys.append(_Survey(z, self._bids, users, leverages, whitener))
+        return kernels.shortlist(users, self._bids[users], leverages, floor, _SAFETY, taken)

@@ -1,0 +1,169 @@
+"""The measured findings in the manual. Usage: python benchmarks/findings.py NAME [DATA_FOLDER]
+
+Studies are stored under results/, so a second call only prints. DATA_FOLDER holds the public
+files of docs/tables.md.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import market_sim as ms
+from market_sim import report
+from market_sim.core.intervals import mean_intervals
+from market_sim.recovery.ensembles import sparse_coefficients
+from market_sim.report.outcomes import pooled
+from market_sim.study.files import find_scenario, read_scenario
+from market_sim.study.summary import overview, with_interval
+
+FIGURES = Path(__file__).parents[1] / "docs" / "figures"
+FILES = {"medicare": "DE1_0_2008_Beneficiary_Summary_File_Sample_1.zip", "rand": "randhie.csv"}
+
+
+def run(scenario, name=None, **overrides):
+    return ms.run(scenario, f"results/{name or scenario}", overrides=overrides, jobs=2)
+
+
+def show(table):
+    rows = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
+    print("\n".join("| " + " | ".join(map(str, row)) + " |" for row in rows), "\n", flush=True)
+
+
+def as_text(table, mean="mean", high="high"):
+    return list(map(with_interval, table[mean], table[high]))
+
+
+def save(name, plot, results, height=4.2, **options):
+    figure = Figure((7.2, height), layout="constrained")
+    plot(results, ax=figure.subplots(), **options)
+    figure.savefig(FIGURES / f"{name}.png", dpi=110)
+
+
+def real_population(name):
+    population = read_scenario(find_scenario(name))["population"]
+    return population | ({"path": Path(sys.argv[2]) / FILES[name]} if name in FILES else {})
+
+
+def medians(results):
+    errors = results.per_run(["recovery_error", "stranded"]).groupby(results.keys, sort=False)
+    table = errors[["recovery_error", "stranded"]].median().round(3).reset_index()
+    summary = results.summary("recovery_error", table["mechanism"].iloc[1])
+    difference = as_text(summary, "difference", "difference_high")
+    return table.assign(mean=as_text(summary), difference_from_second=difference)
+
+
+def league():
+    results, columns = run("league"), ["of_ceiling", "efficiency", "of_bound", "budget_used"]
+    runs = results.per_run(columns)
+    table = pooled(runs, "of_ceiling")
+    table = table.assign(**{column: as_text(pooled(runs, column)) for column in columns})
+    show(table.sort_values("mean", ascending=False)[["mechanism", *columns]])
+    save("league", report.league, results, 4.8, column="of_ceiling")
+    means = runs.groupby(["mechanism", "population", "replicate"]).of_ceiling.mean().reset_index()
+    table = mean_intervals(means, ["mechanism", "population"], "of_ceiling")
+    show(overview(table.rename(columns={"population": "metric"}), ["mechanism"]))
+    small = run("league-small").per_run(["efficiency"])
+    show(pooled(small, "efficiency").assign(efficiency=as_text)[["mechanism", "efficiency"]])
+
+
+def league_on_rand():
+    paired = {"population": [real_population("rand") | {"users": 400}]}
+    paired |= {"experimenter.prior_cov": [1 / 24], "experimenter.noise_sd": [1.0]}
+    mechanisms = ["deferred-acceptance", "knapsack-truthful", "proportional-share"]
+    results = run("league", "league-rand", mechanisms=mechanisms, **{"sweep.paired": paired})
+    show(pooled(results.per_run(["of_ceiling"]), "of_ceiling").round(3))
+
+
+def misreporting():
+    learners = run("learners")
+    for point in learners.manifest.points:
+        part, last = learners.subset(point.swept), point.scenario["rounds"]
+        window = (last * 4 // 5 + 1, last)
+        print(point.swept)
+        show(overview(part.summary(["value", "truthful_value"], rounds=window), ["mechanism"]))
+        means = part.per_run(["value", "truthful_value"], window).set_index(
+            ["mechanism", "replicate"]
+        )
+        lead = means.value["knapsack"] - means.truthful_value["deferred-acceptance"]
+        show(
+            mean_intervals(
+                pd.DataFrame({"of": "knapsack − truthful clock", "x": lead}), ["of"], "x"
+            ).round(3)
+        )
+        show(part.earnings(rounds=window).round(4))
+    show(run("ring").earnings(rounds=(21, 60)).round(4))
+    show(run("waiting").earnings().round(4))
+    bias = run("selection-bias")
+    show(overview(bias.summary("recovery_bias"), bias.keys))
+
+
+def aggregate():
+    show(medians(run("aggregate")))
+    best = read_scenario(find_scenario("aggregate"))["mechanisms"]
+    budgets = {"experimenter.budget": [25, 50, 100, 200, 400]}
+    curve = run(
+        "aggregate", "budgets", replicates=20, sweep=budgets, mechanisms=[best[0], best[1], best[3]]
+    )
+    show(overview(curve.summary("recovery_error"), curve.keys))
+    save("error-by-spend", report.error_by_spend, curve)
+
+
+def steering():
+    show(medians(run("steering")))
+
+
+def aggregate_on_real_tables():
+    for name in ("diabetes", "medicare", "rand"):
+        real = {"population": real_population(name), "experimenter": {"budget": 100}}
+        print(name)
+        show(medians(run("aggregate", f"aggregate-{name}", **real)))
+
+
+def estimators():
+    methods = ["l1", "reweighted", "ridge", "bayes"]
+    entries = [
+        {"kind": "deferred-acceptance", "label": m, "recovery": {"method": m}} for m in methods
+    ]
+    lean = {"mechanisms": entries, "replicates": 20, "seed": 7, "audit": {"users": 0}, "rounds": 4}
+    for name in ("quickstart", "diabetes", "medicare", "rand"):
+        results = run(name, f"estimators-{name}", population=real_population(name), **lean)
+        print(name, medians(results).set_index("mechanism").recovery_error.to_dict())
+
+
+def coverage():
+    rng, rows = np.random.default_rng(0), []
+    for groups, features, known in [
+        (60, 20, True),
+        (40, 100, True),
+        (40, 100, False),
+        (20, 100, True),
+    ]:
+        hits = {"sparse": [], "ridge": []}
+        for _ in range(300):
+            M, beta = rng.standard_normal((groups, features)), sparse_coefficients(features, 5, rng)
+            counts = rng.integers(2, 30, groups)
+            v = M @ beta + 3 * rng.standard_normal(groups) / np.sqrt(counts)
+            for name, method in (("sparse", "bayes"), ("ridge", "ridge")):
+                model = ms.AggregateRegressor(method, noise_sd=3 if known else None)
+                table = model.fit(M, v, counts).intervals()
+                inside = ((table.low <= beta) & (beta <= table.high)).to_numpy()
+                hits[name].append((inside[beta != 0].mean(), inside[beta == 0].mean()))
+        shares = np.r_[np.mean(hits["sparse"], axis=0), np.mean(hits["ridge"], axis=0)].round(3)
+        rows.append([groups, features, "given" if known else "estimated", *shares])
+    sides = [f"{prior}: {which}" for prior in hits for which in ("non-zeros", "zeros")]
+    show(pd.DataFrame(rows, columns=["groups", "features", "noise", *sides]))
+
+
+FINDINGS = [
+    *(league, league_on_rand, misreporting, aggregate, steering),
+    *(aggregate_on_real_tables, estimators, coverage),
+]
+
+if __name__ == "__main__":
+    by_name = {finding.__name__: finding for finding in FINDINGS}
+    if len(sys.argv) < 2 or sys.argv[1] not in by_name:
+        sys.exit(f"{__doc__}\nNames: {', '.join(by_name)}")
+    by_name[sys.argv[1]]()
