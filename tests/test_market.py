@@ -194,7 +194,6 @@ def test_every_release_and_method_recovers(release, method):
         {"kind": "hypotheses", "flip": 0.1, "classifiers": 8},
         {"kind": lambda rows: float(np.abs(rows).max(axis=0).sum())},
     ],
-    ids=str,
 )
 def test_every_value_works_from_a_scenario_and_stays_truthful(value):
     people = {"users": 10, "features": 3, "groups": 2}

@@ -105,7 +105,7 @@ def league(
     for place, row in enumerate(table.itertuples()):
         look = looks[row.mechanism]
         ax.hlines(place, row.low, row.high, color=look["color"])
-        ax.plot(row.mean, place, **look | {"fillstyle": "full"})
+        ax.plot(row.mean, place, color=look["color"], marker=look["marker"])
         edge = row.mean if np.isnan(row.high) else row.high
         ax.annotate(f"{row.mean:.3g}", (edge, place), (7, -3), textcoords="offset points", size=8.5)
     ax.set_yticks(range(len(table)), table["mechanism"].map(style.literal))

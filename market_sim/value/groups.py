@@ -52,7 +52,7 @@ class BatchInformation(ValueFunction):
         super().__init__(len(information))
         self.rows, self.groups = group_means(information.z, groups)
         if len(self.rows) < self.rows.shape[1]:  # the same inner products in fewer columns
-            self.rows = np.linalg.qr(self.rows.T, mode="r").T
+            self.rows = np.linalg.qr(self.rows.T).R.T
         self.min_group_size = min_group_size
         self.pending = np.zeros(len(self.rows))
         if pending is not None:
