@@ -65,6 +65,12 @@ def test_list_shows_every_promise(cli):
             "quickstart: experimenter.budget",
         ),
         (["run", "quickstart", "--set", "rounds"], "KEY=VALUE"),
+        (
+            ["check", "quickstart", "--set", "sweep.value.kind=['additive', 'batch-information']"],
+            "submodular",
+        ),
+        (["audit", "knapsack", "--budget", "0"], "nothing to audit"),
+        (["audit", "knapsack", "--set", "mechanism=x"], "unknown key"),
         (["check", "medicare"], "no such file"),
         (["check", "broken.toml"], "broken.toml: not valid TOML.*line 1"),
         (["report", "."], "no manifest.json"),

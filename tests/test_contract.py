@@ -56,7 +56,7 @@ def check_promises(mechanism, value, bids, seed, users=None):
         assert (outcome.payments[won] >= bids[won]).all()
     if promises.within_budget:
         assert outcome.payments.sum() <= 1 + 1e-10
-    if promises.truthful:
+    if promises.truthful and len(bids):
         found = ms.audit(mechanism, value, bids, 1.0, seed, users=users)
         assert found.passed, found
 
@@ -88,7 +88,7 @@ def test_every_value_function_is_taken_or_refused_in_words(kind, place, rng):
 def test_truthful_payments_are_thresholds_of_the_full_rule(kind, place):
     mechanism = build(kind, place)
     if not mechanism.promises().truthful:
-        assert not all(ms.audit(mechanism, *market, 1.0).passed for market in awkward_markets(7))
+        assert not ms.audit(mechanism, Additive([1, 1]), [0.6, 0.8], 1.0).passed
         return
     for seed, (value, bids) in enumerate([*awkward_markets(30), crowded_market(3)]):
         outcome = ms.clear(mechanism, value, bids, 1.0, seed)

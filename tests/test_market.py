@@ -259,3 +259,25 @@ def bad_value(rows):
 def test_a_faulty_plug_in_is_named_with_its_round(changes, message):
     with pytest.raises(PluginError, match=message):
         ms.run(scenario(**changes))
+
+
+def test_cumulative_gains_compare_whole_runs():
+    given = scenario(market="cumulative", strategies=[{"kind": "markup", "factor": 0.7}], rounds=4)
+    lying, honest = ms.run(given), ms.run(given | {"strategies": ["truthful"]})
+    gain = (lying.users.utility.sum() - honest.users.utility.sum()) / (30 * 4)
+    assert lying.earnings().gain.tolist() == pytest.approx([gain])
+    with pytest.raises(ms.InputError, match="whole run"):
+        lying.earnings(rounds=(1, 2))
+
+
+def test_a_transform_keeps_users_who_only_count_together():
+    value = {"kind": "batch-information", "transform": "sqrt"}
+    changes = {"aggregation": {"min_group_size": 2}, "mechanisms": ["deferred-acceptance"]}
+    assert ms.run(scenario(value=value, rounds=1, **changes)).rounds.value[0] > 0
+
+
+def test_correlation_with_tied_answers_keeps_the_cost_law():
+    people = {"users": 4_000, "binary": True}
+    costs = {"distribution": "uniform", "answer_correlation": 0.9}
+    drawn = build_model(scenario(population=people, costs=costs)).world.costs
+    assert np.quantile(drawn, [0.1, 0.5, 0.9]) == pytest.approx([0.1, 0.5, 0.9], abs=0.02)

@@ -135,7 +135,24 @@ def test_noise_is_estimated(shape, rng):
 
 def test_too_few_groups_for_the_noise_is_said(rng):
     with pytest.warns(UserWarning, match="give noise_sd"):
-        AggregateRegressor().fit(*problem(rng, 5, noise=1)[:3])
+        model = AggregateRegressor().fit(*problem(rng, 5, noise=1)[:3])
+    assert model.intervals().low.isna().all()
+
+
+def test_the_sampler_survives_claims_of_no_noise(rng):
+    for _ in range(30):
+        model = AggregateRegressor(noise_sd=0, draws=200).fit(*problem(rng, 8, 12, noise=1)[:3])
+        assert np.isfinite(model.sample()).all()
+
+
+@pytest.mark.parametrize("method", ["ridge", "bayes"])
+def test_intervals_allow_for_noise_estimated_from_few_groups(method, rng):
+    covered = []
+    for _ in range(150):
+        M, v, counts, beta = problem(rng, 7, 3, noise=1)
+        table = AggregateRegressor(method, draws=400).fit(M, v, counts).intervals()
+        covered += list((table.low <= beta) & (beta <= table.high))
+    assert np.mean(covered) > 0.9
 
 
 def test_xi_follows_noise_counts_and_bins_and_is_widened_when_it_must(rng):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ class Cheapest(Mechanism):
 
 
 def assert_same(ours, theirs):
-    for table in ("rounds", "users", "coefficients"):
+    for table in ("rounds", "users", "totals", "coefficients"):
         assert_frame_equal(getattr(ours, table), getattr(theirs, table), check_exact=True)
 
 
@@ -147,6 +148,7 @@ def test_loading_a_subset_reads_nothing_else(tmp_path):
     (tmp_path / "runs" / "p0-m0-r0" / "rounds.parquet").write_text("damaged")
     part = ms.load(tmp_path, where={"mechanism": "uniform-price"}, columns=["value"])
     assert list(part.rounds) == ["mechanism", "replicate", "round", "value"]
+    assert part.subset({"replicate": 0}).rounds.shape == (3, 4)
     assert part.rounds.value.tolist() == whole.rounds.value[6:].tolist()
     with pytest.raises(ms.InputError, match="p0-m0-r0.*damaged.*run the study again"):
         ms.load(tmp_path).summary()
@@ -166,7 +168,7 @@ def test_newer_or_damaged_manifests(text, message, tmp_path):
 def test_stored_format_1_opens_whole():
     """Never regenerate this folder: it stands for the results that users already have."""
     results = ms.load(DATA / "results-format-1")
-    for table in ("rounds", "users", "coefficients"):
+    for table in ("rounds", "users", "totals", "coefficients"):
         expected = pd.read_csv(DATA / "results-format-1" / f"{table}.csv")
         found = getattr(results, table)[expected.columns]
         assert_frame_equal(found.astype(expected.dtypes), expected)
@@ -209,14 +211,28 @@ def test_changed_scenarios_inputs_and_plug_ins_never_mix(tmp_path, rng):
         first.summary()
 
 
-def test_an_edited_notebook_plug_in_is_noticed(tmp_path):
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "rule = (lambda price: lambda auction: auction.award([0], price))(PRICE)",
+        "rule = partial(lambda auction, price: auction.award([0], price), price=PRICE)",
+        "rule = lambda auction, *, price=PRICE: auction.award([0], price)",
+        "terms = {'price': PRICE}; rule = lambda auction: auction.award([0], terms['price'])",
+        "rule = lambda auction: auction.award([0], (lambda: PRICE)())",
+    ],
+)
+def test_an_edited_notebook_plug_in_is_noticed(cell, tmp_path):
     def paying(price):
-        return lambda auction: auction.award([0], price)
+        exec(cell, notebook := {"PRICE": price, "partial": partial, "__name__": "__main__"})
+        return notebook["rule"]
 
-    ms.run(scenario(mechanisms=[paying(1.0)]), tmp_path)
-    assert len(ms.run(scenario(mechanisms=[paying(1.0)]), tmp_path).runs) == 1
+    def study(price):
+        return scenario(mechanisms=[paying(price), {"kind": paying(3.0), "label": "same name"}])
+
+    first = ms.run(study(1.0), tmp_path)
+    assert_same(ms.run(study(1.0), tmp_path), first)
     with pytest.raises(ms.InputError, match="plug-in"):
-        ms.run(scenario(mechanisms=[paying(2.0)]), tmp_path)
+        ms.run(study(2.0), tmp_path)
 
 
 def test_entry_points(tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ CLEAN = "id,cost,âge\n007,1200.5,1\nZoé,2.25,-3e2\n"
 def zipped(content):
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         archive.writestr("bids.csv", content)
+        archive.writestr("__MACOSX/._bids.csv", "")
     return buffer.getvalue()
 
 
@@ -44,6 +45,7 @@ SAME = {
     "headers.csv": CLEAN.replace("id,cost,âge", ' ID , "Cost",A\u0302GE '),
     "trailing separators.csv": CLEAN.replace("\n", ",\n"),
     "trailing in data only.csv": CLEAN.replace("1\n", "1,\n").replace("e2\n", "e2,\n"),
+    "decomposed accents.csv": CLEAN.replace("é", "e\u0301"),
     "saved index.csv": ",id,cost,âge\n0,007,1200.5,1\n1,Zoé,2.25,-3e2\n",
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
     "packed.zip": zipped(CLEAN),
@@ -94,6 +96,9 @@ def test_ambiguous_files_name_the_setting_that_mends_them(content, message, sett
         ("a.csv", CLEAN, {"decimal": ","}, "'1200.5' is not a number"),
         ("a.csv", CLEAN.replace("2.25", "1e999"), {}, "too large"),
         ("a.csv", CLEAN.replace("id", "cost"), {}, "two columns"),
+        ("a.csv", CLEAN + "Total,1202.75,-299", {}, "row 4 looks like a total"),
+        ("a.csv", "id,cost,âge,\na,1,200,3\n", {}, "row 2 has a cell in a column with no name"),
+        ("a.csv", CLEAN.replace("007", '"7').replace("Zoé", '"Z'), {}, "stray quote"),
         ("a.csv", "", {}, "empty"),
         ("a.zip", CLEAN, {}, "cannot be read"),
         ("a.xlsx", CLEAN, {}, "cannot be read"),
@@ -103,6 +108,12 @@ def test_ambiguous_files_name_the_setting_that_mends_them(content, message, sett
 def test_bad_files_name_the_place(name, content, setting, message, tmp_path):
     with pytest.raises(ms.InputError, match=f"{name}.*{message}"):
         contents(tmp_path, name, content, **setting)
+
+
+def test_dates_are_text_but_oddly_written_numbers_are_not(tmp_path):
+    (tmp_path / "a.csv").write_text("a;b;c;d;e\n2024-03-01;1.3.2024;1/3/24;$1,200;1.200.000\n")
+    table = read_table(tmp_path / "a.csv")
+    assert table.features(None, []) == ["d", "e"]
 
 
 def test_formulas_stay_text():
@@ -209,3 +220,14 @@ def test_published_tables_run_as_they_are(file, settings, rows, shared_data):
     results = ms.run(scenario(population=population, rounds=1, experimenter={"budget": 20}))
     assert results.rounds.sellers[0] == rows
     assert np.isfinite(results.rounds.recovery_error[0])
+
+
+def test_settings_mean_the_same_in_every_format(tmp_path):
+    frame = pd.DataFrame({"id": ["a", "b"], "cost": [-999, 2.125]})
+    frame.set_index("id", drop=False).to_parquet(tmp_path / "a.parquet")
+    frame.assign(cost=["-999", 2.125]).to_excel(tmp_path / "a.xlsx", index=False)
+    (tmp_path / "a.csv").write_text("a;-999\nb;2,125\n".replace("-999", "-999,0"))
+    marks = {"decimal": ",", "thousands": ".", "missing": ["-999", "-999,0"]}
+    for name, more in (("a.parquet", {}), ("a.xlsx", {}), ("a.csv", {"header": ["id", "cost"]})):
+        table = read_table(tmp_path / name, TableFormat(**marks, **more))
+        assert table.numbers("cost", None) == pytest.approx([np.nan, 2.125], nan_ok=True)

@@ -1,5 +1,6 @@
 """The command line. Commands import the library when they run, so `--help` is instant."""
 
+import io
 import logging
 import sys
 import warnings
@@ -50,6 +51,8 @@ class _ToStandardError(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit 0 on success, 1 for a violation or a failed run, and 2 for bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, as in every file we write
     log, handler = logging.getLogger("market_sim"), _ToStandardError()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

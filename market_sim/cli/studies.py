@@ -75,9 +75,13 @@ def check(scenario: ScenarioName, overrides: Overrides = None) -> None:
     from market_sim.study.plan import plan
 
     study = plan(scenario, assignments(overrides))
-    first = study.points[0]
+    first, checked = study.points[0], set()
     for run in study.runs:
-        if run.point is first and run.replicate == 0:
+        rules = run.point.scenario
+        entry = rules.mechanisms[run.mechanism]
+        pairing = entry.part.kind, repr(entry.value or rules.value), id(run.point.source)
+        if pairing not in checked:
+            checked.add(pairing)
             with located(scenario), closing(run.model()) as model:
                 model.experimenter.mechanism.check(model.experimenter.value())
     users, features = first.source.shape
@@ -99,12 +103,14 @@ def report(folder: Folder) -> None:
 
 def export(
     folder: Folder,
-    table: Annotated[str, typer.Option(help="rounds, users, coefficients or summary.")] = "rounds",
+    table: Annotated[
+        str, typer.Option(help="rounds, users, totals, coefficients or summary.")
+    ] = "rounds",
     out: Annotated[Path | None, typer.Option(help="A new file; default standard output.")] = None,
 ) -> None:
     """Write one table of results as CSV."""
+    from market_sim.market.columns import TABLES
     from market_sim.study import load
-    from market_sim.study.results import TABLES
     from market_sim.tables import write_csv
 
     if table not in (known := (*TABLES, "summary")):

@@ -4,16 +4,20 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Iterable, Iterator
+from functools import partial
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from market_sim.core.errors import InputError, blamed_on, suggest
 
 _FILE_MODULE = "market_sim_plugin_"
+_LIBRARIES = ("market_sim.", "pydantic")
 
 
 def load_reference(reference: str, folder: Path) -> Any:
@@ -70,30 +74,44 @@ def code_digest(things: Iterable[Any]) -> str:
         if digest := getattr(module, "__digest__", None):
             parts.append(digest)
             continue
-        members = vars(thing).values() if inspect.isclass(thing) else [thing]
+        members = [thing]
+        if inspect.isclass(thing):
+            members = [member for name, member in vars(thing).items() if not name.startswith("__")]
         for member in members:
             parts += _fingerprint(getattr(member, "__func__", member), set())
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
 
 def _fingerprint(thing: Any, seen: set[int]) -> Iterator[str]:
-    """Bytecode and plain constants, following the helpers and globals that a function uses."""
-    if isinstance(thing, bool | int | float | str):
+    """Bytecode and plain data, following the helpers and globals that a function uses."""
+    if isinstance(thing, bool | int | float | str | np.generic):
         yield repr(thing)
-    elif isinstance(thing, tuple | list):
-        for item in thing:
-            yield from _fingerprint(item, seen)
-    elif isinstance(thing, CodeType):
-        yield thing.co_code.hex()
-        yield from _fingerprint([thing.co_names, thing.co_consts], seen)
-    elif isinstance(thing, FunctionType) and id(thing) not in seen:
-        seen.add(id(thing))
-        if (thing.__module__ or "").startswith(("market_sim.", "pydantic")):
-            return
-        used = inspect.getclosurevars(thing)
-        near = [
-            item
-            for _, item in sorted({**used.globals, **used.nonlocals}.items())
-            if getattr(item, "__module__", thing.__module__) == thing.__module__
-        ]
-        yield from _fingerprint([thing.__code__, thing.__defaults__, near], seen)
+    elif isinstance(thing, np.ndarray):
+        yield repr(thing.tolist())
+    elif id(thing) not in seen:
+        for part in _parts(thing):
+            yield from _fingerprint(part, seen | {id(thing)})
+
+
+def _parts(thing: Any) -> Iterable[Any]:
+    if isinstance(thing, tuple | list):
+        return thing
+    if isinstance(thing, dict):
+        return thing.items()
+    if isinstance(thing, set | frozenset):
+        return sorted(map(repr, thing))
+    if isinstance(thing, partial):
+        return thing.func, thing.args, thing.keywords
+    if isinstance(thing, CodeType):
+        return thing.co_code.hex(), thing.co_names, thing.co_consts
+    if not isinstance(thing, FunctionType) or str(thing.__module__).startswith(_LIBRARIES):
+        return ()
+    used = [thing.__globals__.get(name) for name in _names(thing.__code__)]
+    used += [cell.cell_contents for cell in thing.__closure__ or ()]
+    near = [x for x in used if not isinstance(x, FunctionType) or x.__module__ == thing.__module__]
+    return thing.__code__, thing.__defaults__, thing.__kwdefaults__, near
+
+
+def _names(code: CodeType) -> list[str]:
+    nested = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return [*code.co_names, *chain.from_iterable(nested)]

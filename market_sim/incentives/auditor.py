@@ -46,6 +46,8 @@ def audit(
     if rounds < 1 or markets < 1:
         raise InputError("rounds and markets must be 1 or more")
     auditor = _Auditor(create(mechanism, **parameters), pairs, rounds, market == "cumulative")
+    if budget == 0 or (isinstance(value, ValueFunction) and not len(value)):
+        raise InputError("with no money or no users there is nothing to audit; give some of each")
     if value is None and costs is None:
         budget = 10.0 if budget is None else float(amounts("budget", budget, 0))
         return auditor.search(markets, budget, np.random.default_rng(seed))

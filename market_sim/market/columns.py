@@ -1,5 +1,7 @@
 """The columns of the results: type and meaning. The manual's tables are generated from these."""
 
+TABLES = ("rounds", "users", "totals", "coefficients")
+
 ROUNDS = {
     "round": (int, "Counted from 1."),
     "budget": (float, "Money offered."),
@@ -10,7 +12,7 @@ ROUNDS = {
     "budget_used": (float, "payments ÷ budget."),
     "spent": (float, "Money paid for all that is now known: a running total if cumulative."),
     "value": (float, "Realised value; if cumulative, on top of earlier purchases."),
-    "total_value": (float, "The value of all that is now owned: a running total if cumulative."),
+    "total_value": (float, "The sum of `value` so far if cumulative; otherwise `value`."),
     "benchmark_value": (float, "The greedy knapsack's value had true costs been public."),
     "efficiency": (float, "value ÷ benchmark_value. It can pass 1, as greedy is not optimal."),
     "bound_value": (float, "A certified upper bound on any set that true costs allow."),
@@ -50,10 +52,16 @@ USERS = {
     "payment": "Money received from the experimenter.",
     "utility": "payment − cost for a winner; otherwise the payment, which should be 0.",
     "transfer": "Side payments received within a ring; negative when paid.",
-    "baseline_utility": "Their utility in the twin run in which everyone is truthful.",
+    "baseline_utility": "Their utility in this round of the twin run, where everyone is truthful.",
     "truthful_utility": "If audited: their utility had they alone bid their cost.",
     "regret": "If audited: the most that any bid gains over truthful_utility.",
     "best_bid": "If audited: that bid, or the cost if none gains.",
+}
+
+TOTALS = {
+    "user": "With `group` and `strategy`, as in `users`. Everyone has a row, whenever they sold.",
+    "earned": "Utility plus transfers, over the whole run.",
+    "baseline_earned": "The same in the twin run, where they may have sold in another round.",
 }
 
 COEFFICIENTS = {

@@ -30,6 +30,7 @@ class Observer:
         for cohort in cohorts:
             self._strategies[cohort.members] = cohort.label
         self._paid = np.zeros(len(world.population))
+        self._earned, self._baseline = np.zeros((2, len(world.population)))
         self._owned = 0.0
         self.row: Row = {}
         self.users: dict[str, np.ndarray] = {}
@@ -41,6 +42,8 @@ class Observer:
         cumulative = self._rules.market == "cumulative"
         self._paid = played.payments + (self._paid if cumulative else 0.0)
         self._owned = played.outcome.value + (self._owned if cumulative else 0.0)
+        self._earned += played.utilities + transfers
+        self._baseline += honest.utilities if honest else np.nan
         audit_row, audit_columns = self._audit(played)
         self.row = {
             **dict.fromkeys(ROUNDS),
@@ -49,12 +52,10 @@ class Observer:
             **self._learning(knowledge),
             **audit_row,
         }
-        population, sellers = self._population, played.sellers
+        sellers = played.sellers
         self.users = {
             "round": np.full(len(sellers), played.number),
-            "user": population.ids[sellers],
-            "group": population.group_names[population.public.groups[sellers]],
-            "strategy": self._strategies[sellers],
+            **self._identities(sellers),
             "cost": played.costs[sellers],
             "bid": played.auction.bids,
             "won": played.won[sellers],
@@ -66,6 +67,18 @@ class Observer:
             else np.full(len(sellers), np.nan),
             **audit_columns,
         }
+
+    def _identities(self, users: Indices) -> dict[str, np.ndarray]:
+        population = self._population
+        return {
+            "user": population.ids[users],
+            "group": population.group_names[population.public.groups[users]],
+            "strategy": self._strategies[users],
+        }
+
+    def totals(self) -> dict[str, np.ndarray]:
+        everyone = self._identities(np.arange(len(self._earned)))
+        return {**everyone, "earned": self._earned, "baseline_earned": self._baseline}
 
     def coefficients(self, knowledge: Knowledge) -> dict[str, Any]:
         population, estimate = self._population, knowledge.estimate

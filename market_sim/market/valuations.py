@@ -13,18 +13,14 @@ from market_sim.core.registry import Component, Registry
 from market_sim.market.knowledge import Knowledge
 from market_sim.value.groups import group_means
 
-_TRANSFORMS: dict[str, Callable[[float], float]] = {
-    "sqrt": np.sqrt,
-    "log1p": np.log1p,
-    "saturating": lambda worth: -np.expm1(-worth),
-}
+_TRANSFORMS: dict[str, Callable[[float], float]] = {"sqrt": np.sqrt, "log1p": np.log1p}
 
 
 class Valuation(Component):
     """Builds a value over all users, given what has been bought. It never sees a bid."""
 
-    transform: Literal["sqrt", "log1p", "saturating"] | None = Field(
-        None, description="A concave function applied to the round's value; the last is 1 − e^−V."
+    transform: Literal["sqrt", "log1p"] | None = Field(
+        None, description="A concave function applied to the round's value."
     )
 
     @abstractmethod

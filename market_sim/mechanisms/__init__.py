@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from market_sim.core.errors import located
+from market_sim.core.errors import InputError, located
 from market_sim.core.settings import plain_errors
 from market_sim.mechanisms import (  # noqa: F401 (importing registers them)
     deferred_acceptance,
@@ -24,10 +24,12 @@ from market_sim.value import ValueFunction
 __all__ = ["MECHANISMS", "Auction", "Mechanism", "Outcome", "Promises", "clear", "create"]
 
 
-def create(mechanism: Any, **parameters: Any) -> Mechanism:
+def create(mechanism: Any, /, **parameters: Any) -> Mechanism:
     """A mechanism from its name, class, function or instance."""
     name = mechanism if isinstance(mechanism, str) else "mechanism"
     with located(name), plain_errors():
+        if "kind" in parameters:
+            raise InputError("kind is not a parameter; name the mechanism once")
         return MECHANISMS.create({**parameters, "kind": mechanism})
 
 

@@ -61,7 +61,9 @@ class Costs(Settings):
             return population.recorded_costs
         latent = rng.standard_normal(len(population))
         if rho := self.answer_correlation:
-            standing = stats.norm.ppf((stats.rankdata(answers) - 0.5) / len(answers))
+            # Ties are broken at random, or tied answers would bend the law of the costs.
+            ranks = np.lexsort((rng.random(len(answers)), answers)).argsort()
+            standing = stats.norm.ppf((ranks + 0.5) / len(answers))
             latent = rho * standing + np.sqrt(1 - rho**2) * latent
         costs = np.asarray(self.law.frozen().ppf(stats.norm.cdf(latent)), dtype=np.float64)
         if not np.isfinite(costs).all():

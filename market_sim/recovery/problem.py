@@ -19,6 +19,8 @@ class Problem:
         self._X, self._y, self.counts, self._intercept = X, y, counts, intercept
         self.rows = len(X) - intercept
         """Independent rows: an intercept uses one up."""
+        self.spare = self.rows
+        """The degrees of freedom behind an estimate of the noise."""
         self.scales = np.ones(X.shape[1])
         """Solvers work with β·scales."""
         M, _ = self.system(np.ones(len(X)))
@@ -58,6 +60,7 @@ class Problem:
         beta, rank = least_squares(M, v)
         spare, residual = self.rows - rank, float(np.linalg.norm(v - M @ beta))
         if spare >= _SPARE_ROWS or (spare and self.rows < 2 * _SPARE_ROWS):
+            self.spare = spare
             return residual / np.sqrt(spare) if residual > 1e-12 * np.linalg.norm(v) else 0.0
         # Noisy means need a coefficient per row to be fitted exactly; noise-free ones need fewer.
         exact = minimise_l1(M, v, 0.0)

@@ -108,22 +108,26 @@ class AggregateRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         if self._draws is not None:
             return self._draws
-        return self._problem.posterior(self._total_noise, self.draws, self.random_state).draws
+        # Noise that was estimated is sampled too, so that its uncertainty widens the intervals.
+        noise = None if self._noise_is == "estimated" and self._total_noise else self._total_noise
+        return self._problem.posterior(noise, self.draws, self.random_state).draws
 
     def intervals(self, level: float = 0.95) -> pd.DataFrame:
         """Each coefficient with a credible interval, and the probability that it is not zero.
 
         "ridge" uses its Gaussian posterior; the others use the spike-and-slab one. An ℓ1
-        estimate is shrunk towards zero and may fall outside its interval.
+        estimate is shrunk towards zero and may fall outside its interval. If the noise was
+        neither given nor estimable, the intervals are null.
         """
         check_is_fitted(self)
         if not 0 < level < 1:
             raise InputError(f"level is a probability such as 0.95 (got {level})")
         tails = np.array([1 - level, 1 + level]) / 2
-        if self.method == "ridge":
-            low, high = self.coef_ + np.outer(stats.norm.ppf(tails), self._gaussian_posterior()[1])
-            nonzero = np.full(len(low), np.nan)
-        else:
+        low = high = nonzero = np.full(len(self.coef_), np.nan)
+        if self.method == "ridge" and self._noise_is != "unknown":
+            law = stats.t(self._problem.spare) if self._noise_is == "estimated" else stats.norm
+            low, high = self.coef_ + np.outer(law.ppf(tails), self._gaussian_posterior()[1])
+        elif self._noise_is != "unknown":
             draws = self.sample()
             (low, high), nonzero = np.quantile(draws, tails, axis=0), (draws != 0).mean(axis=0)
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(low))])
@@ -154,15 +158,17 @@ class AggregateRegressor(RegressorMixin, BaseEstimator):
         return X, y.astype(np.float64), np.ones(len(X)) if counts is None else counts
 
     def _choose_noise(self, problem: Problem) -> float:
+        self._noise_is = "given"
         if self.noise_sd is not None:
             return float(self.noise_sd)
         if self.xi is not None:
             return self.xi / (problem.noise_norm(1.0) or 1.0)
         estimate = problem.estimate_noise(self.draws, self.random_state)
+        self._noise_is = "unknown" if estimate is None else "estimated"
         if estimate is None:
             warnings.warn(
                 f"{len(problem.counts)} groups are too few to estimate the noise, so it is taken "
-                "to be zero; give noise_sd or xi",
+                "to be zero and there are no intervals; give noise_sd (--noise-sd)",
                 stacklevel=3,
             )
         return float(np.sqrt(max(0.0, (estimate or 0.0) ** 2 - self.bin_width**2 / 12)))

@@ -38,19 +38,25 @@ def sample_posterior(
 
 @compiled
 def _invert(gram: Floats, moments: Floats, included: Mask, ridge: float) -> tuple[Floats, Floats]:
-    """The included coefficients' covariance (per unit of noise) and mean."""
+    """L⁻¹, where L·Lᵀ is the included coefficients' precision per unit of noise, and their mean."""
     members = np.flatnonzero(included)
     size = len(members)
-    inverse, mean = np.empty((size, size)), np.zeros(size)
+    lower, root, mean = np.zeros((size, size)), np.zeros((size, size)), np.zeros(size)
     for a in range(size):
-        for b in range(size):
-            inverse[a, b] = gram[members[a], members[b]] + (ridge if a == b else 0.0)
-    if size:
-        inverse = np.ascontiguousarray(np.linalg.inv(inverse))
-    for a in range(size):
-        for b in range(size):
-            mean[a] += inverse[a, b] * moments[members[b]]
-    return inverse, mean
+        for b in range(a + 1):
+            entry = gram[members[a], members[b]] + (ridge if a == b else 0.0)
+            for c in range(b):
+                entry -= lower[a, c] * lower[b, c]
+            lower[a, b] = np.sqrt(max(entry, ridge)) if a == b else entry / lower[b, b]
+        root[a, a], projected = 1 / lower[a, a], 0.0
+        for c in range(a):
+            for b in range(c + 1):
+                root[a, b] -= lower[a, c] * root[c, b] / lower[a, a]
+        for b in range(a + 1):
+            projected += root[a, b] * moments[members[b]]
+        for b in range(a + 1):
+            mean[b] += root[a, b] * projected
+    return root, mean
 
 
 @compiled
@@ -63,20 +69,27 @@ def _sweep(
     rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
     """Redraw whether each coefficient is zero, with the others' sizes integrated out."""
-    count, ridge = len(moments), variance / slab
+    count, gram_scale = len(moments), 0.0
+    for j in range(count):
+        gram_scale += gram[j, j] / count
+    ridge = max(variance / slab, _LEAST_NOISE**2 * gram_scale)
     members = np.flatnonzero(included)
-    inverse, mean = _invert(gram, moments, included, ridge)
+    root, mean = _invert(gram, moments, included, ridge)
     place = 0  # members before j
     for j in range(count):
         if included[j]:
-            precision = 1 / inverse[place, place]
-            evidence = mean[place] * precision
+            spread = 0.0
+            for a in range(place, len(members)):
+                spread += root[a, place] ** 2
+            precision, evidence = 1 / spread, mean[place] / spread
         else:
             precision, evidence = gram[j, j] + ridge, moments[j]
             for a in range(len(members)):
                 evidence -= gram[j, members[a]] * mean[a]
-                for b in range(len(members)):
-                    precision -= gram[j, members[a]] * inverse[a, b] * gram[j, members[b]]
+                overlap = 0.0
+                for b in range(a + 1):
+                    overlap += root[a, b] * gram[j, members[b]]
+                precision -= overlap**2
         precision = max(precision, ridge)
         others = len(members) - int(included[j])
         odds = (others + 1) / (count - others - 1 + max(1.0, count / 10))
@@ -84,9 +97,9 @@ def _sweep(
         if (rng.random() > 1 / (1 + odds)) != included[j]:
             included[j] = not included[j]
             members = np.flatnonzero(included)
-            inverse, mean = _invert(gram, moments, included, ridge)
+            root, mean = _invert(gram, moments, included, ridge)
         place += int(included[j])
-    return inverse, mean
+    return root, mean
 
 
 @compiled
@@ -103,15 +116,13 @@ def _gibbs(
     chain, variances = np.zeros((draws, len(moments))), np.zeros(draws)
     variance, slab = known_variance if known_variance > 0 else 0.1, 0.2
     for draw in range(-(draws // 4), draws):  # the first fifth is burn-in
-        inverse, beta = _sweep(gram, moments, included, variance, slab, rng)
+        root, beta = _sweep(gram, moments, included, variance, slab, rng)
         members = np.flatnonzero(included)
         misfit, squares = energy, 0.0
-        for a in range(len(members)):  # a Cholesky factorisation in place, drawing as it goes
-            pivot, shock = np.sqrt(max(inverse[a, a], 1e-300)), rng.standard_normal()
-            for b in range(a, len(members)):
-                beta[b] += np.sqrt(variance) * shock * inverse[a, b] / pivot
-                for c in range(b, len(members) if b > a else b):
-                    inverse[b, c] -= inverse[a, b] * inverse[a, c] / pivot**2
+        for a in range(len(members)):
+            shock = np.sqrt(variance) * rng.standard_normal()
+            for b in range(a + 1):
+                beta[b] += shock * root[a, b]
         for a in range(len(members)):
             squares += beta[a] ** 2
             misfit -= 2 * beta[a] * moments[members[a]]

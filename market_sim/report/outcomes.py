@@ -66,6 +66,8 @@ def by_key(
     if pd.api.types.is_numeric_dtype(x) and x.nunique() > 2 and 0 < 8 * x.min() <= x.max():
         ax.set_xscale("log")
         style.plain_log_ticks(ax.xaxis)
+        if x.nunique() < 9:
+            ax.set_xticks(x.unique())
     return style.finish(ax, style.axis_title(key), style.axis_title(column, results), caption)
 
 

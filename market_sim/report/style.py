@@ -139,7 +139,7 @@ def finish(ax: Axes, x: str, y: str, caption: str = "", legend: bool = True) -> 
     if legend and named:
         crowded: Look = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(named) > 6 else {}
         labels = [str(artist.get_gid()) for artist in named]
-        ax.legend(named, labels, frameon=False, fontsize=8.5, **crowded)
+        ax.legend(named, labels, edgecolor="#dddddd", fontsize=8.5, **crowded)
     return ax
 
 

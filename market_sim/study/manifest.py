@@ -51,7 +51,8 @@ class Manifest(BaseModel):
         points = []
         for point in plan.points:
             scenario = point.scenario
-            hashes = {f"plug-in {part.kind}": part.digest() for part in scenario.plugins()}
+            plugins = enumerate(scenario.plugins(), start=1)
+            hashes = {f"plug-in {part.kind} (number {n})": part.digest() for n, part in plugins}
             if point.input_hash:
                 hashes["the population table"] = point.input_hash
             points.append(

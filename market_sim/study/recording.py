@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from market_sim.market import MarketModel
-from market_sim.market.columns import ROUNDS
+from market_sim.market.columns import ROUNDS, TABLES
 from market_sim.study.plan import Run
 
 _ROUND_TYPES = {
@@ -62,27 +62,30 @@ class _TableWriter:
 
 
 def record(run: Run, folder: Path, on_round: Callable[[], None] = lambda: None) -> None:
-    """Write rounds.parquet, users.parquet and coefficients.parquet into `folder`."""
+    """Write one Parquet file per table into `folder`."""
     with ExitStack() as stack:
         model = stack.enter_context(closing(run.model()))
-        rounds, users, coefficients = (
+        rounds, users, totals, coefficients = (
             stack.enter_context(closing(_TableWriter(folder / f"{name}.parquet", run.keys)))
-            for name in ("rounds", "users", "coefficients")
+            for name in TABLES
         )
         observer, every = model.observer, model.rules.log.users_every
         while model.running:
             model.step()
-            text = {
-                name: pa.string() for name, cells in observer.users.items() if cells.dtype == object
-            }
-            if every and (model.round % every == 0 or not model.running):
-                users.add(observer.users, text)
-            elif model.round == 1:  # an empty table still has its columns
-                users.add({name: cells[:0] for name, cells in observer.users.items()}, text)
+            due = bool(every) and (model.round % every == 0 or not model.running)
+            if due or model.round == 1:
+                _add_people(users, observer.users, due)
             if model.round % _ROUNDS_HELD == 0 or not model.running:
                 _drain(model, rounds)
             on_round()
+        _add_people(totals, observer.totals(), bool(every))
         coefficients.add(observer.coefficients(model.experimenter.knowledge), {})
+
+
+def _add_people(writer: _TableWriter, columns: Mapping[str, Any], with_rows: bool) -> None:
+    """Even with no rows, a table has its columns and their types."""
+    text = {name: pa.string() for name, cells in columns.items() if cells.dtype == object}
+    writer.add({name: cells if with_rows else cells[:0] for name, cells in columns.items()}, text)
 
 
 def _drain(model: MarketModel, rounds: _TableWriter) -> None:

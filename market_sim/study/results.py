@@ -15,17 +15,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from market_sim.core.errors import InputError, suggest
+from market_sim.market.columns import TABLES
 from market_sim.study import summary
 from market_sim.study.manifest import Manifest
 
 if TYPE_CHECKING:
     from market_sim.study.plan import Plan
 
-TABLES = ("rounds", "users", "coefficients")
-
 
 class Results:
-    """`rounds`, `users` and `coefficients` are tidy frames, keyed by `keys` and `replicate`."""
+    """The tables are tidy frames, keyed by `keys` and `replicate`."""
 
     def __init__(
         self,
@@ -71,6 +70,10 @@ class Results:
         return self._whole("users")
 
     @cached_property
+    def totals(self) -> pd.DataFrame:
+        return self._whole("totals")
+
+    @cached_property
     def coefficients(self) -> pd.DataFrame:
         return self._whole("coefficients")
 
@@ -104,18 +107,36 @@ class Results:
         return summary.per_run(table, [*self.keys, "replicate"], metrics, cumulative)
 
     def earnings(self, by: str = "strategy", rounds: tuple[int, int] | None = None) -> pd.DataFrame:
-        """Utility per user and round by "strategy" or "group", and the gain over all-truthful."""
-        users = self.users if rounds is None else self.users[self.users["round"].between(*rounds)]
-        return summary.earnings(users, self.keys, by)
+        """Utility per user and round by "strategy" or "group", and the gain over all-truthful.
+
+        With `rounds`, it is per seller in those logged rounds of a repeated market.
+        """
+        if rounds is None:
+            length = self.totals.get("rounds", self.scenario["rounds"])
+            earned, baseline = self.totals["earned"], self.totals["baseline_earned"]
+            people = self.totals.assign(earned=earned / length, gain=(earned - baseline) / length)
+        elif any(point.scenario["market"] == "cumulative" for point in self.manifest.points):
+            raise InputError(
+                "in a cumulative market lying changes when people sell, so earnings compare only "
+                "over the whole run; leave rounds out"
+            )
+        else:
+            people = self.users[self.users["round"].between(*rounds)]
+            earned = people["utility"] + people["transfer"]
+            people = people.assign(earned=earned, gain=earned - people["baseline_utility"])
+        return summary.earnings(people, self.keys, by)
 
     def subset(self, where: Mapping[str, Any], columns: Sequence[str] | None = None) -> "Results":
-        """Some of the runs, as `load` would select them."""
-        if self.folder is not None:
-            return Results(self.manifest, self.folder, where, columns)
+        """Those of these runs that match `where`. Stored tables are read only in `columns`."""
         part = copy(self)
-        for table in ("runs", *TABLES):
-            frame = getattr(self, table)
-            setattr(part, table, select(frame, where) if len(frame) else frame)
+        part.runs = select(self.runs, where).reset_index(drop=True)
+        part._columns = columns or self._columns
+        for table in TABLES:
+            if self.folder is not None:
+                vars(part).pop(table, None)
+            elif len(frame := getattr(self, table)):
+                kept = frame.merge(part.runs[[*self.keys, "replicate"]])
+                setattr(part, table, kept)
         return part
 
     def chunks(self, table: str) -> Iterator[pd.DataFrame]:

@@ -50,7 +50,8 @@ class Scenario(Rules):
     @field_validator("mechanisms")
     @classmethod
     def _complete(cls, contenders: list[Contender], info: ValidationInfo) -> list[Contender]:
-        law = getattr(info.data.get("costs"), "law", None)
+        costs = info.data.get("costs")
+        law = costs.law if costs and not costs.group_spread else None  # a spread changes the law
 
         def informed(contender: Contender) -> Contender:
             if law is None or getattr(contender.part, "cost_law", law) is not None:

@@ -54,9 +54,7 @@ def earnings(users: pd.DataFrame, keys: list[str], by: str) -> pd.DataFrame:
     if by not in ("strategy", "group"):
         raise InputError(f'earnings go by "strategy" or "group" (got {by!r})')
     if users.empty:
-        raise InputError("no users were logged in these rounds; check log.users_every")
-    earned = users["utility"] + users["transfer"]
-    users = users.assign(earned=earned, gain=earned - users["baseline_utility"])
+        raise InputError("no users were logged; check log.users_every")
     runs = (
         users.groupby([*keys, by, "replicate"], sort=False)[["earned", "gain"]].mean().reset_index()
     )

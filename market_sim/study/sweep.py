@@ -9,7 +9,7 @@ import numpy as np
 
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.limits import check_limit
-from market_sim.market.columns import COEFFICIENTS, ROUNDS, USERS
+from market_sim.market.columns import COEFFICIENTS, ROUNDS, TOTALS, USERS
 
 
 def with_key(table: Any, key: str, value: Any, seen: str = "") -> Any:
@@ -87,7 +87,7 @@ def labels(points: list[dict[str, Any]]) -> list[dict[str, Any]]:
             values = [float(value) for value in values]
         elif types not in ({int}, {float}, {bool}):
             values = [_spell(value) for value in values]
-        taken = key in {*ROUNDS, *USERS, *COEFFICIENTS}
+        taken = key in {*ROUNDS, *USERS, *TOTALS, *COEFFICIENTS}
         columns[f"sweep.{key}" if taken else key] = values
     rows = [{key: values[i] for key, values in columns.items()} for i in range(len(points))]
     if len({tuple(row.values()) for row in rows}) < len(rows):

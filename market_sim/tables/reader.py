@@ -6,7 +6,8 @@ import re
 import zlib
 from collections import Counter
 from pathlib import Path
-from zipfile import BadZipFile
+from typing import IO
+from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -53,7 +54,8 @@ def read_table(path: Path | str, format: TableFormat | None = None) -> Table:
 
 def from_frame(frame: pd.DataFrame, name: str, format: TableFormat | None = None) -> Table:
     """A DataFrame as a table, with rows numbered from 1. A named index counts as columns."""
-    frame = frame.reset_index(drop=not any(frame.index.names))
+    levels = [name for name in frame.index.names if name and name not in frame.columns]
+    frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True)
     return Table(frame.set_axis(frame.index + 1), name, format or TableFormat())
 
 
@@ -67,6 +69,17 @@ def _explain(problem: str) -> str:
     return f"cannot be read as a table ({problem}); save it again as CSV, xlsx or Parquet"
 
 
+def _unzipped(path: Path) -> Path | IO[bytes]:
+    """pandas would refuse an archive that has a folder in it, or the extras that macOS adds."""
+    if path.suffix.lower() != ".zip":
+        return path
+    with ZipFile(path) as archive:
+        names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store$", n)]
+        if len(names) != 1:
+            raise InputError(f"this archive holds {len(names)} files; unzip the one to read")
+        return archive.open(names[0])
+
+
 def _read_text(path: Path, format: TableFormat) -> pd.DataFrame:
     as_typed = {
         "header": None,
@@ -76,13 +89,19 @@ def _read_text(path: Path, format: TableFormat) -> pd.DataFrame:
         "encoding": format.encoding,
     }
     lines = pd.read_csv(
-        path, sep="\x1f", names=[0], quoting=csv.QUOTE_NONE, nrows=format.skip_rows + 50, **as_typed
+        _unzipped(path),
+        sep="\x1f",
+        names=[0],
+        quoting=csv.QUOTE_NONE,
+        nrows=format.skip_rows + 50,
+        **as_typed,
     )[0].iloc[format.skip_rows :]
     lines = lines[lines.str.strip(_SEPARATORS + ' "') != ""]
     if lines.empty:
         raise pd.errors.EmptyDataError
     start = int(lines.index[0])
-    separator = format.separator or max(_SEPARATORS, key=lambda mark: _fit(lines.tolist(), mark))
+    fits = {mark: _fit(lines.tolist(), mark, format.decimal) for mark in _SEPARATORS}
+    separator = format.separator or max(fits, key=lambda mark: fits[mark])
     rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     if format.header is None:
         _refuse_title(rows, lines.index.tolist())
@@ -90,7 +109,7 @@ def _read_text(path: Path, format: TableFormat) -> pd.DataFrame:
     check_table_size(0, width)
     most = min(LIMITS["users"], LIMITS["cells (users × features)"] // width)
     cells = pd.read_csv(
-        path,
+        _unzipped(path),
         sep=separator,
         skiprows=start,
         names=range(width + 1),  # one spare, as some programs end data rows with a separator
@@ -105,11 +124,11 @@ def _read_text(path: Path, format: TableFormat) -> pd.DataFrame:
     return cells
 
 
-def _fit(lines: list[str], separator: str) -> tuple[bool, int, int]:
+def _fit(lines: list[str], separator: str, decimal: str) -> tuple[bool, int, bool, int]:
     """A separator fits if it splits lines, most of them into the same number of cells."""
     widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator))
     width, count = max(widths.items(), key=lambda item: (item[1], item[0]))
-    return width > 1, count, width
+    return width > 1, count, separator != decimal, width
 
 
 def _refuse_title(rows: list[list[str]], lines_above: list[int]) -> None:
@@ -135,7 +154,12 @@ def _read_sheet(path: Path, format: TableFormat) -> pd.DataFrame:
         cells = pd.read_excel(
             workbook, format.sheet or 0, header=None, dtype=object, na_filter=False
         )
-    cells = cells.iloc[format.skip_rows :].astype(str)
+    # A cell that is already a number is spelt the way text cells are said to be.
+    cells = cells.iloc[format.skip_rows :].map(
+        lambda cell: (
+            str(cell).replace(".", format.decimal) if isinstance(cell, float) else str(cell)
+        )
+    )
     cells = cells[(cells != "").any(axis=1)]
     if cells.empty:
         raise pd.errors.EmptyDataError
@@ -148,6 +172,8 @@ def _apply_header(cells: pd.DataFrame, format: TableFormat) -> pd.DataFrame:
     cells = cells.apply(lambda column: column.str.strip())
     filled = cells != ""
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0) | (format.header is not None)]
+    if cells.iloc[-1, :1].str.fullmatch(r"(?i)((grand )?totals?|sum):?").any():
+        raise InputError(f"row {cells.index[-1]} looks like a total; delete it, or rename it")
     if format.header is not None:
         if len(format.header) != cells.shape[1]:
             raise InputError(f"header has {len(format.header)} names for {cells.shape[1]} columns")
@@ -156,5 +182,10 @@ def _apply_header(cells: pd.DataFrame, format: TableFormat) -> pd.DataFrame:
         raise InputError(
             f"row {cells.index[0]} holds numbers, so there seems to be no header; add one, "
             f"or name the columns with {setting('header', 'a,b,c')}"
+        )
+    for column in cells.columns[1:][cells.iloc[0, 1:] == ""]:  # the first may be a saved index
+        raise InputError(
+            f"row {(cells[column] != '').idxmax()} has a cell in a column with no name; name the "
+            "column, or put quotes around cells that hold the separator"
         )
     return cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis=1)

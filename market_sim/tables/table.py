@@ -14,6 +14,7 @@ from market_sim.core.numeric import Floats, Mask
 from market_sim.tables.format import TableFormat, setting
 
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_DOTTED_DATE = r"\d\d?\.\d\d?\.\d{2,4}"
 _MISSING_MARKS = {"?", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".", "missing"}
 
 
@@ -94,18 +95,22 @@ class Table:
 
     def blanks(self, column: str) -> Mask:
         if pd.api.types.is_numeric_dtype(self._cells[column]):
-            return np.asarray(self._cells[column].isna())
+            marks = [float(mark) for mark in self._format.missing if re.fullmatch(NUMBER, mark)]
+            return np.asarray(self._cells[column].isna() | self._cells[column].isin(marks))
         return np.asarray(self._text(column).isin(["", *self._format.missing]))
 
     def text(self, column: str) -> np.ndarray:
-        """Cells as typed, with "" for a missing one."""
-        return np.where(self.blanks(column), "", self._text(column).to_numpy(dtype=object))
+        """Cells as typed, with accents in one Unicode form and "" for a missing cell."""
+        composed = self._text(column).str.normalize("NFC").to_numpy(dtype=object)
+        return np.where(self.blanks(column), "", composed)
 
     def labels(self, column: str, unique: bool = False) -> np.ndarray:
         """Like `text`, but none may be missing or, if `unique`, repeated."""
         labels = self.text(column)
         if (labels == "").any():
             self.refuse(column, labels == "", "this cell is empty; fill it in")
+        if (broken := np.array(["\n" in label for label in labels], dtype=bool)).any():
+            self.refuse(column, broken, "{cell} runs over several lines; look for a stray quote")
         if unique and (again := pd.Series(labels).duplicated().to_numpy()).any():
             first = self._cells.index[np.argmax(labels == labels[again.argmax()])]
             self.refuse(column, again, f"{{cell}} is already on row {first}; make each one unique")
@@ -115,8 +120,10 @@ class Table:
         """True when no cell looks like a number, however written. One stray word is not enough."""
         if pd.api.types.is_numeric_dtype(self._cells[column]):
             return False
-        bare = self._without_currency(column).str.replace(r"[\s$€£¥%,.'()−+-]", "", regex=True)
-        return not (bare.str.fullmatch(NUMBER).to_numpy() & ~self.blanks(column)).any()
+        text = self._without_currency(column)
+        bare = text.str.replace(r"[\s$€£¥%,.'()]", "", regex=True)
+        numeric = bare.str.fullmatch(NUMBER) & ~text.str.fullmatch(_DOTTED_DATE)
+        return not (numeric.to_numpy() & ~self.blanks(column)).any()
 
     def _without_currency(self, column: str) -> pd.Series:
         text = (
@@ -128,7 +135,7 @@ class Table:
         """Finite numbers. A blank is an error whose fix is `if_blank`, or nan if that is None."""
         blanks = self.blanks(column)
         if pd.api.types.is_numeric_dtype(self._cells[column]):
-            numbers = self._cells[column].to_numpy(dtype=float, na_value=np.nan)
+            numbers = np.where(blanks, np.nan, self._cells[column].to_numpy(float, na_value=np.nan))
         else:
             numbers = self._parse(column, blanks)
         if np.isinf(numbers).any():

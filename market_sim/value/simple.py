@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError, PluginError, blamed_on
-from market_sim.core.numeric import Floats, Indices, amounts
+from market_sim.core.numeric import Floats, Indices, Mask, amounts
 from market_sim.value.base import Basket, ValueFunction
 
 
@@ -79,7 +79,11 @@ class Concave(ValueFunction):
         super().__init__(len(inner))
         self.inner, self.f = inner, np.vectorize(f, otypes=[float])
         self.submodular = inner.submodular
-        _check_concave("f", self.f(np.linspace(0, inner.singles.sum(), 65)))
+        _check_concave("f", self.f(np.linspace(0, inner.singles.sum() or 1.0, 65)))
+
+    @property
+    def useful(self) -> Mask:
+        return self.inner.useful
 
     def evaluate(self, users: Indices) -> float:
         return float(self.f(self.inner.evaluate(users)))
