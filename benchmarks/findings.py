@@ -140,6 +140,7 @@ def coverage():
         (40, 100, True),
         (40, 100, False),
         (20, 100, True),
+        (10, 5, False),
     ]:
         hits = {"sparse": [], "ridge": []}
         for _ in range(300):

@@ -1,0 +1,120 @@
+"""Rewrite the parts of the manual that come from the code: `make docs`. A test checks them."""
+
+import json
+import re
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from market_sim.core.limits import LIMITS
+from market_sim.market import VALUES, Valuation, columns
+from market_sim.market.rules import Contender, Followers
+from market_sim.mechanisms import MECHANISMS
+from market_sim.mechanisms.catalogue import promise_table
+from market_sim.population import RealTable, Synthetic
+from market_sim.strategies import STRATEGIES
+from market_sim.study.files import bundled_scenarios, read_scenario
+from market_sim.study.scenario import Scenario
+
+BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines) + "\n"
+
+
+def allowed(field):
+    if str(field.annotation).startswith(("typing.Literal", "typing.Optional[typing.Literal")):
+        return ", ".join(f'`"{name}"`' for name in re.findall(r"'([^']+)'", str(field.annotation)))
+    pairs = [
+        (sign, getattr(rule, name, None))
+        for rule in field.metadata
+        for name, sign in BOUNDS.items()
+    ]
+    return ", ".join(f"{sign} {bound}" for sign, bound in pairs if bound is not None)
+
+
+def keys(model, skip=()):
+    rows = []
+    for name, field in model.model_fields.items():
+        if field.description and name not in skip:
+            default = (
+                "" if field.is_required() or field.default is None else json.dumps(field.default)
+            )
+            shown = "required" if field.is_required() else default and f"`{default}`"
+            rows.append([f"`{name}`", shown, allowed(field), field.description])
+    return table(["key", "default", "allowed", "meaning"], rows) if rows else ""
+
+
+def section(title, model, skip=()):
+    return (
+        f"### {title}\n\n{' '.join(model.__doc__.splitlines()[0].split())}\n\n{keys(model, skip)}"
+    )
+
+
+def kinds(registry, skip=()):
+    built_in = [kind for kind in registry if kind.is_built_in()]
+    return [section(f"`{kind.kind}`", kind, skip).rstrip() + "\n" for kind in built_in]
+
+
+def scenario_reference():
+    parts = ["## Top-level keys\n", keys(Scenario), "## Tables\n"]
+    parts += [section('`[population]` with `source = "synthetic"`', Synthetic)]
+    parts += [
+        section(
+            '`[population]` with `source = "table"`, `"diabetes"`, `"breast-cancer"` or `"digits"`',
+            RealTable,
+        )
+    ]
+    for name, field in Scenario.model_fields.items():
+        if (
+            isinstance(field.annotation, type)
+            and issubclass(field.annotation, BaseModel)
+            and name != "value"
+        ):
+            parts.append(section(f"`[{name}]`", field.annotation))
+    parts += ["## `[[mechanisms]]`\n", "Each entry has a `kind`, that kind's keys, and:\n"]
+    parts += [keys(Contender), *kinds(MECHANISMS)]
+    parts += ["## `[[strategies]]`\n", "Each entry has a `kind`, that kind's keys, and:\n"]
+    parts += [keys(Followers), *kinds(STRATEGIES)]
+    parts += ["## `[value]`\n", "It has a `kind` (default `information`), that kind's keys, and:\n"]
+    return "\n".join([*parts, keys(Valuation), *kinds(VALUES, ["transform"])])
+
+
+def meanings(described):
+    return table(["column", "meaning"], [(f"`{name}`", text) for name, text in described.items()])
+
+
+def blocks():
+    promises = promise_table()
+    scenarios = {name: read_scenario(path) for name, path in bundled_scenarios().items()}
+    return {
+        "reference": scenario_reference(),
+        "promises": table(promises.columns, promises.to_numpy()),
+        "rounds": meanings({name: text for name, (_, text) in columns.ROUNDS.items()}),
+        "users": meanings(columns.USERS),
+        "totals": meanings(columns.TOTALS),
+        "coefficients": meanings(columns.COEFFICIENTS),
+        "limits": table(["of", "at most"], [(what, f"{most:,}") for what, most in LIMITS.items()]),
+        "scenarios": table(
+            ["name", "shows"],
+            [
+                (f"`{n}`", s.get("description", "Three mechanisms on 1,500 users."))
+                for n, s in scenarios.items()
+            ],
+        ),
+    }
+
+
+def refreshed_pages():
+    """Each page's text, with what stands between its `generated` markers made anew."""
+    fresh, marked = blocks(), re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.S)
+    for page in sorted(Path(__file__).parent.glob("*.md")):
+        text = page.read_text(encoding="utf-8")
+        yield page, marked.sub(lambda m: f"{m[1]}\n{fresh[m[2]]}\n{m[3]}", text)
+
+
+if __name__ == "__main__":
+    for page, text in refreshed_pages():
+        page.write_text(text, encoding="utf-8")
