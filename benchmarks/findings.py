@@ -151,7 +151,8 @@ def coverage():
                 model = ms.AggregateRegressor(method, noise_sd=3 if known else None)
                 table = model.fit(M, v, counts).intervals()
                 inside = ((table.low <= beta) & (beta <= table.high)).to_numpy()
-                hits[name].append((inside[beta != 0].mean(), inside[beta == 0].mean()))
+                zeros = inside[beta == 0].mean() if features > 5 else np.nan
+                hits[name].append((inside[beta != 0].mean(), zeros))
         shares = np.r_[np.mean(hits["sparse"], axis=0), np.mean(hits["ridge"], axis=0)].round(3)
         rows.append([groups, features, "given" if known else "estimated", *shares])
     sides = [f"{prior}: {which}" for prior in hits for which in ("non-zeros", "zeros")]

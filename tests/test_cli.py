@@ -1,6 +1,7 @@
 import io
 import os
 import re
+import resource
 import shlex
 import subprocess
 import sys
@@ -71,6 +72,9 @@ def test_list_shows_every_promise(cli):
         ),
         (["audit", "knapsack", "--budget", "0"], "nothing to audit"),
         (["audit", "knapsack", "--set", "mechanism=x"], "unknown key"),
+        (["check", "quickstart", "--set", "budget=5"], "Did you mean 'experimenter.budget'"),
+        (["check", "quickstart", "--set", "rounds=[1, 2]"], r"under \[sweep\]"),
+        (["audit", "mine.py"], "mine.py:Name"),
         (["check", "medicare"], "no such file"),
         (["check", "broken.toml"], "broken.toml: not valid TOML.*line 1"),
         (["report", "."], "no manifest.json"),
@@ -90,7 +94,7 @@ def test_a_failed_run_exits_1(cli):
     Path("s.toml").write_text(SCENARIO_FILE.replace('"knapsack"', '"mine.py:broken"'))
     result = cli("run", "s.toml")
     assert result.code == 1
-    assert "round 1: the mechanism 'broken' raised ValueError: no" in result.err
+    assert "round 1: the mechanism 'broken' raised ValueError: no (mine.py, line 2)" in result.err
     assert "proportional-share" in result.out
 
 
@@ -156,6 +160,7 @@ def test_recover_means_and_histograms(cli, rng):
     found = table(result.out).set_index("feature").coefficient
     assert found[found != 0].to_dict() == pytest.approx({"f3": 2, "f7": -1, "(intercept)": 5})
     assert "not guaranteed" in result.err
+    assert "add --intercept" in cli("recover", "means.csv").err
     lows = pd.DataFrame(
         {"group": np.repeat(range(15), 30), "bin_low": bin_midpoints(answers, 0.25).ravel() - 0.125}
     )
@@ -193,3 +198,20 @@ def test_it_works_where_compiled_code_cannot_be_cached(tmp_path):
         [sys.executable, "-c", code], env=os.environ | nowhere, text=True
     )
     assert output.split() == ["[0]", "None"]
+
+
+def test_run_warns_of_overspending(cli):
+    Path("mine.py").write_text("def lavish(auction):\n    return auction.award([0], 99)\n")
+    Path("s.toml").write_text(SCENARIO_FILE.replace('"knapsack"', '"mine.py:lavish"'))
+    assert "warning: lavish exceeded the budget in 6 rounds" in cli("run", "s.toml").err
+
+
+def test_limits_refuse_before_allocating():
+    def cap_memory():
+        resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9,) * 2)
+
+    command = [sys.executable, "-m", "market_sim", "check", "quickstart"]
+    command += ["--set", "population.users=5000000", "--set", "population.features=5000"]
+    result = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap_memory)
+    assert result.returncode == 2
+    assert "above the limit" in result.stderr

@@ -130,9 +130,8 @@ def audit(
         raise InputError("--bids needs --budget")
     else:
         columns, beliefs = (person, cost, features), (noise_sd, prior_var)
-        auction, _ = _read_auction(bids, format, columns, beliefs, budget, seed)
+        auction, ids = _read_auction(bids, format, columns, beliefs, budget, seed)
         subject = {"value": auction.value, "costs": auction.bids}
-        say("Users are numbered from 0, in the file's order.")
     if given:
         say(f"parameters: {given}")
     found = incentives.audit(
@@ -145,6 +144,9 @@ def audit(
         **subject,
     )
     print(found)
+    if bids is not None:
+        for user in sorted({u for fault in found.counterexamples.values() for u in fault.users}):
+            print(f"User {user} is {ids[user]}.")
     for check, counterexample in found.counterexamples.items():
         out.mkdir(parents=True, exist_ok=True)
         paths = (out / f"counterexample-{check}{f'-{n}' * (n > 1)}.json" for n in count(1))

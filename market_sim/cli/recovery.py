@@ -1,6 +1,7 @@
 """Commands about recovery from aggregates."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ from market_sim.cli.shared import Features, Overrides, assignments, names, reads
 from market_sim.core.errors import InputError
 
 if TYPE_CHECKING:
+    from market_sim.population.aggregates import Aggregates
     from market_sim.tables import TableFormat
 
 
@@ -47,6 +49,11 @@ def recover(
     ).fit(means.X, means.y, means.counts)
     estimated = " (estimated)" if noise_sd is None and xi is None else ""
     say(f"{len(means.y):,} groups; method {method}; noise {model.noise_sd_:.4g}{estimated}")
+    say("low and high bound a 95% credible interval; nonzero is the chance of any effect")
+    if method in ("l1", "reweighted"):
+        say(f"The intervals are those of the bayes method, so {method} may fall outside them.")
+    if not intercept:
+        say(_about_the_intercept(means))
     if model.xi_widened_:
         say(f"warning: no coefficients fit that closely, so ξ was widened to {model.xi_:.4g}")
     if sparsity:
@@ -55,6 +62,24 @@ def recover(
     if intercept:
         table.loc["(intercept)"] = [model.intercept_, np.nan, np.nan, np.nan]
     write_csv([table.map(lambda number: float(f"{number:.8g}")).reset_index()], sys.stdout)
+
+
+def _about_the_intercept(means: "Aggregates") -> str:
+    from market_sim.recovery import AggregateRegressor
+
+    with warnings.catch_warnings(action="ignore"):
+        without, with_one = (
+            AggregateRegressor("ridge", fit_intercept=fit)
+            .fit(means.X, means.y, means.counts)
+            .noise_sd_
+            for fit in (False, True)
+        )
+    if with_one < without / 2:
+        return (
+            f"warning: an intercept would cut the noise from {without:.3g} to {with_one:.3g}, "
+            "so these coefficients are probably wrong; add --intercept"
+        )
+    return "No intercept was fitted; --intercept adds one."
 
 
 def experiment(

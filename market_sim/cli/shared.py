@@ -18,7 +18,12 @@ ScenarioName = Annotated[
     str, typer.Argument(metavar="SCENARIO", help="A TOML file, or a bundled scenario's name.")
 ]
 Overrides = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a key; may be repeated.")
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Set a scenario key or a mechanism's parameter; repeatable.",
+    ),
 ]
 Features = Annotated[
     str | None, typer.Option(help="Feature columns, comma-separated. Default: other numeric ones.")

@@ -47,6 +47,8 @@ def run(
         _print_comparison(results)
         overview(results, Figure()).savefig(folder / "overview.png", dpi=130)
         say(f"Results are in {folder}; the figure is {folder / 'overview.png'}")
+        if results.swept:
+            say(f"It shows the sweep's first point. For the rest: market-sim report {folder}")
     if failures:
         say("\n".join(describe(failures, len(study.runs))))
         say(f"Tracebacks are in {folder / 'failed'}")
@@ -54,10 +56,13 @@ def run(
 
 
 def _print_comparison(results: "Results") -> None:
+    from market_sim.report.findings import payment_faults
     from market_sim.study import summary
 
     measured = results.rounds.columns[results.rounds.notna().any()]
-    wanted = ["value", "payments", "efficiency", "of_ceiling", "recovery_error", "accuracy"]
+    cumulative = results.scenario["market"] == "cumulative"
+    wanted = ["total_value", "spent"] if cumulative else ["value", "payments"]
+    wanted += ["efficiency", "of_ceiling", "recovery_error", "accuracy"]
     metrics = [metric for metric in wanted if metric in measured]
     runs, keys = results.per_run(metrics), results.keys
     if len(runs.groupby(keys)) > _LONGEST_TABLE:
@@ -67,7 +72,17 @@ def _print_comparison(results: "Results") -> None:
     table = summary.overview(summary.compare(runs, keys[1:], metrics, None), keys)
     audits = results.rounds.groupby(keys)[["truthfulness_violations", "audited"]].sum()
     found = [f"{lies} of {audited}" if audited else "–" for lies, audited in audits.to_numpy()]
-    print_table(table.join(audits.assign(violations=found)["violations"], on=keys), len(keys))
+    print_table(
+        table.join(audits.assign(profitable_lies=found)["profitable_lies"], on=keys), len(keys)
+    )
+    when = (
+        "Efficiency is a mean per round, and the rest stand at the last"
+        if cumulative
+        else "Means per round"
+    )
+    say(f"{when}; ± is a 95% interval. Lies count one audited user in one round.")
+    for fault in payment_faults(results.rounds):
+        say(f"warning: {fault}")
 
 
 def check(scenario: ScenarioName, overrides: Overrides = None) -> None:
@@ -115,6 +130,8 @@ def export(
 
     if table not in (known := (*TABLES, "summary")):
         raise InputError(f"there is no table {table!r}. {suggest(table, known)}")
+    if out and out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+        raise InputError(f"--out {out}: export writes CSV; name the file .csv")
     if out and out.exists():
         raise InputError(f"{out} already exists; delete it, or choose another name")
     results = load(folder)

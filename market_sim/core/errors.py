@@ -3,6 +3,11 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
+from sysconfig import get_path
+from traceback import extract_tb
+
+_INSTALLED = (str(Path(__file__).parents[1]), get_path("stdlib"), get_path("purelib"))
 
 
 class InputError(ValueError):
@@ -42,4 +47,7 @@ def blamed_on(culprit: str) -> Iterator[None]:
     except (InputError, PluginError, MemoryError):
         raise
     except Exception as error:
-        raise PluginError(f"{culprit} raised {type(error).__name__}: {error}") from error
+        frames = extract_tb(error.__traceback__)
+        theirs = [f for f in frames if not f.filename.startswith(_INSTALLED)] or frames
+        place = f"{Path(theirs[-1].filename).name}, line {theirs[-1].lineno}"
+        raise PluginError(f"{culprit} raised {type(error).__name__}: {error} ({place})") from error

@@ -104,6 +104,8 @@ class Registry(Generic[Part]):
     def _look_up(self, kind: str, folder: Path | None) -> Any:
         if kind in self._kinds:
             return self._kinds[kind]
+        if kind.endswith(".py"):
+            raise InputError(f"say which {self.noun} in that file, as in {kind}:Name")
         if ":" in kind:
             return load_reference(kind, folder or Path())
         for entry_point in entry_points(group=self._group, name=kind):

@@ -27,8 +27,17 @@ class Settings(BaseModel):
                 if numeric and isinstance(value, bool):
                     raise ValueError(f"{key} must be a number, not {str(value).lower()}")
             elif cls.model_config["extra"] == "forbid":
-                raise ValueError(f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
+                raise ValueError(f"unknown key {key!r}. {cls._advice(str(key))}")
         return given
+
+    @classmethod
+    def _advice(cls, key: str) -> str:
+        if "." in key:
+            return "A quoted, dotted key belongs under [sweep]."
+        for table, field in cls.model_fields.items():
+            if key in getattr(field.annotation, "model_fields", ()):
+                return f"Did you mean '{table}.{key}'?"
+        return suggest(key, cls.model_fields)
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], **context: Any) -> Self:
@@ -61,4 +70,6 @@ def _describe(fault: Mapping[str, Any]) -> str:
         message = f"should be a table of keys (got {fault['input']!r:.60})"
     else:
         message = f"{fault['msg'].removeprefix('Input ')} (got {fault['input']!r:.60})"
+        if isinstance(fault["input"], list) and fault["type"] in ("int_type", "float_type"):
+            message += "; to try several values, put the key under [sweep]"
     return f"{'.'.join(keys)}: {message}" if keys else message

@@ -19,7 +19,10 @@ def explain(
     bid, won = float(auction.bids[user]), user in outcome.winners
     response = Response(mechanism, auction, user, bid).search()
     result = f"won, and is paid {money(outcome.payments[user])}" if won else "lost"
-    lines = [f"{name} bid {money(bid)} and {result}.", f"The rule: {mechanism.summary()}"]
+    lines = [
+        f"{name} bid {money(bid)}{', in whole cents,' * cents} and {result}.",
+        f"The rule: {mechanism.summary()}",
+    ]
     if not auction.value.useful[user]:
         return "\n".join([*lines, "Their data adds no information, so no bid would have won."])
     if at_most(bid, auction.budget):
@@ -27,7 +30,8 @@ def explain(
         rank = 1 + int(np.sum(merit[auction.eligible] > merit[user]))
         lines.append(
             f"Alone, their data is worth {auction.value.singles[user]:.4g} nats, which ranks "
-            f"{rank} of {len(auction.eligible)} in value for money. "
+            f"{rank} of {len(auction.eligible)} eligible bidders in value for money. "
+            "It adds less next to people with similar data. "
             f"The auction had {len(outcome.winners)} winner{'s' * (len(outcome.winners) != 1)}."
         )
     else:

@@ -13,13 +13,15 @@ from market_sim.study.summary import with_interval
 def findings(results: Results) -> list[str]:
     entries = [entry for point in results.manifest.points for entry in point.scenario["mechanisms"]]
     own_values = len({str(entry.get("value")) for entry in entries}) > 1
+    faults = payment_faults(results.rounds)
     sentences = [
+        *faults,  # first, as they put the rest in doubt
         # Values of different functions cannot be ranked.
         "" if own_values else _leader(results, "value", "bought the most value per round", 1),
         _leader(results, "recovery_error", "had the lowest recovery error", -1),
         _leader(results, "accuracy", "had the best held-out accuracy", 1),
         _truthfulness(results.rounds),
-        _payments(results.rounds),
+        "" if faults else "Every round kept within the budget and paid each winner's bid.",
     ]
     if results.missing:
         sentences.append(f"{results.missing:,} runs failed or are unfinished, and are left out.")
@@ -69,17 +71,16 @@ def _truthfulness(rounds: pd.DataFrame) -> str:
     return (proof + (evidence if clean else "")).strip()
 
 
-def _payments(rounds: pd.DataFrame) -> str:
+def payment_faults(rounds: pd.DataFrame) -> list[str]:
     faults = {
         "exceeded the budget": rounds["budget_overrun"] > 0,
         "paid a winner less than their bid": rounds["rationality_violations"] > 0,
     }
-    sentences = [
+    return [
         f"{label} {fault} in {count:,} rounds."
         for fault, happened in faults.items()
         for label, count in rounds.loc[happened, "mechanism"].value_counts().items()
     ]
-    return " ".join(sentences) or "Every round kept within the budget and paid each winner's bid."
 
 
 def worst_violations(results: Results) -> list[dict[str, str]]:

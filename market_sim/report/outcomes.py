@@ -190,7 +190,7 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
     questions = {
         "total_value" if cumulative else "value": "What did the money buy?",
         "payments": "What was paid?",
-        "truthfulness_violations": "Could anyone gain by lying?",
+        "truthfulness_violations": "Could one user gain by lying in this round?",
         learned: "How good is the model?",
     }
     count, over_time = rounds["mechanism"].nunique(), rounds["round"].max() > 1

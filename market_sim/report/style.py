@@ -152,18 +152,18 @@ def series(ax: Axes, x: Any, table: pd.DataFrame, label: object, look: Look) -> 
     """A line through `mean`, in a band from `low` to `high`."""
     every = max(1, len(table) // 12)
     ax.plot(x, table["mean"], markersize=6, markevery=every, gid=literal(label), **look)
-    if len(table) == 1:
-        ax.vlines(x, table["low"], table["high"], color=look["color"])
-    ax.fill_between(x, table["low"], table["high"], color=look["color"], alpha=0.15, linewidth=0)
+    # A band from two replicates would fill the panel, and one point has no width to fill.
+    if len(table) == 1 or ("n" in table and table["n"].max() < 3):
+        at, low, high = (np.asarray(part)[::every] for part in (x, table["low"], table["high"]))
+        ax.vlines(at, low, high, color=look["color"], linewidth=0.8, alpha=0.5)
+    else:
+        ax.fill_between(x, table["low"], table["high"], color=look["color"], alpha=0.15, lw=0)
 
 
 def scale_to_means(ax: Axes, means: pd.Series, column: str) -> None:
-    """Errors go on a log axis. Wide intervals from few replicates may not flatten the lines."""
+    """Start at zero, and do not let wide intervals from few replicates flatten the lines."""
     low, high = means.min(), means.max()
-    if column == "recovery_error" and low > 1e-6 and high > 4 * low:
-        ax.set(yscale="log", ylim=(low / 1.6, high * 1.6))
-        plain_log_ticks(ax.yaxis)
-    elif low >= 0 and high > 0 and column not in ("accuracy", "mean_markup"):
+    if low >= 0 and high > 0 and column not in ("accuracy", "mean_markup"):
         ax.set_ylim(-0.03 * high, min(max(ax.get_ylim()[1], 1.05 * high), 1.5 * high))
 
 

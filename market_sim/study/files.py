@@ -22,9 +22,8 @@ def find_scenario(name: Path | str) -> Path:
     bundled = bundled_scenarios()
     if str(name) in bundled:
         return bundled[str(name)]
-    raise InputError(
-        f"{name}: there is no such file or bundled scenario. {suggest(Path(name).stem, bundled)}"
-    )
+    known = [*bundled, *map(str, Path().glob("*.toml"))]
+    raise InputError(f"{name}: there is no such file or bundled scenario. {suggest(name, known)}")
 
 
 def read_scenario(path: Path) -> dict[str, Any]:
