@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 import market_sim as ms
 from market_sim import report
 from market_sim.core.intervals import mean_intervals
+from market_sim.core.scenario_files import find_scenario, read_scenario
 from market_sim.recovery.ensembles import sparse_coefficients
 from market_sim.report.outcomes import pooled
-from market_sim.study.files import find_scenario, read_scenario
 from market_sim.study.summary import overview, with_interval
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"

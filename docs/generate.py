@@ -7,13 +7,13 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from market_sim.core.limits import LIMITS
+from market_sim.core.scenario_files import bundled_scenarios, read_scenario
 from market_sim.market import VALUES, Valuation, columns
 from market_sim.market.rules import Contender, Followers
 from market_sim.mechanisms import MECHANISMS
 from market_sim.mechanisms.catalogue import promise_table
 from market_sim.population import RealTable, Synthetic
 from market_sim.strategies import STRATEGIES
-from market_sim.study.files import bundled_scenarios, read_scenario
 from market_sim.study.scenario import Scenario
 
 BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}

@@ -17,9 +17,9 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import market_sim as ms
+from market_sim.core.scenario_files import bundled_scenarios
 from market_sim.mechanisms import MECHANISMS, Mechanism
 from market_sim.study import recording, workers
-from market_sim.study.files import bundled_scenarios
 from market_sim.study.plan import plan
 
 DATA = Path(__file__).parent / "data"

@@ -13,11 +13,11 @@ def list_() -> None:
     """List mechanisms with their promises, strategies, value functions and scenarios."""
     import pandas as pd
 
+    from market_sim.core.scenario_files import bundled_scenarios, read_scenario
     from market_sim.market import VALUES
     from market_sim.mechanisms import MECHANISMS
     from market_sim.mechanisms.catalogue import promise_table
     from market_sim.strategies import STRATEGIES
-    from market_sim.study.files import bundled_scenarios, read_scenario
 
     scenarios = [
         (n, read_scenario(p).get("description", "")) for n, p in bundled_scenarios().items()
@@ -45,7 +45,7 @@ def new(
     like: Annotated[str, typer.Option(help="The bundled scenario to start from.")] = "quickstart",
 ) -> None:
     """Write a commented scenario to edit."""
-    from market_sim.study.files import find_scenario
+    from market_sim.core.scenario_files import find_scenario
 
     text = find_scenario(like).read_text(encoding="utf-8")
     if file is None:

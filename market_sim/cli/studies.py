@@ -13,12 +13,25 @@ import typer
 
 from market_sim.cli.shared import Overrides, ScenarioName, assignments, print_table, say
 from market_sim.core.errors import InputError, located, suggest
+from market_sim.core.limits import check_declared_sizes
+from market_sim.core.scenario_files import find_scenario, read_scenario
 
 if TYPE_CHECKING:
     from market_sim.study import Results
+    from market_sim.study.plan import Plan
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]
 _LONGEST_TABLE = 40
+
+
+def _plan(scenario: str, overrides: list[str] | None) -> "Plan":
+    given, table = assignments(overrides), read_scenario(find_scenario(scenario))
+    with located(scenario):
+        check_declared_sizes(table, given)  # before the library takes seconds to load
+
+    from market_sim.study.plan import plan
+
+    return plan(scenario, given)
 
 
 def run(
@@ -30,13 +43,13 @@ def run(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Discard stored runs.")] = False,
 ) -> None:
     """Run a scenario, or finish an interrupted one."""
+    study = _plan(scenario, overrides)
+
     from matplotlib.figure import Figure
 
     from market_sim.report import overview
-    from market_sim.study.plan import plan
     from market_sim.study.runner import describe, execute
 
-    study = plan(scenario, assignments(overrides))
     folder = out or Path("results") / (re.sub(r"[^\w-]+", "-", study.name).strip("-") or "study")
     try:
         results, failures = execute(study, folder, jobs, scheduler, overwrite, progress=True)
@@ -87,9 +100,7 @@ def _print_comparison(results: "Results") -> None:
 
 def check(scenario: ScenarioName, overrides: Overrides = None) -> None:
     """Validate a scenario and its input files, and count its runs."""
-    from market_sim.study.plan import plan
-
-    study = plan(scenario, assignments(overrides))
+    study = _plan(scenario, overrides)
     first, checked = study.points[0], set()
     for run in study.runs:
         rules = run.point.scenario
@@ -155,9 +166,7 @@ def dashboard(
     browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
 ) -> None:
     """Step through a market in the browser, served on this computer only."""
-    from market_sim.study.plan import plan
-
-    plan(scenario)
+    _plan(scenario, None)
     if not (find_spec("solara") and find_spec("altair")):
         raise InputError('the dashboard needs an extra; in the project, pip install ".[dashboard]"')
     # Left to itself, Solara reports usage and looks for updates over the network.

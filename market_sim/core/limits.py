@@ -1,5 +1,8 @@
 """Sizes past which we refuse before allocating anything."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from market_sim.core.errors import InputError
 
 LIMITS = {
@@ -21,3 +24,17 @@ def check_table_size(users: int, features: int) -> None:
     check_limit("users", users, "use fewer users")
     check_limit("features", features, "use fewer features")
     check_limit("cells (users × features)", users * features, "use fewer users or features")
+
+
+def check_declared_sizes(scenario: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
+    """A first look at an unvalidated scenario, so that a command can refuse without delay."""
+
+    def size(key: str) -> int:
+        table, _, name = key.rpartition(".")
+        holder = scenario.get(table) if table else scenario
+        given = overrides.get(key, holder.get(name) if isinstance(holder, Mapping) else None)
+        return given if isinstance(given, int) else 1
+
+    check_table_size(size("population.users"), size("population.features"))
+    check_limit("rounds", size("rounds"), "use fewer")
+    check_limit("runs", size("replicates"), "use fewer replicates")

@@ -1,7 +1,6 @@
 """A scenario checked and expanded into its runs."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,11 @@ from threadpoolctl import threadpool_limits
 
 from market_sim.core.errors import InputError, located
 from market_sim.core.limits import check_limit
+from market_sim.core.scenario_files import find_scenario, read_scenario
 from market_sim.market import MarketModel
 from market_sim.market.streams import Purpose, Streams
 from market_sim.population import RealTable, Source
 from market_sim.study import sweep
-from market_sim.study.files import find_scenario, read_scenario
 from market_sim.study.manifest import run_id
 from market_sim.study.scenario import Scenario
 
@@ -71,32 +70,33 @@ class Plan:
 
 def plan(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Plan:
     """Check a scenario (a file, a bundled name or a dict) and read the tables it names."""
-    path = None if isinstance(scenario, Mapping) else find_scenario(scenario)
-    table = (
-        dict(scenario) if isinstance(scenario, Mapping) else read_scenario(find_scenario(scenario))
-    )
-    # Nobody keeps data inside the installed package, so bundled paths start from where they are.
-    folder = path.parent if path and Path(str(scenario)).is_file() else Path()
-    with located(scenario) if path else nullcontext(), threadpool_limits(1):
-        for key, value in (overrides or {}).items():
-            if key == "population.path" and isinstance(value, str | Path):
-                value = Path(value).expanduser().resolve()
-            table = sweep.with_key(table, key, value)
-        changes = sweep.expand(table.pop("sweep", {}))
-        _refuse_overridden(changes[0], overrides or {})
-        scenarios, runs = [], 0
-        for change in changes:
-            changed = table
-            for key, value in change.items():
-                changed = sweep.with_key(changed, key, value)
-            scenarios.append(latest := Scenario.parse(changed, folder=folder))
-            size = latest.replicates * len(latest.mechanisms)
-            expected = runs + size * (
-                1 if "replicates" in change else len(changes) - len(scenarios) + 1
-            )
-            check_limit("runs", expected, "use fewer replicates, mechanisms or swept values")
-            runs += size
-        loaded: dict[Any, tuple[Source, str | None]] = {}
+    if isinstance(scenario, Mapping):
+        return _plan(dict(scenario), overrides or {}, Path())
+    path = find_scenario(scenario)
+    table = read_scenario(path)
+    # Nobody keeps data inside the installed package, so bundled paths start from the user's folder.
+    folder = path.parent if Path(scenario).is_file() else Path()
+    with located(scenario):
+        return _plan(table, overrides or {}, folder)
+
+
+def _plan(table: dict[str, Any], overrides: Mapping[str, Any], folder: Path) -> Plan:
+    for key, value in overrides.items():
+        if key == "population.path" and isinstance(value, str | Path):
+            value = Path(value).expanduser().resolve()
+        table = sweep.with_key(table, key, value)
+    changes = sweep.expand(table.pop("sweep", {}))
+    _refuse_overridden(changes[0], overrides)
+    scenarios, runs = [], 0
+    for change in changes:
+        changed = table
+        for key, value in change.items():
+            changed = sweep.with_key(changed, key, value)
+        scenarios.append(Scenario.parse(changed, folder=folder))
+        runs += scenarios[-1].replicates * len(scenarios[-1].mechanisms)
+        check_limit("runs", runs, "use fewer replicates, mechanisms or swept values")
+    loaded: dict[Any, tuple[Source, str | None]] = {}
+    with threadpool_limits(1):  # the reference lasso must not depend on the number of threads
         points = zip(sweep.labels(changes), scenarios, strict=True)
         return Plan([_point(swept, checked, loaded) for swept, checked in points])
 
