@@ -6,6 +6,7 @@ import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -40,3 +41,12 @@ def market(users, features=20):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((users, features)) / np.sqrt(features)
     return X, rng.uniform(0.5, 1.5, users)
+
+
+def in_turns(ours, theirs, turns=61):
+    """Median times from alternating, so that a slow spell cannot hit one short job alone."""
+    sides = measure(ours, 1), measure(theirs, 1)
+    times = [(timeit(ours, number=10) / 10, timeit(theirs, number=1)) for _ in range(turns)]
+    for side, seconds in zip(sides, np.median(times, axis=0), strict=True):
+        side.seconds = float(seconds)
+    return sides

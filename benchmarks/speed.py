@@ -12,7 +12,7 @@ from pathlib import Path
 import baselines
 import cvxpy as cp
 import numpy as np
-from measure import market, measure
+from measure import in_turns, market, measure
 from spgl1 import spg_bpdn
 from submodlib import LogDeterminantFunction
 from threadpoolctl import threadpool_limits
@@ -57,10 +57,12 @@ def knapsack():
     X, bids = market(5_000)
     clear("knapsack", X, bids, 60)
     value = ms.InformationGain(X)  # both sides build their value function beforehand
-    ours = measure(lambda: ms.clear("knapsack", value, bids, 60), 101)
     function = LogDeterminantFunction(n=len(X), mode="dense", lambdaVal=1, sijs=X @ X.T)
     options = {"costs": bids.tolist(), "costSensitiveGreedy": True, "show_progress": False}
-    theirs = measure(lambda: function.maximize(60, "LazyGreedy", **options), 21)
+    ours, theirs = in_turns(
+        lambda: ms.clear("knapsack", value, bids, 60),
+        lambda: function.maximize(60, "LazyGreedy", **options),
+    )
     assert abs(value(user for user, _ in theirs.result) - ours.result.value) < 1e-9
     yield "greedy knapsack, 5,000 users", "submodlib, maximise step", ours, theirs
 
