@@ -3,6 +3,7 @@
 from itertools import chain, combinations
 
 import numpy as np
+import pandas as pd
 
 from market_sim.value import InformationGain
 
@@ -50,3 +51,27 @@ audit = { users = 2 }
 [experimenter]
 budget = 6
 """
+
+
+def ten_people(**changes):
+    """A market to work out by hand: ten equally valuable people, whose costs are 1 to 10."""
+    x = np.array([3.0, -1, 2, 0, -3, 1, -2, 4, -4, 0])
+    people = pd.DataFrame(
+        {"x": x, "y": 2 * x + 1, "price": np.arange(1.0, 11), "team": [*"ab"] * 5}
+    )
+    return {
+        "rounds": 1,
+        "population": {
+            "data": people,
+            "target": "y",
+            "groups": "team",
+            "holdout": 0,
+            "standardize": False,
+        },
+        "costs": {"column": "price"},
+        "experimenter": {"budget": 7},
+        "value": {"kind": "additive", "values": [1.0] * 10},
+        "mechanisms": ["knapsack"],
+        "recovery": {"method": "none"},
+        "audit": {"users": 0},
+    } | changes

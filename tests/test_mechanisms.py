@@ -225,3 +225,8 @@ def test_bad_input(arguments, parameters, message):
     kind, bids, budget = arguments
     with pytest.raises(ms.InputError, match=message):
         ms.clear(kind, Additive([1, 1]), bids, budget, **parameters)
+
+
+def test_a_uniform_price_breaks_ties_towards_the_lowest_index():
+    outcome = ms.clear("uniform-price", Additive(np.ones(4)), [2, 2, 1, 2], 5)
+    assert outcome.payments.tolist() == [2, 0, 2, 0]

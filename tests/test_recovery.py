@@ -216,3 +216,15 @@ def test_the_papers_experiments_show_their_trends():
     assert noisy[1000] > 0.6
     phases = experiments.phase_diagram((10, 60), (8,), trials=5)
     assert phases.probability.tolist() == [0, 1]
+
+
+def test_reweighting_recovers_exactly_where_plain_l1_cannot():
+    """Near the edge of recovery, with effects of mixed sizes. A refit alone would not do it."""
+    rng, recovered = np.random.default_rng(0), {"l1": 0, "reweighted": 0}
+    for _ in range(30):
+        M = rng.standard_normal((30, 80))
+        beta = np.r_[rng.standard_normal(12), np.zeros(68)]
+        for method in recovered:
+            coef = AggregateRegressor(method, xi=0).fit(M, M @ beta).coef_
+            recovered[method] += relative_error(coef, beta) < 1e-8
+    assert recovered["reweighted"] >= recovered["l1"] + 4, recovered

@@ -1,0 +1,48 @@
+"""The two promises: released programs keep working, and released numbers stay."""
+
+import json
+
+import pandas as pd
+import pytest
+import released
+from pandas.testing import assert_frame_equal
+
+from market_sim.core.scenario_files import bundled_scenarios, read_scenario
+
+
+def recorded(name):
+    return json.loads((released.FOLDER / f"{name}.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("name", released.STUDIES)
+def test_small_studies_give_the_released_tables(name):
+    results = released.small_study(name)
+    for table in released.TABLES:
+        expected = pd.read_parquet(released.FOLDER / f"{name}.{table}.parquet")
+        found = getattr(results, table).iloc[:, : expected.shape[1]]  # columns are only appended
+        assert_frame_equal(found, expected, rtol=1e-6, atol=1e-8, obj=f"{name}.{table}")
+
+
+def test_the_bundled_scenarios_are_the_released_ones():
+    bundled = bundled_scenarios()
+    for name, scenario in released.released_scenarios().items():
+        assert read_scenario(bundled[name]) == scenario
+
+
+def test_released_names_take_their_released_parameters():
+    today = released.names()
+    for name, before in recorded("names").items():
+        assert name in today
+        now = today[name]
+        positional = [p for p in before if p[1].startswith("POSITIONAL")]
+        assert now[: len(positional)] == positional, name
+        assert all(parameter in now for parameter in before), name
+        added = [p for p in now if p not in before and not p[1].startswith("VAR")]
+        assert all(default != "required" for _, _, default in added), name
+
+
+@pytest.mark.parametrize("listing", [released.flags, released.keys], ids=lambda f: f.__name__)
+def test_released_flags_and_keys_keep_their_defaults(listing):
+    today, before = listing(), recorded(listing.__name__)
+    assert {name: today.get(name) for name in before} == before
+    assert all(today[name] != "required" for name in today.keys() - before.keys())
