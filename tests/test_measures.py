@@ -24,7 +24,7 @@ def stepped(given, rounds=1):
 
 @pytest.fixture(scope="module")
 def inflated():
-    """Bids are 1.5, 3, 4.5 and so on, so a budget of 7 buys two people where the truth buys three."""
+    """Bids are 1.5, 3, 4.5 and so on, so 7 buys two people where the truth buys three."""
     return ms.run(ten_people(strategies=MARKUP, audit={"users": "all"}, rounds=2))
 
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from helpers import log_det, subsets
 
-from market_sim import InformationGain, InputError
+from market_sim import InformationGain, InputError, clear
 from market_sim import value as v
 from market_sim.core.errors import PluginError
+from market_sim.selection import relax
 
 RNG = np.random.default_rng(1)
 X = RNG.standard_normal((6, 3)) * 10 ** RNG.uniform(-1, 1, (6, 1))
@@ -130,3 +131,53 @@ def test_bad_input(make, message):
 def test_a_decreasing_set_function_is_reported():
     with pytest.raises(PluginError, match="never decrease"):
         v.SetFunction(3, lambda users: 1 / len(users)).basket([0]).gain(1)
+
+
+class Root:
+    def evaluate(self, users):
+        return float(np.sqrt(super().evaluate(users)))
+
+
+@pytest.mark.parametrize("function", [*FUNCTIONS.values(), BATCHES], ids=[*FUNCTIONS, "batches"])
+@pytest.mark.parametrize("mixed_in", [False, True])
+def test_a_subclass_that_changes_the_value_gets_no_inherited_shortcut(function, mixed_in, rng):
+    class Direct(type(function)):
+        def evaluate(self, users):
+            return float(np.sqrt(super().evaluate(users)))
+
+    changed = object.__new__(type("Mixed", (Root, type(function)), {}) if mixed_in else Direct)
+    vars(changed).update({name: x for name, x in vars(function).items() if name != "singles"})
+    assert changed.singles**2 == pytest.approx([function([user]) for user in range(6)])
+    assert changed.subset([3, 0])([0, 1]) ** 2 == pytest.approx(function([0, 3]))
+    assert changed.given([1])([0]) == pytest.approx(changed([0, 1]) - changed([1]))
+    plain, bids = v.SetFunction(6, lambda users: function(users) ** 0.5), rng.random(6)
+    plain.submodular = function.submodular
+    for mechanism in ["deferred-acceptance", "proportional-share"][: 1 + function.submodular]:
+        ours, theirs = (clear(mechanism, value, bids, 2).payments for value in (changed, plain))
+        assert ours == pytest.approx(theirs)
+
+
+def test_solvers_for_one_kind_of_value_do_not_take_a_redefined_one():
+    class Capped(v.Additive):
+        def evaluate(self, users):
+            return float(self.values[users].max(initial=0))
+
+    best = clear("knapsack", Capped([1.0] * 13 + [2.0]), [0.1] * 13 + [1.0], 1, solver="exact")
+    assert best.value == 2
+    rooted = type("Rooted", (Root, InformationGain), {})(X)
+    for refuses in (
+        lambda: relax(rooted, np.ones(6), 2),
+        lambda: clear("proportional-share-relaxed", rooted, np.ones(6), 2),
+        lambda: rooted.given_rows(X),
+        lambda: v.BatchInformation(rooted, GROUPS, 2),
+    ):
+        with pytest.raises(InputError, match="Gaussian value"):
+            refuses()
+
+
+def test_a_subclass_that_only_prepares_its_rows_keeps_the_shortcuts():
+    class Centred(InformationGain):
+        def __init__(self, X):
+            super().__init__(X - X.mean(axis=0))
+
+    assert type(Centred(X).basket()) is type(InformationGain(X).basket()) is not v.Basket

@@ -13,7 +13,8 @@ from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanis
 from market_sim.mechanisms.branching import branch, buy_best_single
 from market_sim.selection import exact, relax
 from market_sim.selection.exact import check_exact_size
-from market_sim.value import InformationGain, ValueFunction
+from market_sim.value import ValueFunction
+from market_sim.value.gaussian import is_gaussian
 
 _E = np.e
 _EXACT_FACTOR = (1 + 4 * _E + np.sqrt(1 + 24 * _E**2)) / (2 * (_E - 1))
@@ -99,7 +100,7 @@ class ProportionalShareRelaxed(ProportionalShare):
         return self._guarantee(1 + _RELAXED_FACTOR, ratio_for="unit-norm Gaussian")
 
     def check(self, value: ValueFunction) -> None:
-        if not isinstance(value, InformationGain):
+        if not is_gaussian(value):
             raise InputError(
                 f"{self.kind} needs a Gaussian value, such as 'information'; "
                 "use proportional-share-random with this one"

@@ -6,7 +6,8 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import TIE, Floats, Indices, at_most, first_best, per
 from market_sim.selection.greedy import affordable, fractional, greedy
-from market_sim.value import Additive, Basket, ValueFunction
+from market_sim.value import Basket, ValueFunction
+from market_sim.value.simple import is_additive
 
 EXACT_USERS = 25
 MILP_USERS = 5_000
@@ -15,7 +16,7 @@ _UNPROVEN = f'no optimum was proven in {_MOST_BRANCHES:,} branches; use solver =
 
 
 def check_exact_size(value: ValueFunction, users: int, alternative: str) -> None:
-    most = MILP_USERS if isinstance(value, Additive) else EXACT_USERS
+    most = MILP_USERS if is_additive(value) else EXACT_USERS
     if users > most:
         raise InputError(
             f"the exact optimum takes exponential time, so it is limited to {most:,} users and "
@@ -29,7 +30,7 @@ def exact(
     """An optimal set. With `beat`, any set worth more than that will do, if there is one."""
     users = affordable(value, costs, budget)
     check_exact_size(value, len(users), 'solver = "greedy"')
-    if isinstance(value, Additive) and len(users) > 12:
+    if is_additive(value) and len(users) > 12:
         return _solve_milp(value.values, costs, budget, users)
     search = _BranchAndBound(value, costs, budget, beat)
     search.explore(value.basket(), value.basket(users), users, 0.0)

@@ -10,8 +10,9 @@ from scipy.optimize import brentq
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, amounts
 from market_sim.selection.greedy import affordable, fractional
-from market_sim.value import InformationGain, ValueFunction
-from market_sim.value.gaussian import factorise
+from market_sim.value import ValueFunction
+from market_sim.value.gaussian import is_gaussian
+from market_sim.value.gaussian_basket import factorise
 
 _CVXPY_USERS, _CVXPY_FEATURES = 30, 8
 _MOST_STEPS = 5_000
@@ -39,7 +40,7 @@ def relax(
     Stops at the relative `gap`, or once it is known which side of `against` the optimum is on.
     `upper` comes from a duality gap, so it holds however well the solver did.
     """
-    if not isinstance(value, InformationGain):
+    if not is_gaussian(value):
         raise InputError("the relaxation needs a Gaussian value, such as 'information'")
     costs = amounts("costs", costs)
     users = affordable(value, costs, budget)

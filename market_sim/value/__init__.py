@@ -1,6 +1,7 @@
 """What a set of users' answers is worth."""
 
-from market_sim.value.base import Basket, ValueFunction
+from market_sim.value.base import ValueFunction
+from market_sim.value.basket import Basket
 from market_sim.value.classification import ClassifierInformation, LogisticInformation
 from market_sim.value.gaussian import InformationGain
 from market_sim.value.groups import BatchInformation, GroupInformation

@@ -2,25 +2,38 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from copy import copy
 from functools import cached_property
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from market_sim.core.errors import InputError, PluginError
+from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, Mask
+from market_sim.value.basket import Basket
 from market_sim.value.walk import GreedyWalk
+
+_FAST_PATHS = ("basket", "singles", "useful", "given", "subset", "walk", "early_exits")
 
 
 class ValueFunction(ABC):
     """What a set of users is worth: normalised, non-decreasing and submodular.
 
-    A subclass needs only `evaluate`. The other methods may be overridden for speed.
+    A subclass needs only `evaluate`. The other methods may be overridden for speed. A subclass
+    that changes what its parent computes does not inherit those shortcuts: it gets the plain ones.
     """
 
     submodular: bool = True
+    _redefined: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        changed = next((place for place, c in enumerate(cls.__mro__) if _redefines(c, cls)), None)
+        if changed is None:
+            return
+        cls._redefined = True
+        for name in _FAST_PATHS:
+            if not any(name in vars(c) for c in cls.__mro__[: changed + 1]):
+                setattr(cls, name, vars(ValueFunction)[name])
 
     def __init__(self, users: int) -> None:
         self._size = users
@@ -35,7 +48,7 @@ class ValueFunction(ABC):
     def evaluate(self, users: Indices) -> float:
         """V(users), for distinct valid indices."""
 
-    def basket(self, users: Iterable[int] = ()) -> "Basket":
+    def basket(self, users: Iterable[int] = ()) -> Basket:
         """A set that can be grown and shrunk one user at a time."""
         return Basket(self, users)
 
@@ -47,7 +60,7 @@ class ValueFunction(ABC):
     @property
     def useful(self) -> Mask:
         """Who could ever add value."""
-        return self.singles > 0
+        return (self.singles > 0) | (not self.submodular)  # or some count only together
 
     def given(self, bought: Iterable[int]) -> "ValueFunction":
         """S ↦ V(S ∪ bought) − V(bought), over the same users."""
@@ -80,58 +93,15 @@ class ValueFunction(ABC):
         return array.astype(np.intp, copy=False)
 
 
-class Basket:
-    """A set of users with its value. This plain one evaluates every set afresh."""
-
-    def __init__(self, function: ValueFunction, users: Iterable[int]) -> None:
-        self._function = function
-        self.members = dict.fromkeys(function.indices(users).tolist())
-        self._refresh()
-
-    def _refresh(self) -> None:
-        self.value = self._worth(self.members)
-
-    def _worth(self, users: Iterable[int]) -> float:
-        return self._function.evaluate(np.array(sorted(users), dtype=np.intp))
-
-    def gains(self, users: Indices) -> Floats:
-        """V(S + i) − V(S) for each of these non-members."""
-        return self._clean([self._worth([*self.members, i]) - self.value for i in users.tolist()])
-
-    def losses(self, users: Indices) -> Floats:
-        """V(S) − V(S − i) for each of these members."""
-        members = self.members.keys()
-        return self._clean([self.value - self._worth(members - {i}) for i in users.tolist()])
-
-    def gain(self, user: int) -> float:
-        return float(self.gains(np.array([user]))[0])
-
-    def add(self, user: int) -> None:
-        self.members[user] = None
-        self._refresh()
-
-    def extend(self, users: Indices) -> None:
-        for user in users.tolist():
-            self.add(user)
-
-    def remove(self, user: int) -> None:
-        del self.members[user]
-        self._refresh()
-
-    def copy(self) -> Self:
-        twin = copy(self)
-        twin.members = dict(self.members)
-        return twin
-
-    def _clean(self, differences: ArrayLike) -> Floats:
-        """Differences that are only rounding become zero, so that they cannot break a tie."""
-        array = np.asarray(differences, dtype=np.float64)
-        if (array < -1e-9 * max(self.value, 1e-3)).any():
-            raise PluginError(
-                f"the value function {self._function!r} fell by {-array.min():.3g} when a user "
-                "was added; it must never decrease"
-            )
-        return np.where(array > 1e-13 * self.value, array, 0.0)
+def _redefines(cls: type, subclass: type) -> bool:
+    """Does this class of the user's override a method that says what a set is worth?"""
+    if cls.__module__.startswith("market_sim."):
+        return False
+    parents = subclass.__mro__[subclass.__mro__.index(cls) + 1 :]
+    own = [name for name, member in vars(cls).items() if callable(member)]
+    own = [name for name in own if not name.startswith("__") and name not in _FAST_PATHS]
+    replaced = [vars(parent)[name] for name in own for parent in parents if name in vars(parent)]
+    return not all(getattr(method, "__isabstractmethod__", False) for method in replaced)
 
 
 class View(ValueFunction):
@@ -189,6 +159,6 @@ class _ViewBasket(Basket):
         super().remove(user)
 
     def copy(self) -> Self:
-        twin = super().copy()
-        twin._inner = self._inner.copy()
-        return twin
+        duplicate = super().copy()
+        duplicate._inner = self._inner.copy()
+        return duplicate

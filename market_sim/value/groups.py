@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, Mask, amounts, finite_array
-from market_sim.value.base import Basket, ValueFunction
-from market_sim.value.gaussian import InformationGain
+from market_sim.value.base import ValueFunction
+from market_sim.value.basket import Basket
+from market_sim.value.gaussian import InformationGain, is_gaussian
 
 
 def group_means(X: ArrayLike, groups: ArrayLike) -> tuple[Floats, Indices]:
@@ -49,6 +50,8 @@ class BatchInformation(ValueFunction):
         min_group_size: int,
         pending: ArrayLike | None = None,
     ) -> None:
+        if not is_gaussian(information):
+            raise InputError("information must be a Gaussian value, such as GroupInformation")
         super().__init__(len(information))
         self.rows, self.groups = group_means(information.z, groups)
         if len(self.rows) < self.rows.shape[1]:  # the same inner products in fewer columns

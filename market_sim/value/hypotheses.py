@@ -8,7 +8,8 @@ from scipy.special import entr
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, amounts
-from market_sim.value.base import Basket, ValueFunction
+from market_sim.value.base import ValueFunction
+from market_sim.value.basket import Basket
 
 MOST_PATTERNS = 2**14
 """Noisy answers are summed over exactly, which for yes/no answers allows sets of 14."""

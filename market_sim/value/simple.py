@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from numbers import Real
-from typing import Self
+from typing import Self, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError, PluginError, blamed_on
 from market_sim.core.numeric import Floats, Indices, Mask, amounts
-from market_sim.value.base import Basket, ValueFunction
+from market_sim.value.base import ValueFunction
+from market_sim.value.basket import Basket
 
 
 class Additive(ValueFunction):
@@ -32,6 +33,11 @@ class Additive(ValueFunction):
         conditional = Additive(self.values)
         conditional.values[self.indices(bought)] = 0
         return conditional
+
+
+def is_additive(value: ValueFunction) -> TypeGuard[Additive]:
+    """Is this exactly the sum of its `values`? A subclass may have redefined it."""
+    return isinstance(value, Additive) and not value._redefined
 
 
 class _AdditiveBasket(Basket):
@@ -120,9 +126,9 @@ class _ConcaveBasket(Basket):
         super().remove(user)
 
     def copy(self) -> Self:
-        twin = super().copy()
-        twin._inner = self._inner.copy()
-        return twin
+        duplicate = super().copy()
+        duplicate._inner = self._inner.copy()
+        return duplicate
 
 
 def _check_concave(name: str, levels: Floats) -> None:

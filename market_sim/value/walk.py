@@ -1,13 +1,18 @@
 """The greedy order that knapsack and proportional share both follow."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from market_sim.core.numeric import Floats, Indices, at_most, first_best, per
+from market_sim.value.basket import Basket
 
-if TYPE_CHECKING:
-    from market_sim.value.base import ValueFunction
+
+class Walkable(Protocol):
+    """What a walk needs of a value function."""
+
+    def basket(self, users: Iterable[int] = ()) -> Basket: ...
 
 
 class Steps(NamedTuple):
@@ -30,7 +35,7 @@ class GreedyWalk:
 
     def __init__(
         self,
-        function: "ValueFunction",
+        function: Walkable,
         bids: Floats,
         users: Indices,
         spend: float,

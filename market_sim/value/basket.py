@@ -1,0 +1,73 @@
+"""A set of users that grows and shrinks, with the marginal values that mechanisms work from."""
+
+from collections.abc import Iterable
+from copy import copy
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from market_sim.core.errors import PluginError
+from market_sim.core.numeric import Floats, Indices
+
+
+class Evaluable(Protocol):
+    """What a basket needs of a value function."""
+
+    def evaluate(self, users: Indices) -> float: ...
+
+    def indices(self, users: Iterable[int]) -> Indices: ...
+
+
+class Basket:
+    """A set of users with its value. This plain one evaluates every set afresh."""
+
+    def __init__(self, function: Evaluable, users: Iterable[int]) -> None:
+        self._function = function
+        self.members = dict.fromkeys(function.indices(users).tolist())
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.value = self._worth(self.members)
+
+    def _worth(self, users: Iterable[int]) -> float:
+        return self._function.evaluate(np.array(sorted(users), dtype=np.intp))
+
+    def gains(self, users: Indices) -> Floats:
+        """V(S + i) − V(S) for each of these non-members."""
+        return self._clean([self._worth([*self.members, i]) - self.value for i in users.tolist()])
+
+    def losses(self, users: Indices) -> Floats:
+        """V(S) − V(S − i) for each of these members."""
+        members = self.members.keys()
+        return self._clean([self.value - self._worth(members - {i}) for i in users.tolist()])
+
+    def gain(self, user: int) -> float:
+        return float(self.gains(np.array([user]))[0])
+
+    def add(self, user: int) -> None:
+        self.members[user] = None
+        self._refresh()
+
+    def extend(self, users: Indices) -> None:
+        for user in users.tolist():
+            self.add(user)
+
+    def remove(self, user: int) -> None:
+        del self.members[user]
+        self._refresh()
+
+    def copy(self) -> Self:
+        duplicate = copy(self)
+        duplicate.members = dict(self.members)
+        return duplicate
+
+    def _clean(self, differences: ArrayLike) -> Floats:
+        """Differences that are only rounding become zero, so that they cannot break a tie."""
+        array = np.asarray(differences, dtype=np.float64)
+        if (array < -1e-9 * max(self.value, 1e-3)).any():
+            raise PluginError(
+                f"the value function {self._function!r} fell by {-array.min():.3g} when a user "
+                "was added; it must never decrease"
+            )
+        return np.where(array > 1e-13 * self.value, array, 0.0)

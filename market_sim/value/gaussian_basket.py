@@ -1,0 +1,91 @@
+"""A set of users under the Gaussian value, kept as a matrix factorisation."""
+
+from collections.abc import Iterable
+from typing import Protocol, Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from market_sim.core.numeric import Floats, Indices
+from market_sim.value import gaussian_kernels as kernels
+from market_sim.value.basket import Basket, Evaluable
+
+
+class Gaussian(Evaluable, Protocol):
+    """What the fast paths need of a Gaussian value."""
+
+    z: Floats
+
+    @property
+    def singles(self) -> Floats: ...
+
+    def basket(self, users: Iterable[int] = ()) -> "GaussianBasket": ...
+
+
+def factorise(rows: Floats) -> tuple[Floats, float]:
+    """W with WᵀW = A⁻¹, and ½ log det A, for A = I + rowsᵀrows.
+
+    QR avoids forming A, which would square the condition number.
+    """
+    size = rows.shape[1]
+    if not len(rows):
+        return np.eye(size), 0.0
+    stacked = np.empty((len(rows) + size, size), order="F")
+    stacked[: len(rows)], stacked[len(rows) :] = rows, np.eye(size)
+    triangle = np.triu(lapack.dgeqrf(stacked, overwrite_a=True)[0][:size])
+    whitener = np.ascontiguousarray(lapack.dtrtri(triangle)[0].T)
+    value = float(np.log(np.abs(np.diag(triangle))).sum())
+    if value < 1e-2:  # the diagonal is then 1 + tiny, and its log imprecise
+        value = float(0.5 * np.log1p(np.linalg.svd(rows, compute_uv=False) ** 2).sum())
+    return whitener, value
+
+
+class GaussianBasket(Basket):
+    """Keeps a square root of A⁻¹, so that a gain or an update costs O(d²)."""
+
+    def __init__(self, function: Gaussian, users: Iterable[int]) -> None:
+        self._z = function.z
+        super().__init__(function, users)
+
+    def _member_array(self) -> Indices:
+        return np.fromiter(self.members, np.intp, len(self.members))
+
+    def _refresh(self) -> None:
+        self.whitener, self.value = factorise(self._z[self._member_array()])
+        self._lost = 0.0
+
+    def gains(self, users: Indices) -> Floats:
+        return 0.5 * np.log1p(kernels.leverages(self._z, users, self.whitener))
+
+    def losses(self, users: Indices) -> Floats:
+        leverages = kernels.leverages(self._z, users, self.whitener)
+        losses = -0.5 * np.log1p(-np.minimum(leverages, kernels.HIGH_LEVERAGE))
+        # 1 − leverage has lost its digits for these few, so ask what they would add back.
+        for place in np.flatnonzero(leverages > kernels.HIGH_LEVERAGE):
+            members, user = self._member_array(), users[place : place + 1]
+            whitener, _ = factorise(self._z[members[members != user]])
+            losses[place] = 0.5 * np.log1p(kernels.leverages(self._z, user, whitener)[0])
+        return losses
+
+    def add(self, user: int) -> None:
+        self.members[user] = None
+        self.value += 0.5 * float(np.log1p(kernels.update(self.whitener, self._z[user], 1.0)))
+
+    def extend(self, users: Indices) -> None:
+        self.members.update(dict.fromkeys(users.tolist()))
+        self.value += kernels.add_all(self.whitener, self._z, users)
+
+    def remove(self, user: int) -> None:
+        loss = float(self.losses(np.array([user]))[0])
+        del self.members[user]
+        self._lost += loss
+        if self._lost > kernels.DRIFT_NATS or loss > self.value / 2:
+            self._refresh()
+        else:
+            kernels.update(self.whitener, self._z[user], -1.0)
+            self.value -= loss
+
+    def copy(self) -> Self:
+        duplicate = super().copy()
+        duplicate.whitener = self.whitener.copy()
+        return duplicate
