@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from market_sim.core.limits import LIMITS
 from market_sim.core.scenario_files import bundled_scenarios, read_scenario
-from market_sim.market import VALUES, Valuation, columns
-from market_sim.market.rules import Contender, Followers
+from market_sim.market import ESTIMATORS, RELEASES, VALUES, Valuation, observation
+from market_sim.market.rules.schema import Contender, Followers
 from market_sim.mechanisms import MECHANISMS
 from market_sim.mechanisms.catalogue import promise_table
 from market_sim.population import RealTable, Synthetic
@@ -58,6 +58,11 @@ def kinds(registry, skip=()):
     return [section(f"`{kind.kind}`", kind, skip).rstrip() + "\n" for kind in built_in]
 
 
+def summaries(registry):
+    built_in = [kind for kind in registry if kind.is_built_in()]
+    return table(["kind", "meaning"], [(f"`{kind.kind}`", kind.summary()) for kind in built_in])
+
+
 def scenario_reference():
     parts = ["## Top-level keys\n", keys(Scenario), "## Tables\n"]
     parts += [section('`[population]` with `source = "synthetic"`', Synthetic)]
@@ -79,11 +84,16 @@ def scenario_reference():
     parts += ["## `[[strategies]]`\n", "Each entry has a `kind`, that kind's keys, and:\n"]
     parts += [keys(Followers), *kinds(STRATEGIES)]
     parts += ["## `[value]`\n", "It has a `kind` (default `information`), that kind's keys, and:\n"]
-    return "\n".join([*parts, keys(Valuation), *kinds(VALUES, ["transform"])])
+    parts += [keys(Valuation), *kinds(VALUES, ["transform"])]
+    parts += ["## Estimators\n", "`recovery.method` names one of these.\n", summaries(ESTIMATORS)]
+    parts += ["## Releases\n", "`aggregation.release` names one of these.\n", summaries(RELEASES)]
+    return "\n".join(parts)
 
 
 def meanings(described):
-    return table(["column", "meaning"], [(f"`{name}`", text) for name, text in described.items()])
+    return table(
+        ["column", "meaning"], [(f"`{name}`", column.meaning) for name, column in described.items()]
+    )
 
 
 def blocks():
@@ -92,10 +102,10 @@ def blocks():
     return {
         "reference": scenario_reference(),
         "promises": table(promises.columns, promises.to_numpy()),
-        "rounds": meanings({name: text for name, (_, text) in columns.ROUNDS.items()}),
-        "users": meanings(columns.USERS),
-        "totals": meanings(columns.TOTALS),
-        "coefficients": meanings(columns.COEFFICIENTS),
+        "rounds": meanings(observation.ROUNDS),
+        "users": meanings(observation.USERS),
+        "totals": meanings(observation.TOTALS),
+        "coefficients": meanings(observation.COEFFICIENTS),
         "limits": table(["of", "at most"], [(what, f"{most:,}") for what, most in LIMITS.items()]),
         "scenarios": table(
             ["name", "shows"],

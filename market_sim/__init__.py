@@ -1,7 +1,8 @@
 """An agent-based simulator of markets for data."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from market_sim.core.lazy import on_first_use
 
 if TYPE_CHECKING:
     from market_sim.core.errors import InputError
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from market_sim.study import load, run
     from market_sim.value import InformationGain
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["AggregateRegressor", "InformationGain", "InputError", "audit", "clear", "load", "run"]
 
 # Imported on first use, so that `import market_sim` loads no solver and no Mesa.
@@ -24,12 +25,7 @@ _HOMES = {
     "load": "study",
     "run": "study",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'market_sim' has no attribute {name!r}")
-    return getattr(import_module(f"market_sim.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -3,7 +3,8 @@ import pytest
 
 import market_sim as ms
 from market_sim.core.errors import PluginError
-from market_sim.incentives import load_counterexample
+from market_sim.incentives import Counterexample, load_counterexample
+from market_sim.mechanisms import Auction, create
 from market_sim.mechanisms.knapsack import Knapsack
 from market_sim.mechanisms.proportional_share import ProportionalShare
 from market_sim.value import Additive
@@ -118,3 +119,16 @@ def test_nonsense_is_reported_by_name(answer):
 
     with pytest.raises(PluginError, match="'confused' returned nonsense"):
         ms.clear(confused, Additive([1, 1]), [0.1, 0.1], 1.0)
+
+
+def test_winners_leave_the_auctions_of_a_cumulative_audit():
+    sizes = []
+
+    def cheapest(auction):
+        sizes.append((len(auction.bids), auction.seed))
+        return auction.award([auction.bids.argmin()], auction.budget)
+
+    market = Auction.checked(Additive([1, 1, 1]), [0.1, 0.2, 0.3], 1, 5)
+    plan = ((9.0,), (9.0,), (0.1,))
+    assert Counterexample("waiting", create(cheapest), market, (0,), plan, True).size == 0
+    assert sizes[:3] == [(3, 5), (2, 6), (1, 7)]

@@ -8,6 +8,7 @@ import sys
 import pytest
 from helpers import SCENARIO_FILE
 from playwright.sync_api import expect, sync_playwright
+from test_agents import AGENTS
 from test_study import wait_for
 
 import market_sim as ms
@@ -20,7 +21,8 @@ def page(tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium and not os.environ.get("CI"):
         pytest.skip("install Chromium to test the dashboard")
-    (tmp_path / "s.toml").write_text(SCENARIO_FILE)
+    (tmp_path / "mine.py").write_text(AGENTS)
+    (tmp_path / "s.toml").write_text(SCENARIO_FILE + '[agents]\nuser = "mine.py:Dear"\n')
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = ["dashboard", "s.toml", "--port", str(port), "--no-browser"]

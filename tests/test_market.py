@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 import weakref
 from dataclasses import fields
 
@@ -67,7 +69,7 @@ def test_another_mechanism_or_audit_changes_no_other_number(study):
         assert_frame_equal(ours.reset_index(drop=True), theirs, check_exact=True)
 
 
-def test_the_twin_is_the_same_market_with_everyone_truthful(study):
+def test_the_honest_run_is_the_same_market_with_everyone_truthful(study):
     given, results = study
     honest = ms.run(given | {"strategies": ["truthful"]})
     assert results.rounds.truthful_value.tolist() == honest.rounds.value.tolist()
@@ -227,7 +229,7 @@ def test_a_finished_model_is_freed(monkeypatch):
 
     def remember(run):
         model = build(run)
-        models.extend([weakref.ref(model), weakref.ref(model.twin)])
+        models.extend([weakref.ref(model), weakref.ref(model.honest)])
         return model
 
     monkeypatch.setattr(Run, "model", remember)
@@ -281,3 +283,15 @@ def test_correlation_with_tied_answers_keeps_the_cost_law():
     costs = {"distribution": "uniform", "answer_correlation": 0.9}
     drawn = build_model(scenario(population=people, costs=costs)).world.costs
     assert np.quantile(drawn, [0.1, 0.5, 0.9]) == pytest.approx([0.1, 0.5, 0.9], abs=0.02)
+
+
+def test_a_market_is_played_and_audited_without_mesa():
+    code = (
+        "import sys, market_sim as ms; from market_sim.value import Additive;"
+        "found = ms.audit('uniform-price', Additive([1, 1]), [0.55, 0.6], 1, rounds=3,"
+        " market='cumulative');"
+        "print(*found.counterexamples, 'market_sim.market.rules.market' in sys.modules,"
+        " 'mesa' in sys.modules)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert output.split() == ["waiting", "True", "False"]

@@ -10,11 +10,11 @@ from market_sim.core.errors import InputError
 
 
 def list_() -> None:
-    """List mechanisms with their promises, strategies, value functions and scenarios."""
+    """List mechanisms with their promises, the other parts of a scenario, and scenarios."""
     import pandas as pd
 
     from market_sim.core.scenario_files import bundled_scenarios, read_scenario
-    from market_sim.market import VALUES
+    from market_sim.market import ESTIMATORS, RELEASES, VALUES
     from market_sim.mechanisms import MECHANISMS
     from market_sim.mechanisms.catalogue import promise_table
     from market_sim.strategies import STRATEGIES
@@ -22,15 +22,21 @@ def list_() -> None:
     scenarios = [
         (n, read_scenario(p).get("description", "")) for n, p in bundled_scenarios().items()
     ]
-    plugins = [(name, r.noun) for r in (MECHANISMS, STRATEGIES, VALUES) for name in r.installed()]
+    registries = MECHANISMS, STRATEGIES, VALUES, ESTIMATORS, RELEASES
+    plugins = [(name, registry.noun) for registry in registries for name in registry.installed()]
     for table in (
         promise_table(),
         pd.DataFrame(
             [(kind.kind, kind.sees, kind.summary()) for kind in STRATEGIES],
             columns=["strategy", "sees", "rule"],
         ),
-        pd.DataFrame(
-            [(kind.kind, kind.summary()) for kind in VALUES], columns=["value", "meaning"]
+        *(
+            pd.DataFrame([(k.kind, k.summary()) for k in kinds], columns=[title, "meaning"])
+            for title, kinds in (
+                ("value", VALUES),
+                ("estimator", ESTIMATORS),
+                ("release", RELEASES),
+            )
         ),
         pd.DataFrame(plugins, columns=["installed plug-in", "is a"]),
         pd.DataFrame(scenarios, columns=["scenario", "shows"]),

@@ -135,7 +135,7 @@ def export(
     out: Annotated[Path | None, typer.Option(help="A new file; default standard output.")] = None,
 ) -> None:
     """Write one table of results as CSV."""
-    from market_sim.market.columns import TABLES
+    from market_sim.market.observation import TABLES
     from market_sim.study import load
     from market_sim.tables import write_csv
 

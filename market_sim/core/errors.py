@@ -15,7 +15,7 @@ class InputError(ValueError):
 
 
 class PluginError(RuntimeError):
-    """A user's mechanism, strategy or value function raised or returned nonsense."""
+    """A user's mechanism, agent or other plug-in raised or returned nonsense."""
 
 
 def suggest(word: object, known: Iterable[str]) -> str:
@@ -51,3 +51,12 @@ def blamed_on(culprit: str) -> Iterator[None]:
         theirs = [f for f in frames if not f.filename.startswith(_INSTALLED)] or frames
         place = f"{Path(theirs[-1].filename).name}, line {theirs[-1].lineno}"
         raise PluginError(f"{culprit} raised {type(error).__name__}: {error} ({place})") from error
+
+
+@contextmanager
+def checked_reply(culprit: str) -> Iterator[None]:
+    """Around the checks of what a component returned, which is its fault and not bad input."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise PluginError(f"{culprit} returned nonsense: {error}") from None

@@ -1,4 +1,4 @@
-"""Finding a mechanism, strategy or value function by name, built in or the user's own."""
+"""Finding a mechanism, an estimator or another component by name, built in or the user's own."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -56,6 +56,7 @@ class Registry(Generic[Part]):
     def __init__(self, noun: str, group: str, base: type[Part], wrapper: type[Part]) -> None:
         """`group` is the entry-point group; `wrapper` adapts a plain function to `base`."""
         self.noun = noun
+        self.a_noun = f"an {noun}" if noun[0] in "aeiou" else f"a {noun}"
         self._group = group
         self._base = base
         self._wrapper = wrapper
@@ -87,7 +88,7 @@ class Registry(Generic[Part]):
         if callable(found) and not inspect.isclass(found):
             return self._wrap(found)
         raise InputError(
-            f"{kind!r} is not a {self.noun}; give a name, a function "
+            f"{kind!r} is not {self.a_noun}; give a name, a function "
             f"or a subclass of {self._base.__name__}"
         )
 

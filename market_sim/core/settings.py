@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 
 from market_sim.core.errors import InputError, suggest
 
@@ -43,6 +44,12 @@ class Settings(BaseModel):
     def parse(cls, given: Mapping[str, Any], **context: Any) -> Self:
         with plain_errors():
             return cls.model_validate(given, context=context)
+
+
+def folder_of(info: ValidationInfo) -> Path:
+    """Where the paths in the settings being checked start from."""
+    folder: Path = (info.context or {}).get("folder", Path())
+    return folder
 
 
 @contextmanager

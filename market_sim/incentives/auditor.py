@@ -1,8 +1,7 @@
 """Auditing a mechanism on a given market, or on markets of our own making."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Indices, amounts
-from market_sim.incentives import checks
+from market_sim.incentives import checks  # noqa: F401 (importing registers them)
 from market_sim.incentives.counterexample import CHECKS, Check, Counterexample
-from market_sim.incentives.markets import random_market, squeeze, tempt
+from market_sim.incentives.markets import random_market
 from market_sim.incentives.report import Audit
-from market_sim.incentives.response import responses
 from market_sim.incentives.shrink import shrink
+from market_sim.incentives.trial import Options, Trial
 from market_sim.mechanisms import Auction, Mechanism, create
 from market_sim.value import ValueFunction
 
@@ -45,7 +44,8 @@ def audit(
         raise InputError(f'market is "repeated" or "cumulative" (got {market!r})')
     if rounds < 1 or markets < 1:
         raise InputError("rounds and markets must be 1 or more")
-    auditor = _Auditor(create(mechanism, **parameters), pairs, rounds, market == "cumulative")
+    options = Options(pairs, rounds, market == "cumulative")
+    auditor = _Auditor(create(mechanism, **parameters), options)
     if budget == 0 or (isinstance(value, ValueFunction) and not len(value)):
         raise InputError("with no money or no users there is nothing to audit; give some of each")
     if value is None and costs is None:
@@ -60,54 +60,41 @@ def audit(
 @dataclass(frozen=True)
 class _Auditor:
     mechanism: Mechanism
-    pairs: bool
-    rounds: int
-    cumulative: bool
+    options: Options
 
     @property
-    def checks(self) -> tuple[Check, ...]:
-        unasked = {"collusion": not self.pairs, "waiting": self.rounds == 1}
-        return tuple(check for check in CHECKS if not unasked.get(check))
+    def wanted(self) -> dict[str, Check]:
+        return {name: check for name, check in CHECKS.items() if check.is_wanted(self.options)}
 
-    def examine(self, auction: Auction, users: Indices, skip: Iterable[Check] = ()) -> Audit:
-        mechanism, wanted = self.mechanism, set(self.checks) - set(skip)
-        outcome = mechanism.clear(auction)
-        searched = list(responses(mechanism, auction, outcome, users, auction.bids[users]))
+    def examine(self, auction: Auction, users: Indices, skip: Iterable[str] = ()) -> Audit:
+        trial = Trial(self.mechanism, auction, users, self.options)
         best_bid, regret = np.full((2, len(auction.bids)), np.nan)
-        for response in searched:
+        for response in trial.responses:
             best_bid[response.user], regret[response.user] = response.best()
-        searched.sort(key=lambda response: -regret[response.user])
-        suspects = chain(
-            checks.outcome_faults(mechanism, auction, outcome),
-            *(checks.response_faults(mechanism, auction, response) for response in searched),
-        )
-        found: dict[Check, Counterexample] = {}
-        for suspect in suspects:
-            if suspect.check in wanted and suspect.check not in found and suspect.holds:
-                found[suspect.check] = suspect
-        further: list[Iterator[Counterexample]] = []
-        if "collusion" in wanted:
-            further.append(checks.collusion_faults(mechanism, auction, outcome, users))
-        if "waiting" in wanted:
-            further.append(
-                checks.waiting_faults(mechanism, auction, users, self.rounds, self.cumulative)
-            )
-        found |= {fault.check: fault for faults in further if (fault := next(faults, None))}
+        found = {
+            name: fault
+            for name, check in self.wanted.items()
+            if name not in skip and (fault := _first_that_holds(check.suspects(trial)))
+        }
         scope = f"{len(users):,} of {len(auction.bids):,} users in one market"
-        return Audit(mechanism.kind, self.checks, found, scope, regret, best_bid)
+        return Audit(self.mechanism.kind, tuple(self.wanted), found, scope, regret, best_bid)
 
     def search(self, markets: int, budget: float, rng: np.random.Generator) -> Audit:
-        found: dict[Check, Counterexample] = {}
+        found: dict[str, Counterexample] = {}
         for _ in range(markets):
             auction = random_market(rng, budget)
             users = rng.permutation(len(auction.bids))[:4]
             found |= self.examine(auction, users, skip=found).counterexamples
-        # These two faults are too rare to meet by chance, but cheap to provoke.
-        for check, provoke, effort in (("budget", squeeze, 10), ("monotonicity", tempt, 2)):
-            tries = range(effort * markets)
-            suspects = (s for _ in tries for s in provoke(self.mechanism, rng, budget))
-            if check not in found and (fault := next((s for s in suspects if s.holds), None)):
-                found[fault.check] = fault
-        small = {check: shrink(fault) for check, fault in found.items()}
+        # Some faults are too rare to meet by chance, but cheap to provoke.
+        for check in sorted(self.wanted.values(), key=lambda check: -check.effort):
+            tries = range(check.effort * markets)
+            suspects = (s for _ in tries for s in check.provoke(self.mechanism, rng, budget))
+            if check.name not in found and (fault := _first_that_holds(suspects)):
+                found[check.name] = fault
+        small = {name: shrink(fault) for name, fault in found.items()}
         scope = f"{markets:,} random markets, and more built to strain it"
-        return Audit(self.mechanism.kind, self.checks, small, scope, np.empty(0), np.empty(0))
+        return Audit(self.mechanism.kind, tuple(self.wanted), small, scope, *np.empty((2, 0)))
+
+
+def _first_that_holds(suspects: Iterable[Counterexample]) -> Counterexample | None:
+    return next((suspect for suspect in suspects if suspect.holds), None)

@@ -1,104 +1,226 @@
-"""Looking for faults in one given market, in which everyone else is truthful."""
+"""What an audit looks for. Reports list the checks in this order.
+
+A user's reruns serve several checks, because any bid tried could have been their true cost.
+"""
 
 from collections.abc import Iterator
 from itertools import combinations, product
 
 import numpy as np
 
-from market_sim.core.numeric import Indices
-from market_sim.incentives.counterexample import Counterexample
-from market_sim.incentives.response import TOLERANCE, Response, withdrawal
-from market_sim.mechanisms import Auction, Mechanism, Outcome
+from market_sim.incentives import earnings, markets
+from market_sim.incentives.counterexample import Check, Counterexample, register, with_amounts
+from market_sim.incentives.rounding import rounded
+from market_sim.incentives.trial import Options, Trial
+from market_sim.mechanisms import Mechanism
+from market_sim.mechanisms.response import Response, withdrawal
 
 _MOST_PAIRS = 30
 
 
-def outcome_faults(
-    mechanism: Mechanism, auction: Auction, outcome: Outcome
-) -> Iterator[Counterexample]:
-    """What is wrong with the outcome as it stands."""
-    slack, payments = TOLERANCE * auction.budget, outcome.payments
-    won = np.isin(np.arange(len(payments)), outcome.winners)
-    if payments.sum() > auction.budget + slack:
-        yield Counterexample("budget", mechanism, auction)
-    for user in np.flatnonzero(won & (payments < auction.bids - slack)).tolist():
-        yield Counterexample("rationality", mechanism, auction, (user,))
-    for user in np.flatnonzero(~won & (payments > slack)).tolist():
-        yield Counterexample("losers", mechanism, auction, (user,))
+@register
+class Truthfulness(Check):
+    """A user who gains by not bidding their cost, with the other bids and the coins fixed."""
+
+    name = "truthfulness"
+    sentence = "user {who}, whose cost is {cost}, gains {size} by bidding {bid}"
+
+    def suspects(self, trial: Trial) -> Iterator[Counterexample]:
+        for response in trial.responses:
+            for cost, lie in self._lies(response, trial.slack):
+                market = trial.auction.with_bids(response.user, cost)
+                yield Counterexample(
+                    self.name, trial.mechanism, market, (response.user,), ((lie,),)
+                )
+
+    def _lies(self, response: Response, slack: float) -> Iterator[tuple[float, float]]:
+        best_bid, regret = response.best()
+        if regret:
+            yield response.cost, best_bid
+        bids, won, payments = response.table()
+        # Utility is payment − won·cost, so the best winning and best losing bid are all it takes.
+        for side in (won == 1, won == 0):
+            if side.any():
+                lie = np.flatnonzero(side)[payments[side].argmax()]
+                gains = payments[lie] - won[lie] * bids - (payments - won * bids)
+                if gains.max() > slack:
+                    yield float(bids[gains.argmax()]), float(bids[lie])
+
+    def size(self, found: Counterexample) -> float:
+        return earnings.gain_in_one_auction(found)
 
 
-def response_faults(
-    mechanism: Mechanism, auction: Auction, response: Response
-) -> Iterator[Counterexample]:
-    """What one user's reruns show. Any bid tried could have been that user's true cost."""
-    user, slack = response.user, TOLERANCE * auction.budget
-    bids = np.array(sorted(response.tried))
-    won, payments = np.array([response.tried[bid] for bid in bids]).T
+@register
+class Monotonicity(Check):
+    """A winner who would lose with a lower bid."""
 
-    def with_cost(place: np.intp) -> Auction:
-        return auction.with_bids(user, bids[place])
+    name = "monotonicity"
+    sentence = "user {who} wins with a bid of {cost} but loses with one of {bid}"
+    effort = 2
 
-    best_bid, regret = response.best()
-    if regret:
-        yield Counterexample("truthfulness", mechanism, auction, (user,), ((best_bid,),))
-    # Utility is payment − won·cost, so the best winning and the best losing bid are all it takes.
-    for side in (won == 1, won == 0):
-        if side.any():
-            lie = np.flatnonzero(side)[payments[side].argmax()]
-            gains = payments[lie] - won[lie] * bids - (payments - won * bids)
-            if gains.max() > slack:
-                deviation = ((float(bids[lie]),),)
-                market = with_cost(gains.argmax())
-                yield Counterexample("truthfulness", mechanism, market, (user,), deviation)
-    if (shortfalls := won * (bids - payments)).max() > slack:
-        yield Counterexample("rationality", mechanism, with_cost(shortfalls.argmax()), (user,))
-    if won.any() and not won.all():
-        highest_win, lowest_loss = np.flatnonzero(won)[-1], float(bids[won.argmin()])
-        if bids[highest_win] - lowest_loss > slack:
-            market = with_cost(highest_win)
-            yield Counterexample("monotonicity", mechanism, market, (user,), ((lowest_loss,),))
+    def suspects(self, trial: Trial) -> Iterator[Counterexample]:
+        for response in trial.responses:
+            bids, won, _ = response.table()
+            if won.any() and not won.all():
+                highest_win, lowest_loss = bids[won == 1][-1], float(bids[won.argmin()])
+                if highest_win - lowest_loss > trial.slack:
+                    market, who = trial.auction.with_bids(response.user, highest_win), response.user
+                    yield Counterexample(
+                        self.name, trial.mechanism, market, (who,), ((lowest_loss,),)
+                    )
 
+    def provoke(
+        self, mechanism: Mechanism, rng: np.random.Generator, budget: float
+    ) -> Iterator[Counterexample]:
+        for market, user, lower in markets.tempt(mechanism, rng, budget):
+            yield Counterexample(self.name, mechanism, market, (user,), ((lower,),))
 
-def collusion_faults(
-    mechanism: Mechanism, auction: Auction, outcome: Outcome, users: Indices
-) -> Iterator[Counterexample]:
-    """Pairs who earn more together by lying, where neither could gain as much alone.
-
-    It tries the pairs among the best-paid winners and the cheapest losers.
-    """
-    won = np.isin(users, outcome.winners)
-    winners, losers = users[won], users[~won]
-    winners = winners[np.argsort(-outcome.payments[winners], kind="stable")][:4]
-    losers = losers[np.argsort(auction.bids[losers], kind="stable")][:5]
-    options, alone = {}, {}
-    for user in [*winners.tolist(), *losers.tolist()]:
-        cost = float(auction.bids[user])
-        response = Response(mechanism, auction, user, cost).search()
-        edge = response.winning_bids()[-1:]
-        options[user] = [cost, 0.0, 1.5 * cost, withdrawal(auction.budget), *edge]
-        alone[user] = response.best()[1]
-    for pair in list(combinations(options, 2))[:_MOST_PAIRS]:
-        plans = product(*(options[user] for user in pair))
-        tries = (Counterexample("collusion", mechanism, auction, pair, (p,)) for p in plans)
-        best = max(tries, key=lambda attempt: attempt.size)
-        if best.size > max(alone[user] for user in pair) + TOLERANCE * auction.budget:
-            yield best
+    def size(self, found: Counterexample) -> float:
+        user, lower, decide = found.users[0], found.bids[0][0], found.mechanism.decide
+        wins = user in decide(found.auction)[0]
+        if not wins or user in decide(found.auction.with_bids(user, lower))[0]:
+            return 0.0
+        return float(found.auction.bids[user] - lower)
 
 
-def waiting_faults(
-    mechanism: Mechanism, auction: Auction, users: Indices, rounds: int, cumulative: bool
-) -> Iterator[Counterexample]:
-    """Users who gain over a whole run by holding out at first and telling the truth later."""
-    for user in users.tolist():
-        cost = float(auction.bids[user])
-        plans = [
-            ((early,),) * wait + ((cost,),) * (rounds - wait)
-            for wait in np.unique(np.linspace(1, rounds - 1, 5).astype(int)).tolist()
-            for early in (1.5 * cost, withdrawal(auction.budget))
-        ]
-        tries = (
-            Counterexample("waiting", mechanism, auction, (user,), p, cumulative) for p in plans
-        )
-        best = max(tries, key=lambda attempt: attempt.size)
-        if best.holds:
-            yield best
+@register
+class Rationality(Check):
+    """A winner who is paid less than their bid."""
+
+    name = "rationality"
+    sentence = "user {who} bids {cost} and wins, but is paid {size} less"
+    has_bids = False
+
+    def suspects(self, trial: Trial) -> Iterator[Counterexample]:
+        underpaid = trial.won & (trial.outcome.payments < trial.auction.bids - trial.slack)
+        for user in np.flatnonzero(underpaid).tolist():
+            yield Counterexample(self.name, trial.mechanism, trial.auction, (user,))
+        for response in trial.responses:
+            bids, won, payments = response.table()
+            if (shortfalls := won * (bids - payments)).max() > trial.slack:
+                market = trial.auction.with_bids(response.user, bids[shortfalls.argmax()])
+                yield Counterexample(self.name, trial.mechanism, market, (response.user,))
+
+    def size(self, found: Counterexample) -> float:
+        (winners, payments), user = found.mechanism.decide(found.auction), found.users[0]
+        return float(found.auction.bids[user] - payments[user]) if user in winners else 0.0
+
+
+@register
+class Losers(Check):
+    """A loser who is paid."""
+
+    name = "losers"
+    sentence = "user {who} bids {cost} and loses, but is paid {size}"
+    has_bids = False
+
+    def suspects(self, trial: Trial) -> Iterator[Counterexample]:
+        for user in np.flatnonzero(~trial.won & (trial.outcome.payments > trial.slack)).tolist():
+            yield Counterexample(self.name, trial.mechanism, trial.auction, (user,))
+
+    def size(self, found: Counterexample) -> float:
+        (winners, payments), user = found.mechanism.decide(found.auction), found.users[0]
+        return 0.0 if user in winners else float(payments[user])
+
+
+@register
+class Budget(Check):
+    """Payments that add up to more than the budget."""
+
+    name = "budget"
+    sentence = "payments exceed the budget of {budget} by {size}"
+    names_users = has_bids = False
+    effort = 10
+
+    def suspects(self, trial: Trial) -> Iterator[Counterexample]:
+        if trial.outcome.payments.sum() > trial.auction.budget + trial.slack:
+            yield Counterexample(self.name, trial.mechanism, trial.auction)
+
+    def provoke(
+        self, mechanism: Mechanism, rng: np.random.Generator, budget: float
+    ) -> Iterator[Counterexample]:
+        for market in markets.squeeze(mechanism, rng, budget):
+            yield Counterexample(self.name, mechanism, market)
+
+    def size(self, found: Counterexample) -> float:
+        return float(found.mechanism.decide(found.auction)[1].sum() - found.auction.budget)
+
+
+@register
+class Collusion(Check):
+    """Two users who earn more together by lying than either could gain alone."""
+
+    name = "collusion"
+    sentence = "users {who}, with costs {cost}, gain {size} together by bidding {bid}"
+
+    def is_wanted(self, options: Options) -> bool:
+        return options.pairs
+
+    def suspects(self, trial: Trial) -> Iterator[Counterexample]:
+        mechanism, auction = trial.mechanism, trial.auction
+        options, alone = {}, {}
+        for user in self._likely_partners(trial):
+            cost = float(auction.bids[user])
+            response = Response(mechanism, auction, user, cost).search()
+            edge = response.winning_bids()[-1:]
+            options[user] = [cost, 0.0, 1.5 * cost, withdrawal(auction.budget), *edge]
+            alone[user] = response.best()[1]
+        for pair in list(combinations(options, 2))[:_MOST_PAIRS]:
+            plans = product(*(options[user] for user in pair))
+            tries = (Counterexample(self.name, mechanism, auction, pair, (p,)) for p in plans)
+            best = max(tries, key=lambda attempt: attempt.size)
+            if best.size > max(alone[user] for user in pair) + trial.slack:
+                yield best
+
+    def _likely_partners(self, trial: Trial) -> list[int]:
+        """The best-paid winners and the cheapest losers."""
+        won = trial.won[trial.users]
+        winners, losers = trial.users[won], trial.users[~won]
+        winners = winners[np.argsort(-trial.outcome.payments[winners], kind="stable")][:4]
+        losers = losers[np.argsort(trial.auction.bids[losers], kind="stable")][:5]
+        return [*winners.tolist(), *losers.tolist()]
+
+    def size(self, found: Counterexample) -> float:
+        return earnings.gain_in_one_auction(found)
+
+
+@register
+class Waiting(Check):
+    """A user who gains over a whole run by holding out at first and telling the truth later."""
+
+    name = "waiting"
+    sentence = (
+        "user {who}, whose cost is {cost}, gains {size} by bidding {bid} "
+        "in the rounds of a {market} market"
+    )
+
+    def is_wanted(self, options: Options) -> bool:
+        return options.rounds > 1
+
+    def suspects(self, trial: Trial) -> Iterator[Counterexample]:
+        auction, rounds, cumulative = trial.auction, trial.options.rounds, trial.options.cumulative
+        for user in trial.users.tolist():
+            cost = float(auction.bids[user])
+            plans = [
+                ((early,),) * wait + ((cost,),) * (rounds - wait)
+                for wait in np.unique(np.linspace(1, rounds - 1, 5).astype(int)).tolist()
+                for early in (1.5 * cost, withdrawal(auction.budget))
+            ]
+            tries = (
+                Counterexample(self.name, trial.mechanism, auction, (user,), plan, cumulative)
+                for plan in plans
+            )
+            yield max(tries, key=lambda attempt: attempt.size)
+
+    def size(self, found: Counterexample) -> float:
+        return earnings.gain_over_a_run(found)
+
+    def rounder(self, found: Counterexample, digits: int) -> Iterator[Counterexample]:
+        """The later bids are the true cost, and must stay so."""
+        user, costs, bids = found.users[0], found.auction.bids, np.array(found.bids)
+        truthful = bids == costs[user]
+        for other in rounded(costs, digits):
+            yield with_amounts(found, other, np.where(truthful, other[user], bids))
+        for other in rounded(bids, digits):
+            if (other == bids)[truthful].all():
+                yield with_amounts(found, costs, other)

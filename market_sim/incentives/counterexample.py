@@ -1,32 +1,32 @@
 """A market and a deviation that together prove a fault, in a form that anyone can replay."""
 
 import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 from pydantic import Field
 
-from market_sim.core.errors import InputError, located
+from market_sim.core.errors import InputError, located, suggest
 from market_sim.core.numeric import Floats, amounts
 from market_sim.core.settings import Settings, plain_errors
-from market_sim.incentives.response import TOLERANCE
+from market_sim.incentives.rounding import rounded
+from market_sim.incentives.trial import Options, Trial
 from market_sim.mechanisms import MECHANISMS, Auction, Mechanism, create
+from market_sim.mechanisms.response import TOLERANCE
 from market_sim.value import InformationGain
-
-Check = Literal[
-    "truthfulness", "monotonicity", "rationality", "losers", "budget", "collusion", "waiting"
-]
-CHECKS: tuple[Check, ...] = get_args(Check)
+from market_sim.value.gaussian import is_gaussian
 
 
 @dataclass(frozen=True, eq=False)
 class Counterexample:
     """`auction` holds the true costs as bids. `users` deviate to `bids`, a row per round."""
 
-    check: Check
+    check: str
     mechanism: Mechanism
     auction: Auction
     users: tuple[int, ...] = ()
@@ -36,60 +36,25 @@ class Counterexample:
     @cached_property
     def size(self) -> float:
         """How much money the fault is about, measured by running the mechanism in full."""
-        costs, users = self.auction.bids, list(self.users)
-        if self.check in ("truthfulness", "collusion", "waiting"):
-            return self._earnings(self.bids) - self._earnings([costs[users]] * len(self.bids))
-        winners, payments = self.mechanism.decide(self.auction)
-        if self.check == "budget":
-            return float(payments.sum() - self.auction.budget)
-        user = users[0]
-        if self.check == "losers":
-            return 0.0 if user in winners else float(payments[user])
-        if user not in winners:
-            return 0.0
-        if self.check == "rationality":
-            return float(costs[user] - payments[user])
-        lower = self.bids[0][0]
-        still_wins = user in self.mechanism.decide(self.auction.with_bids(user, lower))[0]
-        return 0.0 if still_wins else float(costs[user] - lower)
+        return CHECKS[self.check].size(self)
 
     @property
     def holds(self) -> bool:
         return self.size > TOLERANCE * self.auction.budget
 
-    def _earnings(self, plan: Any) -> float:
-        """The deviating users' joint utility over a whole run in which the others are truthful."""
-        mechanism, auction, users = self.mechanism, self.auction, list(self.users)
-        total = 0.0
-        for bids in plan:
-            played = auction.with_bids(users, bids)
-            winners, payments = mechanism.decide(played)
-            total += payments[users].sum() - auction.bids[users] @ np.isin(users, winners)
-            mechanism = mechanism.next_round(played)
-            value = auction.value.given(winners) if self.cumulative else auction.value
-            auction = replace(auction, value=value, seed=auction.seed + 1)
-        return float(total)
-
     def __str__(self) -> str:
-        size, budget = f"{self.size:.6g}", self.auction.budget
-        who = " and ".join(map(str, self.users))
-        cost = _listed(self.auction.bids[list(self.users)])
-        bid = _listed(np.ravel(self.bids))
-        market = "cumulative" if self.cumulative else "repeated"
-        return {
-            "truthfulness": f"user {who}, whose cost is {cost}, gains {size} by bidding {bid}",
-            "monotonicity": f"user {who} wins with a bid of {cost} but loses with one of {bid}",
-            "rationality": f"user {who} bids {cost} and wins, but is paid {size} less",
-            "losers": f"user {who} bids {cost} and loses, but is paid {size}",
-            "budget": f"payments exceed the budget of {budget:.6g} by {size}",
-            "collusion": f"users {who}, with costs {cost}, gain {size} together by bidding {bid}",
-            "waiting": f"user {who}, whose cost is {cost}, gains {size} by bidding {bid} "
-            f"in the rounds of a {market} market",
-        }[self.check]
+        return CHECKS[self.check].sentence.format(
+            who=" and ".join(map(str, self.users)),
+            cost=_listed(self.auction.bids[list(self.users)]),
+            bid=_listed(np.ravel(self.bids)),
+            size=f"{self.size:.6g}",
+            budget=f"{self.auction.budget:.6g}",
+            market="cumulative" if self.cumulative else "repeated",
+        )
 
     def market(self) -> dict[str, Any]:
         """The market as plain numbers, with the prior and the noise folded into the features."""
-        if not isinstance(self.auction.value, InformationGain):
+        if not is_gaussian(self.auction.value):
             raise InputError("only markets with a Gaussian value can be written down")
         return {
             "features": self.auction.value.z.tolist(),
@@ -117,9 +82,66 @@ def _listed(numbers: Floats) -> str:
     return ", ".join(f"{number:.10g}" for number in numbers)
 
 
+class Check(ABC):
+    """One thing that an audit looks for: how it is tried, measured, shrunk, saved and told."""
+
+    name: ClassVar[str]
+    sentence: ClassVar[str]
+    """Tells a counterexample. The placeholders are those of `Counterexample.__str__`."""
+    names_users: ClassVar[bool] = True
+    has_bids: ClassVar[bool] = True
+    """Whether a counterexample says who is concerned, and what else they bid."""
+    effort: ClassVar[int] = 0
+    """How often a search calls `provoke`, for each of its random markets."""
+
+    def is_wanted(self, options: Options) -> bool:
+        return True
+
+    @abstractmethod
+    def suspects(self, trial: Trial) -> Iterable[Counterexample]:
+        """Likely faults in this market, best first. The audit keeps the first that holds."""
+
+    def provoke(
+        self, mechanism: Mechanism, rng: np.random.Generator, budget: float
+    ) -> Iterable[Counterexample]:
+        """Likely faults in a market that is built to bring this one out."""
+        return ()
+
+    @abstractmethod
+    def size(self, found: Counterexample) -> float:
+        """Replay the counterexample, and say how much money the fault is about."""
+
+    def rounder(self, found: Counterexample, digits: int) -> Iterator[Counterexample]:
+        """The counterexample with one cost or bid rounded to this many digits."""
+        for costs in rounded(found.auction.bids, digits):
+            yield with_amounts(found, costs, np.array(found.bids))
+        for bids in rounded(np.array(found.bids), digits):
+            yield with_amounts(found, found.auction.bids, bids)
+
+    def validate(self, found: Counterexample) -> None:
+        """Raise InputError if a counterexample read from a file lacks what `size` needs."""
+        lacks_bids = self.has_bids and amounts("bids", found.bids, 2).shape[1] != len(found.users)
+        if lacks_bids or (self.names_users and not found.users):
+            raise InputError("users must name who deviates, and bids give one bid for each")
+
+
+CHECKS: dict[str, Check] = {}
+CheckClass = TypeVar("CheckClass", bound=type[Check])
+
+
+def register(check: CheckClass) -> CheckClass:
+    CHECKS[check.name] = check()
+    return check
+
+
+def with_amounts(found: Counterexample, costs: Floats, bids: Floats) -> Counterexample:
+    auction = replace(found.auction, bids=costs)
+    return replace(found, auction=auction, bids=tuple(map(tuple, bids.tolist())))
+
+
 class _Saved(Settings):
     format: Literal[1]
-    check: Check
+    check: str
     mechanism: dict[str, Any]
     features: list[list[float]]
     costs: list[float]
@@ -139,9 +161,10 @@ def load_counterexample(path: Path | str, mechanism: Any = None) -> Counterexamp
         value = InformationGain(saved.features)
         auction = Auction.checked(value, saved.costs, saved.budget, saved.seed, "costs")
         value.indices(saved.users)
-        deviates = saved.check not in ("budget", "losers", "rationality")
-        if (saved.check != "budget" and not saved.users) or (
-            deviates and amounts("bids", saved.bids, 2).shape[1] != len(saved.users)
-        ):
-            raise InputError("users must name who deviates, and bids give one bid for each")
-    return Counterexample(saved.check, rule, auction, saved.users, saved.bids, saved.cumulative)
+        if saved.check not in CHECKS:
+            raise InputError(f"unknown check {saved.check!r}. {suggest(saved.check, CHECKS)}")
+        found = Counterexample(
+            saved.check, rule, auction, saved.users, saved.bids, saved.cumulative
+        )
+        CHECKS[saved.check].validate(found)
+    return found

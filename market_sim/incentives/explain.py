@@ -3,9 +3,9 @@
 import numpy as np
 
 from market_sim.core.numeric import at_most, per
-from market_sim.incentives.response import Response
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 from market_sim.mechanisms.cents import floor_to_cent
+from market_sim.mechanisms.response import Response
 
 
 def explain(

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from market_sim.incentives.counterexample import Counterexample
 from market_sim.mechanisms import Auction, Mechanism
 from market_sim.value import InformationGain
 
 
 def random_market(rng: np.random.Generator, budget: float) -> Auction:
-    """Norms alike or spread over orders of magnitude; sometimes a twin or a zero bid."""
+    """Norms alike or spread over orders of magnitude; sometimes a duplicate or a zero bid."""
     if rng.random() < 0.1:  # enough cheap, similar users that no single one dominates
         X = rng.standard_normal((rng.integers(10, 15), 12))
         X, dearest = 0.5 * X / np.linalg.norm(X, axis=1, keepdims=True), 0.1
@@ -27,9 +26,7 @@ def random_market(rng: np.random.Generator, budget: float) -> Auction:
     return Auction(InformationGain(X), bids, budget, int(rng.integers(1_000)))
 
 
-def squeeze(
-    mechanism: Mechanism, rng: np.random.Generator, budget: float
-) -> Iterator[Counterexample]:
+def squeeze(mechanism: Mechanism, rng: np.random.Generator, budget: float) -> Iterator[Auction]:
     """Among a few overlapping users, raise each winner's bid towards their payment.
 
     That raises what the other winners must be paid, and may overspend.
@@ -44,15 +41,16 @@ def squeeze(
             auction = auction.with_bids(user, 0.1 * auction.bids[user] + 0.9 * payments[user])
             _, payments = mechanism.decide(auction)
         if payments.sum() > auction.budget:
-            yield Counterexample("budget", mechanism, auction)
+            yield auction
 
 
 def tempt(
     mechanism: Mechanism, rng: np.random.Generator, budget: float
-) -> Iterator[Counterexample]:
+) -> Iterator[tuple[Auction, int, float]]:
     """Where a winner's lower bid lowers the value bought, add a dear rival worth in between.
 
-    A rule that takes the better of two choices then drops the winner for bidding less.
+    A rule that takes the better of two choices then drops the winner for bidding less. Yields the
+    market, the winner and the lower bid.
     """
     X, bids = 3 * rng.standard_normal((10, 3)), budget * rng.uniform(0.1, 0.3, 10)
     auction = Auction(InformationGain(X), bids, budget, int(rng.integers(1_000)))
@@ -64,4 +62,4 @@ def tempt(
             rival = np.eye(X.shape[1])[0] * np.sqrt(np.expm1(outcome.value + worse.value))
             value = InformationGain(np.vstack([X, rival]))
             larger = replace(auction, value=value, bids=np.r_[bids, budget])
-            yield Counterexample("monotonicity", mechanism, larger, (user,), ((lower,),))
+            yield larger, user, lower

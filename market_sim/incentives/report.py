@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from market_sim.core.numeric import Floats
-from market_sim.incentives.counterexample import Check, Counterexample
+from market_sim.incentives.counterexample import Counterexample
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit:
     mechanism: str
-    checks: tuple[Check, ...]
-    counterexamples: dict[Check, Counterexample]
+    checks: tuple[str, ...]
+    counterexamples: dict[str, Counterexample]
     """One for each check that failed."""
     scope: str
     regret: Floats

@@ -26,7 +26,7 @@ class DeferredAcceptance(Mechanism):
         while not at_most(prices.sum(), budget):
             losses = basket.losses(active)
             # Whoever adds nothing leaves first, even at a bid of zero. If a zero bid kept them
-            # in until their twin had left, bidding zero would pay.
+            # in until their duplicate had left, bidding zero would pay.
             scores = per(bids[active], losses)
             place = len(active) - 1 - first_best(scores[::-1])
             if losses[place] > 0:

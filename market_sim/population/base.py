@@ -41,7 +41,7 @@ class Population:
 
     def answers(self, rng: np.random.Generator) -> Floats:
         if self.recorded_answers is not None:
-            return self.recorded_answers
+            return self.recorded_answers.copy()
         signal = self.public.features @ self.beta
         return simulate_answers(signal, self.public.noise_sd, self.public.binary, rng)
 

@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats
+from market_sim.core.settings import folder_of
 from market_sim.population.base import Population, Public
 from market_sim.population.design import design_matrix, matching_rows
 from market_sim.recovery.measures import Reference, cluster, reference_lasso
@@ -58,8 +59,7 @@ class RealTable(TableFormat):
     @field_validator("path")
     @classmethod
     def _from_scenario_folder(cls, path: Path | None, info: ValidationInfo) -> Path | None:
-        folder: Path = (info.context or {}).get("folder", Path())
-        return path and (folder / path.expanduser()).resolve()
+        return path and (folder_of(info) / path.expanduser()).resolve()
 
     @field_validator("groups")
     @classmethod

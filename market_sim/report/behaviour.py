@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from market_sim.core.errors import InputError
 from market_sim.core.intervals import mean_intervals
-from market_sim.incentives.response import Response
+from market_sim.mechanisms.response import Response
 from market_sim.report import style
 from market_sim.report.style import Where
 from market_sim.study import Results

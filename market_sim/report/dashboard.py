@@ -1,6 +1,7 @@
 """A live view of one market, on Mesa's SolaraViz. `market-sim dashboard` serves this file."""
 
 import os
+import weakref
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -64,7 +65,7 @@ class LiveMarket(mesa.Model):
         self.settings = f"{mechanism}, budget {budget:g}, {liars:.0%} liars"
         point = replace(_POINT, scenario=_scenario_with(mechanism, budget, liars))
         self.market: MarketModel = Run("", point, 0, 0).model()
-        self.market.close()  # it can still step, and is freed when the page lets go of it
+        weakref.finalize(self, self.market.close)
         self.error = ""
 
     def step(self) -> None:

@@ -8,6 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
+from market_sim.market import VALUES
+from market_sim.market.observation import ROUNDS
 from market_sim.study.results import Results, select
 
 Where = Mapping[str, Any] | None
@@ -30,32 +32,7 @@ _FAMILIES = {
     GREY: ("triple-eagle",),
 }
 _PLACES = {kind: (hue, i) for hue, kinds in _FAMILIES.items() for i, kind in enumerate(kinds)}
-
-_TITLES = {
-    "value": "value bought ({unit})",
-    "total_value": "value bought so far ({unit})",
-    "value_lost": "value lost to lying ({unit})",
-    "efficiency": "value ÷ public-cost value",
-    "of_ceiling": "value ÷ virtual-cost ceiling",
-    "of_bound": "value ÷ certified bound",
-    "budget": "budget per round (money)",
-    "experimenter.budget": "budget per round (money)",
-    "budget_used": "share of the budget spent",
-    "payments": "payments (money)",
-    "spent": "total spent (money)",
-    "stranded": "stranded payments (money)",
-    "released_information": "information released (nats)",
-    "information_lost": "information lost to grouping (nats)",
-    "truthfulness_violations": "audited users who gain by lying",
-    "max_regret": "largest gain from lying (money)",
-    "equilibrium_gap": "mean gain from rebidding (money)",
-    "mean_markup": "mean bid ÷ cost",
-    "recovery_error": "recovery error, ‖β̂ − β‖ ÷ ‖β‖",
-    "recovery_bias": "bias, β̂ᵀβ ÷ ‖β‖² − 1",
-    "support_errors": "coefficients with the wrong sign",
-    "prediction_rmse": "held-out RMSE (answer's units)",
-    "accuracy": "held-out accuracy (share correct)",
-}
+_NO_UNIT = "its own units"
 
 
 def literal(text: object) -> str:
@@ -64,17 +41,21 @@ def literal(text: object) -> str:
 
 
 def axis_title(column: str, results: Results | None = None) -> str:
-    unit = "nats"
+    measure = ROUNDS.get(column.removeprefix("experimenter."))
+    if measure is None or measure.title is None:
+        return literal(column)
+    units = {"nats"}
     if results is not None:
         scenarios = [point.scenario for point in results.manifest.points]
-        values = [m.get("value", s["value"]) for s in scenarios for m in s["mechanisms"]]
-        in_nats = ("information", "logistic", "hypotheses")
-        if not all(
-            v["kind"].endswith(in_nats) and "transform" not in v and v.get("measure") != "ruled-out"
-            for v in values
-        ):
-            unit = "its own units"
-    return _TITLES[column].format(unit=unit) if column in _TITLES else literal(column)
+        units = {_unit(m.get("value", s["value"])) for s in scenarios for m in s["mechanisms"]}
+    return measure.title.format(unit=units.pop() if len(units) == 1 else _NO_UNIT)
+
+
+def _unit(entry: Mapping[str, Any]) -> str:
+    """Only a built-in value is looked up, because reading results must run no plug-in."""
+    if any(kind.kind == entry["kind"] and kind.is_built_in() for kind in VALUES):
+        return VALUES.create(entry).named_unit() or _NO_UNIT
+    return _NO_UNIT
 
 
 def _look(hue: str, variant: int) -> Look:

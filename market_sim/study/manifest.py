@@ -5,15 +5,12 @@ import platform
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
 from market_sim import __version__
 from market_sim.core.errors import InputError
-
-if TYPE_CHECKING:
-    from market_sim.study.plan import Plan
 
 FORMAT = 1
 FILE = "manifest.json"
@@ -35,7 +32,7 @@ class StoredPoint(BaseModel):
         for harmless in ("replicates", "description", "population.path"):
             flat.pop(harmless, None)
         for key, value in flat.items():
-            if key.endswith("kind") and ".py:" in str(value):
+            if isinstance(value, str) and ".py:" in value:
                 flat[key] = value.rsplit(":", 1)[1]
         return flat | {f"the contents of {name}": digest for name, digest in self.hashes.items()}
 
@@ -47,26 +44,10 @@ class Manifest(BaseModel):
     points: list[StoredPoint] = Field(min_length=1)
 
     @classmethod
-    def of(cls, plan: "Plan") -> "Manifest":
-        points = []
-        for point in plan.points:
-            scenario = point.scenario
-            plugins = enumerate(scenario.plugins(), start=1)
-            hashes = {f"plug-in {part.kind} (number {n})": part.digest() for n, part in plugins}
-            if point.input_hash:
-                hashes["the population table"] = point.input_hash
-            points.append(
-                StoredPoint(
-                    swept=point.swept,
-                    mechanisms=[str(entry.label) for entry in scenario.mechanisms],
-                    replicates=scenario.replicates,
-                    scenario=scenario.resolved(),
-                    hashes=hashes,
-                )
-            )
+    def of(cls, name: str, points: list[StoredPoint]) -> "Manifest":
         versions = {"market-sim": __version__, "python": platform.python_version()}
         versions |= {package: version(package) for package in _PACKAGES}
-        return cls(format=FORMAT, name=plan.name, versions=versions, points=points)
+        return cls(format=FORMAT, name=name, versions=versions, points=points)
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":

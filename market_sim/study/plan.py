@@ -11,10 +11,10 @@ from market_sim.core.errors import InputError, located
 from market_sim.core.limits import check_limit
 from market_sim.core.scenario_files import find_scenario, read_scenario
 from market_sim.market import MarketModel
-from market_sim.market.streams import Purpose, Streams
+from market_sim.market.rules.streams import Purpose, Streams
 from market_sim.population import RealTable, Source
 from market_sim.study import sweep
-from market_sim.study.manifest import run_id
+from market_sim.study.manifest import Manifest, StoredPoint, run_id
 from market_sim.study.scenario import Scenario
 
 ScenarioLike = Path | str | Mapping[str, Any]
@@ -28,6 +28,21 @@ class Point:
     scenario: Scenario
     source: Source
     input_hash: str | None
+
+    def stored(self) -> StoredPoint:
+        scenario = self.scenario
+        plugins = enumerate(scenario.plugins(), start=1)
+        hashes = {f"plug-in {part.kind} (number {n})": part.digest() for n, part in plugins}
+        hashes |= scenario.agents.digests()
+        if self.input_hash:
+            hashes["the population table"] = self.input_hash
+        return StoredPoint(
+            swept=self.swept,
+            mechanisms=[str(entry.label) for entry in scenario.mechanisms],
+            replicates=scenario.replicates,
+            scenario=scenario.resolved(),
+            hashes=hashes,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +60,7 @@ class Run:
 
     def model(self, **agent_classes: Any) -> MarketModel:
         scenario = self.point.scenario
+        agent_classes = scenario.agents.classes() | agent_classes
         rng = Streams(scenario.seed, self.replicate).rng(Purpose.POPULATION)
         population, contender = self.point.source.draw(rng), scenario.mechanisms[self.mechanism]
         return MarketModel(scenario, contender, population, self.replicate, **agent_classes)
@@ -57,6 +73,9 @@ class Plan:
     @property
     def name(self) -> str:
         return self.points[0].scenario.name
+
+    def manifest(self) -> Manifest:
+        return Manifest.of(self.name, [point.stored() for point in self.points])
 
     @property
     def runs(self) -> list[Run]:
@@ -129,5 +148,8 @@ def _point(
 def build_model(
     scenario: ScenarioLike, mechanism: int = 0, replicate: int = 0, **agent_classes: Any
 ) -> MarketModel:
-    """The Mesa model of one run, to step by hand. Pass `user_class` or `experimenter_class`."""
+    """The Mesa model of one run, to step by hand.
+
+    `user_class` and `experimenter_class`, if given, replace the scenario's `[agents]`.
+    """
     return Run("", plan(scenario).points[0], mechanism, replicate).model(**agent_classes)

@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from market_sim.market import MarketModel
-from market_sim.market.columns import ROUNDS, TABLES
+from market_sim.market.observation import ROUNDS, TABLES
+from market_sim.study.parquet import joined
 from market_sim.study.plan import Run
 
 _ROUND_TYPES = {
-    name: pa.int64() if kind is int else pa.float64() for name, (kind, _) in ROUNDS.items()
+    name: pa.int64() if measure.kind is int else pa.float64() for name, measure in ROUNDS.items()
 }
 _ROUNDS_HELD = 1_000
 _ROWS_HELD = 100_000
@@ -38,7 +39,7 @@ class _TableWriter:
     def flush(self) -> None:
         if not self._held:
             return
-        table = pa.concat_tables(self._held).combine_chunks()
+        table = joined(self._held).combine_chunks()
         for place, (key, value) in enumerate(self._keys.items()):
             table = table.add_column(place, key, pa.repeat(value, len(table)))
         if self._file is None:
@@ -50,7 +51,7 @@ class _TableWriter:
                 write_statistics=False,
                 write_page_checksum=True,
             )
-        self._file.write_table(table)
+        self._file.write_table(joined([self._file.schema.empty_table(), table], widen=False))
         self._held, self._rows = [], 0
 
     def close(self) -> None:
@@ -79,7 +80,7 @@ def record(run: Run, folder: Path, on_round: Callable[[], None] = lambda: None) 
                 _drain(model, rounds)
             on_round()
         _add_people(totals, observer.totals(), bool(every))
-        coefficients.add(observer.coefficients(model.experimenter.knowledge), {})
+        coefficients.add(observer.coefficients(), {})
 
 
 def _add_people(writer: _TableWriter, columns: Mapping[str, Any], with_rows: bool) -> None:

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from market_sim.core.errors import InputError, located, suggest
 from market_sim.incentives import Counterexample
-from market_sim.market.round import Round
-from market_sim.study.manifest import Manifest, StoredPoint
+from market_sim.market.rules.round import Round
+from market_sim.market.rules.schema import Auditing, Benchmarks
+from market_sim.study.manifest import StoredPoint
 from market_sim.study.plan import Point, Run, plan
 from market_sim.study.results import Results, select
 from market_sim.study.workers import one_thread
@@ -25,16 +27,26 @@ def replay_round(results: Results, run: str, round: int) -> tuple[Round, np.ndar
     if not 1 <= round <= stored.scenario["rounds"]:
         raise InputError(f"this run has rounds 1 to {stored.scenario['rounds']} (got {round})")
     point = results.plan.points[place] if results.plan else _restore(stored)
-    with one_thread()(), closing(Run(run, point, mechanism, replicate).model()) as model:
-        for _ in range(round):  # without the observer, who affects nothing and takes most time
-            model.settle(played := model.play())
-        return played, model.world.population.ids[played.sellers]
+    with one_thread(), closing(Run(run, _unobserved(point), mechanism, replicate).model()) as model:
+        for _ in range(round):
+            model.step()
+        assert model.played is not None
+        return model.played, model.played.population.ids[model.played.sellers]
+
+
+def _unobserved(point: Point) -> Point:
+    """Audits and benchmarks take most of the time, and affect only agents that read the log."""
+    if point.scenario.agents.classes():
+        return point
+    benchmarks = Benchmarks.parse({"public_costs": False, "truthful": False})
+    changes = {"audit": Auditing.parse({"users": 0}), "benchmarks": benchmarks}
+    return replace(point, scenario=point.scenario.model_copy(update=changes))
 
 
 def _restore(stored: StoredPoint) -> Point:
     with located("the stored scenario"):
         study = plan(stored.scenario)
-    if Manifest.of(study).points[0].hashes != stored.hashes:
+    if study.points[0].stored().hashes != stored.hashes:
         raise InputError("the input table or a plug-in has changed since this run; restore it")
     return study.points[0]
 

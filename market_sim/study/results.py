@@ -15,9 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from market_sim.core.errors import InputError, suggest
-from market_sim.market.columns import TABLES
+from market_sim.market.observation import ROUNDS, TABLES
 from market_sim.study import summary
 from market_sim.study.manifest import Manifest
+from market_sim.study.parquet import joined
 
 if TYPE_CHECKING:
     from market_sim.study.plan import Plan
@@ -174,9 +175,7 @@ class Results:
                 f"{self._root}: another study has replaced these results; load it anew"
             )
         parts = [self._read(place, table) for place in range(len(self.runs))]
-        if len({part.schema for part in parts}) > 1:  # a sweep mixed numbered and named people
-            parts = [_labels_as_text(part) for part in parts]
-        return _to_frame(pa.concat_tables(parts), table)
+        return _to_frame(joined(parts), table)
 
     def _read(self, place: int, table: str, rows: bool = True) -> pa.Table:
         path = self._root / "runs" / self.runs["run"].iloc[place] / f"{table}.parquet"
@@ -195,16 +194,11 @@ class Results:
             ) from None
 
 
-def _labels_as_text(part: pa.Table) -> pa.Table:
-    fields = [f.with_type(pa.string()) if f.name in ("user", "group") else f for f in part.schema]
-    return part.cast(pa.schema(fields))
-
-
 def _to_frame(data: pa.Table, table: str) -> pd.DataFrame:
     frame = data.to_pandas()
     if table != "rounds":
         return frame
-    optional = ("truthfulness_violations", "worst_user", "support_errors")
+    optional = [name for name, measure in ROUNDS.items() if measure.optional]
     return frame.astype({name: "Int64" for name in optional if name in frame})
 
 

@@ -12,7 +12,6 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from market_sim.core.errors import InputError, PluginError
 from market_sim.study import workers
-from market_sim.study.manifest import Manifest
 from market_sim.study.plan import Plan, ScenarioLike, plan
 from market_sim.study.results import Results
 from market_sim.study.store import Failure, open_store
@@ -66,7 +65,7 @@ def execute(
     """The results, and each failure with its mechanism's label."""
     if jobs < 1 or (scheduler and jobs > 1):
         raise InputError("jobs must be 1 or more, and is not used together with a scheduler")
-    manifest, failures = Manifest.of(study), []
+    manifest, failures = study.manifest(), []
     with open_store(folder, manifest, overwrite) as store, _progress_bar(progress) as bar:
         runs = study.runs
         missing = [run for run in runs if not store.finished(run.id)]

@@ -13,11 +13,13 @@ from pydantic import (
     model_validator,
 )
 
-from market_sim.core.errors import InputError, located, suggest
+from market_sim.core.errors import InputError, blamed_on, located, suggest
 from market_sim.core.numeric import covariance_root
 from market_sim.core.registry import Component
-from market_sim.market.rules import Contender, ContenderEntry, Rules, with_labels
+from market_sim.market.observation import USERS
+from market_sim.market.rules.schema import Contender, ContenderEntry, Rules, with_labels
 from market_sim.population import RealTable, Source, Synthetic
+from market_sim.study.agent_classes import Agents
 
 _SOURCES = ("synthetic", "table", "diabetes", "breast-cancer", "digits")
 
@@ -46,6 +48,7 @@ class Scenario(Rules):
         Synthetic | RealTable, PlainValidator(_population), PlainSerializer(_dump)
     ] = Synthetic.parse({})
     mechanisms: list[ContenderEntry] = Field(min_length=1)
+    agents: Agents = Agents()
 
     @field_validator("mechanisms")
     @classmethod
@@ -65,12 +68,14 @@ class Scenario(Rules):
     def _check_together(self) -> Self:
         if self.costs.column and isinstance(self.population, Synthetic):
             raise ValueError("costs.column needs a table as the population; give a distribution")
-        methods = {(contender.recovery or self.recovery).method for contender in self.mechanisms}
-        labels_seen = self.population.binary and self.aggregation.release == "individual"
-        if "logistic" in methods and not labels_seen:
+        for contender in self.mechanisms:
+            estimator = (contender.recovery or self.recovery).part
+            with blamed_on(f"the estimator {estimator.kind!r}"):
+                estimator.check(self.population.binary, self.aggregation)
+        names = self.log.attributes
+        if taken := [n for n in names if n in (*USERS, "mechanism", "replicate", "run")]:
             raise ValueError(
-                'recovery.method = "logistic" needs population.binary = true and '
-                'aggregation.release = "individual"'
+                f"log.attributes: {taken[0]!r} is already a column; give the attribute another name"
             )
         return self
 
@@ -95,7 +100,9 @@ class Scenario(Rules):
     def plugins(self) -> list[Component]:
         parts = [entry.part for entry in (*self.strategies, *self.mechanisms)]
         values = [self.value, *(entry.value for entry in self.mechanisms if entry.value)]
-        return [part for part in (*parts, *values) if not part.is_built_in()]
+        recoveries = [self.recovery, *(entry.recovery for entry in self.mechanisms)]
+        chosen = [choice.part for choice in (*recoveries, self.aggregation) if choice]
+        return [part for part in (*parts, *values, *chosen) if not part.is_built_in()]
 
 
 def _plain(thing: Any) -> Any:

@@ -7,14 +7,9 @@ import pandas as pd
 
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.intervals import mean_intervals
+from market_sim.market.observation import ROUNDS
 
 HEADLINE = ("value", "payments", "efficiency", "truthfulness_violations", "recovery_error")
-
-RUNNING_TOTALS = frozenset({
-    "spent", "total_value", "stranded", "released_information", "information_lost",
-    "recovery_error", "recovery_bias", "support_errors", "prediction_rmse", "accuracy",
-})  # fmt: skip
-"""In a cumulative market these describe the whole study so far, not one round."""
 
 
 def per_run(
@@ -27,7 +22,8 @@ def per_run(
     by_run = [rounds[key] for key in keys]
     superseded = (rounds["round"] < rounds["round"].groupby(by_run).transform("max")) & cumulative
     values = rounds[list(metrics)].astype(float)
-    values.loc[superseded, [metric for metric in metrics if metric in RUNNING_TOTALS]] = np.nan
+    running = [metric for metric in metrics if metric in ROUNDS and ROUNDS[metric].running]
+    values.loc[superseded, running] = np.nan
     return values.groupby(by_run, sort=False).mean().reset_index()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.limits import check_limit
-from market_sim.market.columns import COEFFICIENTS, ROUNDS, TOTALS, USERS
+from market_sim.market.observation import COEFFICIENTS, ROUNDS, TOTALS, USERS
 
 
 def with_key(table: Any, key: str, value: Any, seen: str = "") -> Any:

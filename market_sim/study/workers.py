@@ -27,13 +27,12 @@ Finished = tuple[Run, Path | Failure]
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LARGE_POPULATION = 10_000
 _warned: set[str] = set()
+_controller = cache(ThreadpoolController)  # finding the libraries is slow
 
 
-@cache
-def one_thread() -> Callable[[], Any]:
+def one_thread() -> Any:
     """Each run uses one thread, so that no number depends on how the work was shared out."""
-    controller = ThreadpoolController()
-    return lambda: controller.limit(limits=1)
+    return _controller().limit(limits=1)
 
 
 @contextmanager
@@ -54,7 +53,7 @@ def _each_warning_once() -> Iterator[None]:
 def attempt(run: Run, scratch: Path, on_round: Callable[[], None] = lambda: None) -> Path | Failure:
     scratch.mkdir()
     try:
-        with one_thread()(), _each_warning_once():
+        with one_thread(), _each_warning_once():
             record(run, scratch, on_round)
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _DISK_FULL:

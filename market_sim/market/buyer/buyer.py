@@ -1,79 +1,57 @@
-"""The sellers and the buyer."""
+"""The party who pays for answers and learns from their releases."""
 
+from copy import copy
 from dataclasses import replace
 
-import mesa
 import numpy as np
 
 from market_sim.core.errors import PluginError, blamed_on
 from market_sim.core.numeric import Floats, Indices
 from market_sim.market.aggregator import Aggregator
-from market_sim.market.cohort import Cohort
-from market_sim.market.knowledge import Knowledge
-from market_sim.market.valuations import Valuation
+from market_sim.market.buyer.knowledge import Knowledge
+from market_sim.market.buyer.valuations import Valuation
 from market_sim.mechanisms import Auction, Mechanism, Outcome
-from market_sim.strategies import Strategy
+from market_sim.population import Public
 from market_sim.value import ValueFunction
 
 
-class User(mesa.Agent):
-    """A person with data to sell. Override `bid` or `settle` to change how they behave."""
+class Buyer:
+    """Acts on its `knowledge` and the bids, and on nothing else."""
 
-    def __init__(self, model: mesa.Model, cohort: Cohort, seat: int, cost: float) -> None:
-        super().__init__(model)
-        self.cost = cost
-        self.earnings = 0.0
-        self._cohort, self._seat = cohort, seat
-
-    @property
-    def strategy(self) -> Strategy:
-        return self._cohort.strategy
-
-    def bid(self) -> float:
-        """The lowest price that this user says they will accept."""
-        return self._cohort.suggestions[self._seat]
-
-    def settle(self, won: bool, payment: float) -> None:
-        """Hear this round's result."""
-        self.earnings += payment - self.cost if won else payment
-
-
-class Experimenter(mesa.Agent):
-    """The buyer. It acts on its `knowledge` and the bids, and on nothing else."""
-
-    def __init__(
-        self, model: mesa.Model, mechanism: Mechanism, valuation: Valuation, knowledge: Knowledge
-    ) -> None:
-        super().__init__(model)
+    def __init__(self, mechanism: Mechanism, valuation: Valuation, knowledge: Knowledge) -> None:
         self.mechanism, self.knowledge = mechanism, knowledge
         self._valuation, self._prior = valuation, knowledge
         self._prior_value: ValueFunction | None = None
+
+    def meet(self, public: Public) -> None:
+        """Take in newcomers, and the features that users have reported."""
+        self.knowledge = replace(self.knowledge, public=public)
 
     def value(self) -> ValueFunction:
         """What users are worth now. It is settled before any bid is read."""
         if self.knowledge is self._prior and self._prior_value is not None:
             return self._prior_value
-        name = f"the value function {self._valuation.kind!r}"
+        name, users = f"the value function {self._valuation.kind!r}", self.knowledge.public.groups
         with blamed_on(name):
             value = self._valuation.transformed(self.knowledge)
-        if not isinstance(value, ValueFunction) or len(value) != len(self._prior.public.features):
+        if not isinstance(value, ValueFunction) or len(value) != len(users):
             raise PluginError(f"{name} must build a ValueFunction over all the users")
         if self.knowledge is self._prior:
             self._prior_value = value
         return value
 
     def buy(self, sellers: Indices, bids: Floats, seed: int) -> tuple[Auction, Outcome]:
-        value = self.value()
-        if len(sellers) < len(value):
-            value = value.subset(sellers)
+        """Hold this round's auction. It numbers the sellers from 0."""
+        value = _among(self.value(), sellers)
         auction = Auction(value, bids, self.knowledge.beliefs.budget, seed)
         return auction, self.mechanism.clear(auction)
 
     def learn(self, auction: Auction, winners: Indices, aggregator: Aggregator) -> None:
+        """Take in who was bought, and what the aggregator has released."""
         self.mechanism = self.mechanism.next_round(auction)
         self.knowledge = replace(
             self.knowledge,
-            bought=np.r_[self.knowledge.bought, winners],
+            bought=np.concatenate([self.knowledge.bought, winners]),
             pending=aggregator.pending,
             released=aggregator.released,
         )
@@ -81,3 +59,14 @@ class Experimenter(mesa.Agent):
     def forget(self) -> None:
         """Go back to the prior, for a repeated market."""
         self.knowledge = self._prior
+
+
+def appraise(buyer: Buyer, knowledge: Knowledge, sellers: Indices) -> ValueFunction:
+    """What these sellers would be worth to this buyer if it knew `knowledge` instead."""
+    informed = copy(buyer)
+    informed.knowledge = knowledge
+    return _among(informed.value(), sellers)
+
+
+def _among(value: ValueFunction, sellers: Indices) -> ValueFunction:
+    return value.subset(sellers) if len(sellers) < len(value) else value

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from market_sim.core.errors import InputError, PluginError, blamed_on
-from market_sim.core.numeric import Floats, Indices, amounts
-from market_sim.incentives.response import responses
-from market_sim.market.round import Round
-from market_sim.market.rules import Followers
-from market_sim.market.streams import Purpose, Streams
+from market_sim.core.errors import InputError, PluginError, blamed_on, checked_reply
+from market_sim.core.numeric import Floats, Indices, Mask, amounts
+from market_sim.market.rules.round import Round
+from market_sim.market.rules.schema import Followers
+from market_sim.market.rules.streams import Purpose, Streams
+from market_sim.mechanisms.response import responses
 from market_sim.strategies import Feedback, Situation
 
 
@@ -21,21 +21,29 @@ class Cohort:
         self.strategy = entry.part.model_copy(deep=True)
         self._name = f"the strategy {self.strategy.kind!r}"
         self.suggestions: list[float] = []
+        self.is_bidding = False
         with blamed_on(self._name):
             self.strategy.start(len(members), rng)
 
-    def plan(self, costs: Floats, sellers: Indices, round: int, budget: float) -> None:
-        present = np.isin(self.members, sellers, kind="table")
-        self._situation = Situation(costs[self.members], present, round, budget, self._rng)
+    def plan(self, costs: Floats, selling: Mask, round: int, budget: float) -> None:
+        """Work out the suggestions. `costs` and `selling` have an entry for every user."""
+        members = self.members
+        self._situation = Situation(costs[members], selling[members], round, budget, self._rng)
         with blamed_on(self._name):
             bids = self.strategy.bids(self._situation)
-        try:
+        with checked_reply(self._name):
             bids = amounts("bids", bids)
-            if len(bids) != len(self.members):
-                raise InputError(f"{len(bids)} bids for {len(self.members)} users")
-        except InputError as error:
-            raise PluginError(f"{self._name} returned nonsense: {error}") from None
+            if len(bids) != len(members):
+                raise InputError(f"{len(bids)} bids for {len(members)} users")
         self.suggestions = bids.tolist()
+        self.is_bidding = True
+
+    def reprice(self, seat: int, cost: float) -> None:
+        """A member whose cost changes while bids are being taken keeps their markup."""
+        if self.is_bidding:
+            before = self._situation.costs[seat]
+            self.suggestions[seat] = cost * (self.suggestions[seat] / before if before else 1.0)
+            self._situation.costs[seat] = cost
 
     def learn(self, played: Round) -> Floats:
         """Let the strategy learn. Returns the members' side payments."""

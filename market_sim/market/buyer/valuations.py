@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -10,7 +10,7 @@ from pydantic import Field
 from market_sim import value
 from market_sim.core.errors import InputError
 from market_sim.core.registry import Component, Registry
-from market_sim.market.knowledge import Knowledge
+from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.value.groups import group_means
 
 _TRANSFORMS: dict[str, Callable[[float], float]] = {"sqrt": np.sqrt, "log1p": np.log1p}
@@ -19,12 +19,18 @@ _TRANSFORMS: dict[str, Callable[[float], float]] = {"sqrt": np.sqrt, "log1p": np
 class Valuation(Component):
     """Builds a value over all users, given what has been bought. It never sees a bid."""
 
+    unit: ClassVar[str | None] = None
+    """What the value is measured in, if that has a name."""
+
     transform: Literal["sqrt", "log1p"] | None = Field(
         None, description="A concave function applied to the round's value."
     )
 
     @abstractmethod
     def build(self, knowledge: Knowledge) -> value.ValueFunction: ...
+
+    def named_unit(self) -> str | None:
+        return None if self.transform else self.unit
 
     def transformed(self, knowledge: Knowledge) -> value.ValueFunction:
         built = self.build(knowledge)
@@ -53,6 +59,7 @@ class Information(Valuation):
     """Nats about β in the users' individual answers."""
 
     kind = "information"
+    unit = "nats"
 
     def build(self, knowledge: Knowledge) -> value.ValueFunction:
         return knowledge.information(knowledge.public.features).given(knowledge.bought)
@@ -63,6 +70,7 @@ class GroupInformation(Valuation):
     """Nats about β in group means: each user counts as their group's public mean."""
 
     kind = "group-information"
+    unit = "nats"
 
     steer: bool = Field(
         False, description="Once there are releases, value what is still in doubt about a sparse β."
@@ -74,7 +82,7 @@ class GroupInformation(Valuation):
         if self.steer and len(knowledge.released.sizes) > 1:
             by_group = value.InformationGain(means, knowledge.noise_sd, knowledge.doubt())
         else:
-            by_group = knowledge.information(means).given_rows(knowledge.released.rows())
+            by_group = knowledge.information(means).given_rows(knowledge.released_rows())
         return by_group.subset(codes)
 
     def build(self, knowledge: Knowledge) -> value.ValueFunction:
@@ -95,24 +103,11 @@ class BatchInformation(GroupInformation):
 
 
 @VALUES.register
-class Logistic(Valuation):
-    """Nats about a logistic model in 0/1 answers, by Laplace's approximation at the estimate."""
-
-    kind = "logistic"
-
-    def build(self, knowledge: Knowledge) -> value.ValueFunction:
-        fit = knowledge.estimate
-        coef, intercept = (fit.coef, fit.intercept) if fit else (None, 0.0)
-        features = knowledge.public.features
-        whole = value.LogisticInformation(features, coef, knowledge.prior_cov, intercept)
-        return whole.given(knowledge.bought)
-
-
-@VALUES.register
 class Hypotheses(Valuation):
     """What answers teach about which of finitely many hypotheses is true."""
 
     kind = "hypotheses"
+    unit = "nats"
 
     answers: list[list[int]] | None = Field(
         None, description="A row per hypothesis and a column per user. Default: from classifiers."
@@ -125,6 +120,9 @@ class Hypotheses(Valuation):
     measure: Literal["information", "ruled-out"] = Field(
         "information", description="Nats, or the expected number of hypotheses ruled out."
     )
+
+    def named_unit(self) -> str | None:
+        return super().named_unit() if self.measure == "information" else None
 
     def build(self, knowledge: Knowledge) -> value.ValueFunction:
         features = knowledge.public.features

@@ -8,6 +8,7 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
+    TypeAdapter,
     ValidationInfo,
     field_validator,
     model_serializer,
@@ -16,10 +17,9 @@ from pydantic import (
 
 from market_sim.core.limits import check_limit
 from market_sim.core.registry import Component, Registry
-from market_sim.core.settings import Settings
+from market_sim.core.settings import Settings, folder_of, plain_errors
 from market_sim.market.aggregator import Aggregation
-from market_sim.market.knowledge import Beliefs, Recovery
-from market_sim.market.valuations import VALUES, Valuation
+from market_sim.market.buyer import VALUES, Beliefs, Recovery, Valuation
 from market_sim.mechanisms import MECHANISMS, Mechanism
 from market_sim.population import Costs, Turnover
 from market_sim.strategies import STRATEGIES, Strategy
@@ -27,7 +27,7 @@ from market_sim.strategies import STRATEGIES, Strategy
 
 def _create(registry: Registry[Any], entry: Any, info: ValidationInfo) -> Any:
     entry = entry if isinstance(entry, Mapping) else {"kind": entry}
-    return registry.create(entry, (info.context or {}).get("folder"))
+    return registry.create(entry, folder_of(info))
 
 
 def _value(entry: Any, info: ValidationInfo) -> Any:
@@ -74,6 +74,14 @@ class Contender(_Entry):
 
 
 ContenderEntry = Annotated[Contender, Contender.split(MECHANISMS)]
+FollowersEntry = Annotated[Followers, Followers.split(STRATEGIES)]
+
+
+def followers_of(entry: Any) -> Followers:
+    """One entry of `[[strategies]]`, checked and labelled on its own."""
+    with plain_errors():
+        followers: Followers = with_labels([TypeAdapter(FollowersEntry).validate_python(entry)])[0]
+    return followers
 
 
 def with_labels(entries: list[Any]) -> list[Any]:
@@ -81,10 +89,10 @@ def with_labels(entries: list[Any]) -> list[Any]:
     labelled: list[Any] = []
     for entry in entries:
         own = entry.part.model_dump()
-        twins = [
+        alike = [
             e.part.model_dump() for e in entries if not e.label and e.part.kind == entry.part.kind
         ]
-        telling = [f"{k}={v}" for k, v in own.items() if any(twin.get(k) != v for twin in twins)]
+        telling = [f"{k}={v}" for k, v in own.items() if any(other.get(k) != v for other in alike)]
         label = entry.label or entry.part.kind + (f" ({', '.join(telling)})" if telling else "")
         if any(other.label == label for other in labelled):
             raise ValueError(f"two entries are called {label!r}; give each a label of its own")
@@ -112,7 +120,7 @@ class Benchmarks(Settings):
     """What each round is compared with."""
 
     public_costs: bool = Field(True, description="The greedy knapsack on true costs.")
-    truthful: bool = Field(True, description="A twin of the run in which nobody lies.")
+    truthful: bool = Field(True, description="The honest run: the same market with no lies.")
     bound: bool = Field(False, description="The certified upper bound; Gaussian values only.")
     ceiling: bool = Field(False, description="The greedy knapsack on virtual costs.")
 
@@ -121,6 +129,9 @@ class Logging(Settings):
     """How much of `results.users` is kept."""
 
     users_every: int = Field(1, ge=0, description="Log users every this many rounds; 0 for never.")
+    attributes: list[str] = Field(
+        [], description="Attributes of the user agents to add as columns: numbers or text."
+    )
 
 
 class Rules(Settings):
@@ -131,7 +142,7 @@ class Rules(Settings):
     seed: int = Field(0, ge=0, description="The root of every random stream.")
     costs: Costs = Costs.parse({"distribution": "lognorm", "s": 0.5})
     turnover: Turnover = Turnover()
-    strategies: list[Annotated[Followers, Followers.split(STRATEGIES)]] = Field(
+    strategies: list[FollowersEntry] = Field(
         [{"kind": "truthful"}],
         min_length=1,
         validate_default=True,

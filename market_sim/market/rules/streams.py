@@ -18,6 +18,8 @@ class Purpose(IntEnum):
     TURNOVER = 6
     GROUP_COSTS = 7
     ESTIMATION = 8
+    RELEASE = 9
+    NEWCOMERS = 10
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,12 @@ class Response:
                 low, high = (middle, high) if same else (low, middle)
         return self
 
+    def table(self) -> tuple[Floats, Floats, Floats]:
+        """The bids tried in rising order, with 1 or 0 for whether each won, and its payment."""
+        bids = np.array(sorted(self.tried))
+        won, payments = np.array([self.tried[bid] for bid in bids], dtype=float).T
+        return bids, won, payments
+
     def winning_bids(self) -> list[float]:
         return sorted(bid for bid, (won, _) in self.tried.items() if won)
 

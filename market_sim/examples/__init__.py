@@ -1,0 +1,1 @@
+"""Agents that bundled scenarios use, written to be read and copied."""

@@ -1,0 +1,131 @@
+"""The Mesa model: one mechanism meeting one population."""
+
+from typing import Any
+
+import mesa
+import numpy as np
+from numpy.typing import ArrayLike
+
+from market_sim.core.errors import InputError, located
+from market_sim.core.numeric import Floats
+from market_sim.market.agents.cohort import Cohort, form_cohorts
+from market_sim.market.agents.crowd import Crowd
+from market_sim.market.agents.experimenter import Experimenter
+from market_sim.market.agents.host import HonestRun, Host
+from market_sim.market.agents.user import User
+from market_sim.market.observation import ROUNDS, Observer
+from market_sim.market.rules import Contender, Round, Rules
+from market_sim.market.rules.schema import followers_of
+from market_sim.market.rules.streams import Purpose, Streams
+from market_sim.market.rules.world import DrawnWorld
+from market_sim.population import Population
+from market_sim.population.newcomer import Newcomer
+
+
+class MarketModel(Host):
+    """Users who report as they choose. Call `step` once a round, and `close` when done.
+
+    `users` lists everyone who has ever joined, and `played` is the latest round.
+    """
+
+    def __init__(
+        self,
+        rules: Rules,
+        contender: Contender,
+        population: Population,
+        replicate: int = 0,
+        user_class: type[User] = User,
+        experimenter_class: type[Experimenter] = Experimenter,
+    ) -> None:
+        streams = Streams(rules.seed, replicate)
+        world = DrawnWorld(rules, population, streams)
+        self.played: Round | None = None
+        self._user_class, self._crowd = user_class, Crowd(self, world)
+        self.users, self.cohorts = self._crowd.users, self._crowd.cohorts
+        with located("before round 1"):
+            super().__init__(rules, contender, world, streams, experimenter_class)
+            self.honest = HonestRun(rules, contender, world, streams, experimenter_class)
+            self._crowd.enrol(form_cohorts(rules.strategies, len(population), streams), user_class)
+        kinds = {cohort.strategy.kind for cohort in self.cohorts}
+        self.honest.is_level = user_class is User and kinds == {"truthful"}
+        self.observer = Observer(rules, world, streams, self._crowd)
+        self.datacollector = mesa.DataCollector(
+            {column: lambda model, key=column: model.observer.row[key] for column in ROUNDS}
+        )
+
+    def step(self) -> None:
+        """Play a round, settle up, and log it."""
+        with located(f"round {self.round + 1}"):
+            played = self.play()
+            transfers = self.settle(played)
+            self.observer.record(played, transfers, self.honest.played, self.experimenter)
+        self.datacollector.collect(self)
+        self.running = self.round < self.rules.rounds
+
+    def play(self) -> Round:
+        """The round up to the buyer's learning, and the same round of the honest run."""
+        offer = self.open()
+        self._crowd.step(offer)
+        played = self.played = self.market.resolve(self._crowd.report(offer))
+        self.honest.follow(self, played)
+        return played
+
+    def settle(self, played: Round) -> Floats:
+        """Tell each user their own outcome. Returns everyone's side payments."""
+        return self._crowd.settle(played)
+
+    @property
+    def sellers(self) -> mesa.agent.AgentSet:
+        """The users who are in the market now: arrived, not removed, and not bought for good."""
+        present = self.world.present(max(self.round, 1))
+        if self.market.cumulative:
+            present[self.experimenter.knowledge.bought] = False
+        return mesa.agent.AgentSet(self._crowd.at(np.flatnonzero(present)), self.random)
+
+    def add_user(
+        self,
+        features: ArrayLike,
+        cost: float,
+        *,
+        answer: float | None = None,
+        group: Any = None,
+        strategy: Any = "truthful",
+        user_class: type[User] | None = None,
+    ) -> User:
+        """Add a person, who sells from the next round that opens. Returns their agent.
+
+        Parameters
+        ----------
+        features
+            Their true features, in the market's own columns and scaling, like those in a `Report`.
+        cost
+            Their true cost.
+        answer
+            Their true answer. A table's population needs it; a synthetic one draws it by default.
+        group
+            A group's label. By default it is the group whose mean is nearest.
+        strategy
+            A kind, or a table like an entry of `[[strategies]]`. The newcomer follows it alone.
+        user_class
+            By default, the class of the other users.
+        """
+        with located("add_user"):
+            if len(self.users) < len(self.world.population):
+                raise InputError("users are still being made; add newcomers in step()")
+            newcomer = Newcomer.checked(self.world.population, features, cost, answer, group)
+            entry = followers_of(strategy)
+        position = self.world.admit(newcomer)
+        rng = self.streams.rng(Purpose.NEWCOMERS, position)
+        self._crowd.enrol(
+            [Cohort(entry, np.array([position]), rng)], user_class or self._user_class
+        )
+        return self.users[position]
+
+    @property
+    def twin(self) -> HonestRun | None:
+        """The honest run, if it is being played apart from the real one."""
+        return self.honest if self.rules.benchmarks.truthful and not self.honest.is_level else None
+
+    def close(self) -> None:
+        super().close()
+        self.honest.close()

@@ -1,0 +1,67 @@
+"""The trusted party that holds bought answers and releases them in batches."""
+
+import numpy as np
+
+from market_sim.core.errors import InputError, blamed_on, checked_reply
+from market_sim.core.numeric import Floats, Indices, amounts, finite_array
+from market_sim.market.aggregator.batches import Batches
+from market_sim.market.aggregator.releases import Aggregation
+from market_sim.population import Public
+from market_sim.value.groups import group_means
+
+
+class Aggregator:
+    """Holds bought answers and releases them in batches.
+
+    Each answer is released once, so the buyer cannot subtract one batch from another.
+    """
+
+    def __init__(self, rules: Aggregation, public: Public) -> None:
+        self._rules, self.public = rules, public
+        self._name = f"the release {rules.part.kind!r}"
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop what is pending and what has been released, for a repeated market."""
+        self.pending: Indices = np.empty(0, dtype=np.intp)
+        self._pending_answers: Floats = np.empty(0)
+        self.released = Batches.none(self.public.features.shape[1])
+
+    def submit(
+        self, users: Indices, answers: Floats, rng: np.random.Generator | None = None
+    ) -> None:
+        """Take these answers, and release every batch that now has enough."""
+        users = np.concatenate([self.pending, users])
+        answers = np.concatenate([self._pending_answers, answers])
+        if not len(users):
+            return
+        labels = self._assign(users)
+        ready = np.bincount(labels)[labels] >= self._rules.batch_size
+        self.pending, self._pending_answers = users[~ready], answers[~ready]
+        if ready.any():
+            rng = rng or np.random.default_rng()
+            batches = self._publish(users[ready], answers[ready], labels[ready], rng)
+            self.released = self.released.followed_by(batches)
+
+    def _assign(self, users: Indices) -> Indices:
+        with blamed_on(self._name):
+            labels = self._rules.part.assign(users.copy(), self.public, self._rules)
+        with checked_reply(self._name):
+            if np.shape(labels) != users.shape:
+                raise InputError(f"give a batch label for each of the {len(users)} users")
+            return np.unique(labels, return_inverse=True)[1]
+
+    def _publish(
+        self, users: Indices, answers: Floats, labels: Indices, rng: np.random.Generator
+    ) -> Batches:
+        features, batch_of = group_means(self.public.features[users], labels)
+        sizes = np.bincount(batch_of).astype(float)
+        with blamed_on(self._name):
+            reply = self._rules.part.publish(answers, batch_of.copy(), self._rules, rng)
+        with checked_reply(self._name):
+            means, noise = reply
+            means = finite_array("means", means, 1)
+            if means.shape != sizes.shape:
+                raise InputError(f"give a mean for each of the {len(sizes)} batches")
+            added = amounts("variances", np.broadcast_to(noise, sizes.shape))
+        return Batches(features, means, sizes, added, users, batch_of)

@@ -1,0 +1,98 @@
+"""All that the experimenter knows, and its estimate of β."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field
+
+from market_sim.core.numeric import Floats, Indices
+from market_sim.core.settings import Settings
+from market_sim.market.aggregator import Aggregation, Batches
+from market_sim.market.buyer.estimators import Estimate, Recovery
+from market_sim.market.buyer.evidence import Evidence
+from market_sim.population import Public
+from market_sim.value import InformationGain
+
+
+class Beliefs(Settings):
+    """The buyer's money and assumptions."""
+
+    budget: float = Field(ge=0, description="Money per round. What is left does not carry over.")
+    noise_sd: float | None = Field(
+        None, gt=0, description="The noise assumed; default the population's own."
+    )
+    prior_cov: Any = Field(
+        None,
+        description="Prior of β: a variance, one per feature, or a matrix. See the model page.",
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Knowledge:
+    """Public features, purchases and releases. No cost, bid, unreleased answer or true β."""
+
+    public: Public
+    beliefs: Beliefs
+    aggregation: Aggregation
+    recovery: Recovery
+    seed: int
+    bought: Indices
+    pending: Indices
+    """Bought, but not yet released."""
+    released: Batches
+
+    @classmethod
+    def prior(
+        cls, public: Public, beliefs: Beliefs, rules: Aggregation, recovery: Recovery, seed: int
+    ) -> Self:
+        """What is known before anything has been bought."""
+        nobody, nothing = np.empty(0, dtype=np.intp), Batches.none(public.features.shape[1])
+        return cls(public, beliefs, rules, recovery, seed, nobody, nobody, nothing)
+
+    @property
+    def noise_sd(self) -> float:
+        """For valuing data. Noise-free answers would have infinite value, so 0 counts as 1."""
+        return self.beliefs.noise_sd or self.public.noise_sd or 1.0
+
+    @property
+    def prior_cov(self) -> Any:
+        given = self.beliefs.prior_cov
+        return self.public.prior_variance if given is None else given
+
+    @property
+    def min_group_size(self) -> int:
+        return self.aggregation.batch_size
+
+    def information(self, rows: Floats) -> InformationGain:
+        return InformationGain(rows, self.noise_sd, self.prior_cov)
+
+    def released_rows(self) -> Floats:
+        """A row per batch, scaled so that one answer at it would teach as much as the batch."""
+        return self.released.rows(self.noise_sd)
+
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        """None until there is something to estimate from."""
+        return self.recovery.part.estimate(self._evidence) if len(self.released.sizes) else None
+
+    def doubt(self) -> Floats:
+        """The covariance of β's sparse posterior, kept open a little to what no draw tried."""
+        draws = self._evidence.regression("bayes").sample()
+        covariance = np.atleast_2d(np.cov(draws.T))
+        floor = 0.05 * (covariance.trace() or 1.0) / len(covariance)
+        return np.asarray(covariance + floor * np.eye(len(covariance)))
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        return Evidence(
+            self.released,
+            self.public,
+            self.beliefs.noise_sd or self.public.noise_sd,
+            self.prior_cov,
+            self.public.has_intercept,
+            self.aggregation.part.bin_width(self.aggregation),
+            self.recovery.xi,
+            self.seed,
+        )

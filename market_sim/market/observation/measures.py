@@ -1,0 +1,292 @@
+"""The columns of `results.rounds`.
+
+Each is declared here and nowhere else. The function computes it, or gives None for "not measured",
+and its docstring is its meaning in the manual. Columns keep this order, so add new ones at the end.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from market_sim.market.observation.observation import Observation
+from market_sim.mechanisms.response import TOLERANCE
+from market_sim.recovery import measures as errors
+
+Compute = Callable[[Observation], Any]
+
+
+@dataclass(frozen=True)
+class Measure:
+    compute: Compute
+    meaning: str
+    kind: type
+    """int or float."""
+    optional: bool
+    """For whole numbers, whether it can be null."""
+    title: str | None
+    """For a plot's axis. `{unit}` stands for the value function's unit."""
+    running: bool
+    """In a cumulative market it describes the study so far, so summaries take its last value."""
+
+
+ROUNDS: dict[str, Measure] = {}
+
+
+def measure(
+    title: str | None = None,
+    kind: type = float,
+    *,
+    optional: bool = False,
+    running: bool = False,
+) -> Callable[[Compute], Compute]:
+    def declare(compute: Compute) -> Compute:
+        name, meaning = compute.__name__.rstrip("_"), compute.__doc__ or ""
+        ROUNDS[name] = Measure(compute, meaning, kind, optional, title, running)
+        return compute
+
+    return declare
+
+
+def _share(part: float, whole: float | None) -> float | None:
+    return part / whole if whole else None
+
+
+@measure(kind=int)
+def round_(seen: Observation) -> int:
+    """Counted from 1."""
+    return seen.played.number
+
+
+@measure("budget per round (money)")
+def budget(seen: Observation) -> float:
+    """Money offered."""
+    return seen.played.auction.budget
+
+
+@measure(kind=int)
+def sellers(seen: Observation) -> int:
+    """Users in the market."""
+    return len(seen.played.sellers)
+
+
+@measure(kind=int)
+def winners(seen: Observation) -> int:
+    """Users bought."""
+    return len(seen.played.winners)
+
+
+@measure("payments (money)")
+def payments(seen: Observation) -> float:
+    """Money paid."""
+    return seen.paid
+
+
+@measure()
+def true_cost(seen: Observation) -> float:
+    """The winners' real costs."""
+    return float(seen.played.costs[seen.played.winners].sum())
+
+
+@measure("share of the budget spent")
+def budget_used(seen: Observation) -> float | None:
+    """payments ÷ budget."""
+    return _share(seen.paid, budget(seen))
+
+
+@measure("total spent (money)", running=True)
+def spent(seen: Observation) -> float:
+    """Money paid for all that is now known: a running total if cumulative."""
+    return float(seen.ledger.paid.sum())
+
+
+@measure("value bought ({unit})")
+def value(seen: Observation) -> float:
+    """The winners' value on their true features; if cumulative, on top of earlier purchases."""
+    return seen.value
+
+
+@measure("value bought so far ({unit})", running=True)
+def total_value(seen: Observation) -> float:
+    """The sum of `value` so far if cumulative; otherwise `value`."""
+    return seen.ledger.value
+
+
+@measure()
+def benchmark_value(seen: Observation) -> float | None:
+    """The greedy knapsack's value had true costs been public."""
+    return seen.optima.benchmark
+
+
+@measure("value ÷ public-cost value")
+def efficiency(seen: Observation) -> float | None:
+    """value ÷ benchmark_value. It can pass 1, as greedy is not optimal."""
+    return _share(seen.value, seen.optima.benchmark)
+
+
+@measure()
+def bound_value(seen: Observation) -> float | None:
+    """A certified upper bound on any set that true costs allow."""
+    return seen.optima.bound
+
+
+@measure("value ÷ certified bound")
+def of_bound(seen: Observation) -> float | None:
+    """value ÷ bound_value."""
+    return _share(seen.value, seen.optima.bound)
+
+
+@measure()
+def ceiling_value(seen: Observation) -> float | None:
+    """The greedy knapsack's value on virtual costs c + F/f."""
+    return seen.optima.ceiling
+
+
+@measure("value ÷ virtual-cost ceiling")
+def of_ceiling(seen: Observation) -> float | None:
+    """value ÷ ceiling_value."""
+    return _share(seen.value, seen.optima.ceiling)
+
+
+@measure()
+def truthful_value(seen: Observation) -> float | None:
+    """The value in the honest run: the same market with every report true."""
+    return seen.honest.outcome.value if seen.honest else None
+
+
+@measure("value lost to lying ({unit})")
+def value_lost(seen: Observation) -> float | None:
+    """truthful_value − value."""
+    return seen.honest.outcome.value - seen.value if seen.honest else None
+
+
+@measure("information released (nats)", running=True)
+def released_information(seen: Observation) -> float:
+    """Nats about β in what has been released so far."""
+    return seen.released_information
+
+
+@measure("information lost to grouping (nats)", running=True)
+def information_lost(seen: Observation) -> float:
+    """Further nats that the same answers would give as single rows."""
+    members = np.sort(seen.knowledge.released.members)
+    as_rows = seen.information_in(seen.population.public.features[members])
+    released = seen.released_information
+    return as_rows - released if as_rows > released * (1 + 1e-12) else 0.0
+
+
+@measure("stranded payments (money)", running=True)
+def stranded(seen: Observation) -> float:
+    """Money paid for answers that are still waiting to be released."""
+    return float(seen.ledger.paid[seen.knowledge.pending].sum())
+
+
+@measure(kind=int)
+def misreports(seen: Observation) -> int:
+    """Users whose bid was not their cost."""
+    return int((seen.played.auction.bids != seen.costs).sum())
+
+
+@measure("mean bid ÷ cost")
+def mean_markup(seen: Observation) -> float | None:
+    """The mean of bid ÷ cost, over sellers whose cost is above zero."""
+    bids, priced = seen.played.auction.bids, seen.costs > 0
+    return float((bids[priced] / seen.costs[priced]).mean()) if priced.any() else None
+
+
+@measure(kind=int)
+def audited(seen: Observation) -> int:
+    """Users audited."""
+    return len(seen.audit.seats)
+
+
+@measure("audited users who gain by lying", int, optional=True)
+def truthfulness_violations(seen: Observation) -> int | None:
+    """Audited users who could gain by lying."""
+    return int((seen.audit.regret > 0).sum()) if audited(seen) else None
+
+
+@measure("largest gain from lying (money)")
+def max_regret(seen: Observation) -> float | None:
+    """The largest such gain."""
+    return float(np.nanmax(seen.audit.regret)) if audited(seen) else None
+
+
+@measure(kind=int, optional=True)
+def worst_user(seen: Observation) -> int | None:
+    """The position of the user with that gain among the round's sellers."""
+    return seen.audit.worst
+
+
+@measure()
+def worst_bid(seen: Observation) -> float | None:
+    """The bid that gains it."""
+    return None if (worst := seen.audit.worst) is None else float(seen.audit.best_bid[worst])
+
+
+@measure("mean gain from rebidding (money)")
+def equilibrium_gap(seen: Observation) -> float | None:
+    """Audited users' mean gain from changing the bid they made."""
+    return float(seen.audit.gap[seen.audit.seats].mean()) if audited(seen) else None
+
+
+@measure(kind=int)
+def rationality_violations(seen: Observation) -> int:
+    """Winners paid less than they bid."""
+    played = seen.played
+    shortfalls = played.bids[played.winners] - played.payments[played.winners]
+    return int((shortfalls > TOLERANCE * budget(seen)).sum())
+
+
+@measure()
+def budget_overrun(seen: Observation) -> float:
+    """Money paid beyond the budget."""
+    excess = seen.paid - budget(seen)
+    return excess if excess > TOLERANCE * budget(seen) else 0.0
+
+
+@measure("recovery error, ‖β̂ − β‖ ÷ ‖β‖", running=True)
+def recovery_error(seen: Observation) -> float | None:
+    """‖β̂ − β‖ ÷ ‖β‖."""
+    beta = seen.population.beta
+    return errors.relative_error(seen.estimate.coef, beta) if seen.estimate and beta.any() else None
+
+
+@measure("bias, β̂ᵀβ ÷ ‖β‖² − 1", running=True)
+def recovery_bias(seen: Observation) -> float | None:
+    """β̂ᵀβ ÷ ‖β‖² − 1: below zero when effects are underestimated."""
+    beta = seen.population.beta
+    if seen.estimate is None or not beta.any():
+        return None
+    return float(seen.estimate.coef @ beta / (beta @ beta) - 1)
+
+
+@measure("coefficients with the wrong sign", int, optional=True, running=True)
+def support_errors(seen: Observation) -> int | None:
+    """Coefficients whose sign (−, 0 or +) is wrong."""
+    if seen.estimate is None:
+        return None
+    return errors.support_errors(seen.estimate.coef * seen.estimate.support, seen.population.beta)
+
+
+@measure("held-out RMSE (answer's units)", running=True)
+def prediction_rmse(seen: Observation) -> float | None:
+    """Root-mean-square error on held-out people."""
+    if seen.predictions is None:
+        return None
+    return float(np.sqrt(np.mean((seen.predictions - seen.population.held_out[1]) ** 2)))
+
+
+@measure("held-out accuracy (share correct)", running=True)
+def accuracy(seen: Observation) -> float | None:
+    """For 0/1 answers, the share of held-out people classified correctly."""
+    if seen.predictions is None or not seen.population.public.binary:
+        return None
+    return float(np.mean((seen.predictions > 0.5) == seen.population.held_out[1]))
+
+
+@measure("value the buyer believes it bought ({unit})")
+def believed_value(seen: Observation) -> float:
+    """`value` on the features as reported, which is what the buyer believes it bought."""
+    return seen.played.outcome.value

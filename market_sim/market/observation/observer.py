@@ -1,0 +1,77 @@
+"""The one party who knows true costs and the true β. It audits and logs, and affects nothing."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from market_sim.core.numeric import Floats, Indices
+from market_sim.market.buyer.buyer import Buyer, appraise
+from market_sim.market.observation.columns import COEFFICIENTS, TOTALS, USERS, Column
+from market_sim.market.observation.measures import ROUNDS
+from market_sim.market.observation.observation import Ledger, Observation, with_true_features
+from market_sim.market.observation.sample import audit_sample
+from market_sim.market.observation.yardsticks import Yardsticks
+from market_sim.market.rules import Round, Rules
+from market_sim.market.rules.streams import Streams
+from market_sim.market.rules.world import DrawnWorld
+
+
+class Players(Protocol):
+    """What the observer needs to know of whoever supplies the reports."""
+
+    labels: np.ndarray
+
+    def attributes(self, names: Sequence[str], positions: Indices) -> dict[str, np.ndarray]: ...
+
+
+class Observer:
+    """After each round, `row` holds its measures and `users` the columns of its sellers."""
+
+    def __init__(self, rules: Rules, world: DrawnWorld, streams: Streams, players: Players) -> None:
+        self._rules, self._world, self._streams, self._players = rules, world, streams, players
+        self._yardsticks, self._ledger = Yardsticks(rules), Ledger()
+        self.row: dict[str, Any] = {}
+        self.users: dict[str, np.ndarray] = {}
+
+    def record(self, played: Round, transfers: Floats, honest: Round | None, buyer: Buyer) -> None:
+        """`honest` is this round of the honest run, if there is one."""
+        seen = self._seen = self._observe(played, transfers, honest, buyer)
+        self.row = {name: measure.compute(seen) for name, measure in ROUNDS.items()}
+        chosen = self._players.attributes(self._rules.log.attributes, played.sellers)
+        self.users = self._table(USERS) | chosen
+
+    def totals(self) -> dict[str, Any]:
+        return self._table(TOTALS)
+
+    def coefficients(self) -> dict[str, Any]:
+        return self._table(COEFFICIENTS)
+
+    def _table(self, columns: Mapping[str, Column]) -> dict[str, Any]:
+        return {name: column.compute(self._seen) for name, column in columns.items()}
+
+    def _observe(
+        self, played: Round, transfers: Floats, honest: Round | None, buyer: Buyer
+    ) -> Observation:
+        population, sellers = played.population, played.sellers
+        function, value = played.auction.value, played.outcome.value
+        if played.has_false_features:
+            informed = with_true_features(played.knowledge, population.public)
+            function = appraise(buyer, informed, sellers)
+            value = function.evaluate(played.outcome.winners)
+        if self._rules.market == "repeated":
+            self._ledger = self._ledger.without_purchases()
+        self._ledger = self._ledger.after(played, value, transfers, honest)
+        costs, cost_factors = played.costs[sellers], self._world.cost_factors[sellers]
+        return Observation(
+            played,
+            honest,
+            value,
+            transfers,
+            buyer.knowledge,
+            population,
+            self._players.labels[: len(population)],
+            self._ledger,
+            self._yardsticks.optima(function, costs, cost_factors, played.auction.budget),
+            audit_sample(played, self._rules.audit, self._streams),
+        )

@@ -1,0 +1,90 @@
+"""The private facts of a run. They do not depend on the mechanism, so comparisons are paired."""
+
+import numpy as np
+
+from market_sim.core.numeric import Floats, Mask
+from market_sim.market.rules.schema import Rules
+from market_sim.market.rules.streams import Purpose, Streams
+from market_sim.population import Population
+from market_sim.population.newcomer import Newcomer
+
+
+class World:
+    """Who is there, with their true costs and answers. In this plain one nothing ever changes."""
+
+    def __init__(self, population: Population, costs: Floats, answers: Floats, seed: int) -> None:
+        self.population, self.answers, self._seed = population, answers, seed
+        self.costs = costs
+        """The one home of each user's true cost."""
+
+    def advance(self, round: int) -> None:
+        """Let time pass until this round. Several markets may share a world, and each asks."""
+
+    def present(self, round: int) -> Mask:
+        return np.ones(len(self.costs), dtype=bool)
+
+    def coins(self, round: int) -> int:
+        """The seed of this round's auction."""
+        return self._seed + round - 1
+
+    def release_noise(self, round: int) -> np.random.Generator:
+        return Streams(self._seed, 0).rng(Purpose.RELEASE, round)
+
+
+class DrawnWorld(World):
+    """The world of one replicate of a scenario, in which people come and go and costs move."""
+
+    def __init__(self, rules: Rules, population: Population, streams: Streams) -> None:
+        answers = population.answers(streams.rng(Purpose.NOISE, 1))
+        super().__init__(population, np.empty(0), answers, streams.root)
+        self._rules, self._streams, self._round = rules, streams, 0
+        self.cost_factors = rules.costs.group_factors(population, streams.rng(Purpose.GROUP_COSTS))
+        self._first, self._last = rules.turnover.schedule(
+            len(population), rules.rounds, streams.rng(Purpose.TURNOVER)
+        )
+        self._stated_answers: dict[int, float] = {}
+        self._draw_costs(1)
+
+    def advance(self, round: int) -> None:
+        is_new, self._round = round > max(self._round, 1), round
+        costs, new_noise = self._rules.costs, self._rules.market == "repeated"
+        if is_new and new_noise:
+            self.answers = self.population.answers(self._streams.rng(Purpose.NOISE, round))
+            self.answers[list(self._stated_answers)] = list(self._stated_answers.values())
+        if is_new and (costs.redraw or (new_noise and costs.answer_correlation)):
+            self._draw_costs(round if costs.redraw else 1)
+
+    def present(self, round: int) -> Mask:
+        return np.asarray((self._first <= round) & (round <= self._last))
+
+    def coins(self, round: int) -> int:
+        return self._streams.seed(Purpose.MECHANISM, round)
+
+    def release_noise(self, round: int) -> np.random.Generator:
+        return self._streams.rng(Purpose.RELEASE, round)
+
+    def dismiss(self, user: int) -> None:
+        self._last[user] = 0
+
+    def is_dismissed(self, user: int) -> bool:
+        return not self._last.item(user)
+
+    def admit(self, newcomer: Newcomer) -> int:
+        """Add a person, who sells from the next round on. Returns their position."""
+        user, before = len(self.population), self.population
+        self.population = newcomer.join(before)
+        if newcomer.answer is not None:
+            answer = self._stated_answers[user] = newcomer.answer
+        else:
+            answer = self.population.answers(self._streams.rng(Purpose.NOISE, 1))[user]
+        fellows = before.public.groups == self.population.public.groups[user]
+        self.answers = np.append(self.answers, answer)
+        self.costs = np.append(self.costs, newcomer.cost)
+        self.cost_factors = np.append(self.cost_factors, self.cost_factors[fellows.argmax()])
+        self._first = np.append(self._first, self._round + 1)
+        self._last = np.append(self._last, np.iinfo(np.intp).max)
+        return user
+
+    def _draw_costs(self, round: int) -> None:
+        rng = self._streams.rng(Purpose.COSTS, round)
+        self.costs = self._rules.costs.draw(self.population, self.answers, rng) * self.cost_factors
