@@ -142,7 +142,7 @@ def learners():
         names = count()
 
         def play(strategy, rounds=1_000):
-            # Without the estimator and the twin, the learners are all that differs.
+            # Without the estimator and the honest run, the learners are all that differs.
             lean = {"recovery": {"method": "none"}, "benchmarks": {"truthful": False}}
             scenario = _scenario(1_000, rounds, strategy, 60) | lean
             return measure(lambda: ms.run(scenario, Path(folder) / str(next(names))), 1)

@@ -6,6 +6,9 @@ from helpers import log_det, scenario, ten_people
 from scipy.special import expit
 
 import market_sim as ms
+from market_sim.market.rules.streams import Purpose
+from market_sim.mechanisms.posted_price import PostedPrice
+from market_sim.strategies import Strategy
 from market_sim.study import build_model
 
 MARKUP = [{"kind": "markup", "factor": 1.5}]
@@ -65,6 +68,7 @@ def test_a_ring_s_transfers():
     results = ms.run(ten_people(strategies=ring, mechanisms=["uniform-price"]))
     assert results.users.transfer[:3].tolist() == pytest.approx([-1.7, -0.7, 0.3])
     assert results.totals.earned.tolist() == pytest.approx([0.3] * 10)
+    assert results.earnings("group", rounds=(1, 1))["mean"].tolist() == pytest.approx([0.3, 0.3])
 
 
 def test_underpaying_and_overspending():
@@ -222,3 +226,84 @@ def test_what_has_been_learned_counts_as_its_last_value_if_cumulative(market):
     expected = rounds.iloc[-1] if market == "cumulative" else rounds.mean()
     assert results.summary(learned)["mean"].tolist() == pytest.approx(expected.tolist())
     assert results.summary("value")["mean"][0] == pytest.approx(results.rounds.value.mean())
+
+
+def test_streams_are_never_renumbered():
+    names = "POPULATION COSTS NOISE STRATEGIES MECHANISM AUDIT TURNOVER GROUP_COSTS ESTIMATION"
+    names += " RELEASE NEWCOMERS"
+    assert [Purpose(number).name for number in range(11)] == names.split()
+
+
+def test_the_ceiling_knows_each_group_s_cost_factor():
+    """With costs f·U(1, 2), the virtual cost is 2c − f."""
+    costs = {"distribution": "uniform", "loc": 1, "group_spread": 1}
+    changes = {"value": {"kind": "symmetric", "power": 1}, "benchmarks": {"ceiling": True}}
+    model = stepped(scenario(costs=costs, experimenter={"budget": 20}, **changes))
+    virtual = np.sort(2 * model.played.costs - model.world.cost_factors)
+    assert model.observer.row["ceiling_value"] == (virtual.cumsum() <= 20).sum()
+
+
+def test_the_benchmark_follows_redrawn_costs():
+    given = scenario(mechanisms=["knapsack"], costs={"distribution": "expon", "redraw": True})
+    assert ms.run(given).rounds.efficiency.tolist() == pytest.approx([1, 1, 1])
+
+
+@pytest.mark.parametrize("kind", ["group-information", "batch-information"])
+def test_group_values_count_the_answers_that_are_waiting(kind):
+    """Team a's mean x is −0.8. Two of its answers wait, so a third completes a batch."""
+    beliefs = {"budget": 7, "noise_sd": 1.0, "prior_cov": 1.0}
+    changes = {"market": "cumulative", "aggregation": {"min_group_size": 3}, "value": kind}
+    pick = [lambda auction: auction.award([0, 2], 3.0)]
+    model = stepped(ten_people(experimenter=beliefs, mechanisms=pick, **changes))
+    already = np.log1p(2 * 0.8**2) if kind == "group-information" else 0
+    assert model.experimenter.value()([4]) == pytest.approx(0.5 * (np.log1p(3 * 0.8**2) - already))
+
+
+def test_yes_no_answers_are_valued_at_the_current_estimate():
+    changes = {"recovery": {"method": "logistic"}, "aggregation": {"release": "individual"}}
+    changes |= {"value": "logistic", "market": "cumulative", "experimenter": {"budget": 30}}
+    experimenter = stepped(
+        scenario(population={"users": 40, "binary": True}, **changes)
+    ).experimenter
+    knowledge = experimenter.knowledge
+    X, bought = knowledge.public.features, list(knowledge.bought)
+    chances = expit(X @ knowledge.estimate.coef)
+    rows, new = X * np.sqrt(chances * (1 - chances))[:, None], min(set(range(40)) - set(bought))
+    expected = log_det(rows, [*bought, new]) - log_det(rows, bought)
+    assert experimenter.value()([new]) == pytest.approx(expected)
+
+
+def test_a_mechanism_s_own_estimator_is_told_the_bins():
+    own = {"kind": "knapsack", "recovery": {"method": "ridge"}}
+    model = stepped(
+        scenario(mechanisms=[own], aggregation={"release": "histogram", "bin_width": 3})
+    )
+    released = model.aggregator.released
+    weighted = released.features.T * released.sizes / (1 + 3**2 / 12)
+    fit = np.linalg.solve(np.eye(4) + weighted @ released.features, weighted @ released.answers)
+    assert model.experimenter.knowledge.estimate.coef == pytest.approx(fit)
+
+
+def test_a_mechanism_that_learns_is_carried_to_the_next_round():
+    class Rising(PostedPrice):
+        def after(self, auction):
+            return self.model_copy(update={"price": self.price + 1})
+
+    rounds = ms.run(ten_people(mechanisms=[{"kind": Rising, "price": 1}], rounds=3)).rounds
+    assert rounds.payments.tolist() == [1, 4, 6]
+
+
+def test_hindsight_gives_the_utility_of_another_bid():
+    seen = []
+
+    class Rueful(Strategy):
+        sees = "counterfactuals"
+
+        def bids(self, situation):
+            return situation.costs
+
+        def learn(self, feedback):
+            seen.extend(feedback.hindsight.utility(1, bid) for bid in (2.5, 6))
+
+    ms.run(ten_people(strategies=[Rueful]))
+    assert seen == [0.5, 0]

@@ -65,17 +65,17 @@ def test_pruned_payments_are_exact_for_a_hundred_thousand_users(rng):
 
 
 def test_the_clock_remembers_a_low_price_from_before_the_bids_fit():
-    """User 0 is offered little while a dear twin is there, and that offer stands."""
+    """User 0 is offered little while a dear duplicate is there, and that offer stands."""
     value, bids = ms.InformationGain([[9, 0], [9, 0], [0, 1], [0, 1]]), [0.1, 0.9, 0.6, 0.55]
-    twin_leaves = ms.clear("deferred-acceptance", value, bids, 1.0)
+    duplicate_leaves = ms.clear("deferred-acceptance", value, bids, 1.0)
     plain = ms.clear("deferred-acceptance", without_fast_paths(value), bids, 1.0)
-    assert twin_leaves.payments == pytest.approx(plain.payments)
-    assert twin_leaves.payments[0] == pytest.approx(0.9)
+    assert duplicate_leaves.payments == pytest.approx(plain.payments)
+    assert duplicate_leaves.payments[0] == pytest.approx(0.9)
 
 
-def test_a_zero_bid_does_not_outlast_a_twin_on_the_clock():
-    twins = HypothesesRuledOut([[0, 0], [1, 1]])
-    assert ms.audit("deferred-acceptance", twins, [0.5, 0.5], 1.0).passed
+def test_a_zero_bid_does_not_outlast_a_duplicate_on_the_clock():
+    duplicates = HypothesesRuledOut([[0, 0], [1, 1]])
+    assert ms.audit("deferred-acceptance", duplicates, [0.5, 0.5], 1.0).passed
 
 
 def test_known_faults():

@@ -2,13 +2,14 @@ import re
 
 import numpy as np
 import pytest
-from helpers import scenario
+from helpers import scenario, ten_people
 from matplotlib.figure import Figure
 
 import market_sim as ms
 from market_sim import report
 from market_sim.report.findings import findings
 from market_sim.report.page import render
+from market_sim.study.summary import with_interval
 from market_sim.value import Additive
 
 ODD = "_<i>a</i> $x_$"
@@ -102,3 +103,39 @@ def test_outcomes_and_audits_show_as_tables():
     market = Additive(np.ones(2)), [0.6, 0.8], 1.0
     assert "<td>0.6</td>" in ms.clear("knapsack", *market)._repr_html_()
     assert "<td>proof</td>" in ms.audit("knapsack", *market)._repr_html_()
+
+
+def test_intervals_are_printed_as_a_half_width():
+    assert (with_interval(12.34, 13.0), with_interval(0.5, np.nan)) == ("12.3 ± 0.7", "0.500")
+
+
+def test_findings_name_the_lower_error_and_say_when_a_lead_may_be_chance():
+    def entry(label, method):
+        return {"kind": "knapsack", "label": label, "recovery": {"method": method}}
+
+    def fixed(label, slopes):
+        """The reference slope is 2, so the error is half the distance from it."""
+        waiting = iter(slopes)
+        return entry(label, lambda seen: [next(waiting)])
+
+    for slopes, verdict in (([3.1, 3, 3.2], "excludes"), ([5, 2, 3], "includes")):
+        entries = [fixed("far", slopes), fixed("near", [2.4] * 3)]
+        sentences = findings(ms.run(ten_people(mechanisms=entries, replicates=3)))
+        assert re.search(f"near had the lowest .*: 0.20.*{verdict} zero", " ".join(sentences))
+
+
+def test_plots_show_the_numbers_of_a_market_worked_out_by_hand():
+    """Bids of 1.5 and 3 win, at a uniform price of 3.5 or, with a budget of 10, 4.5."""
+    markup = [{"kind": "markup", "factor": 1.5}]
+    sweep = {"experimenter.budget": [10, 7], "seed": [0]}
+    results = ms.run(ten_people(strategies=markup, mechanisms=["uniform-price"], sweep=sweep))
+    bars = report.budget_split(results, axes()).patches
+    assert [(bar.get_x(), bar.get_width()) for bar in bars] == [(0, 3), (3, 6), (9, 1)]
+    assert report.markups(results, axes()).lines[0].get_ydata().tolist() == [1.5]
+
+
+def test_a_heat_map_shows_means_over_replicates(results):
+    x, y = "experimenter.budget", "population.noise_sd"
+    means = results.subset({"mechanism": ODD}).rounds.groupby([y, x]).value.mean()
+    image = report.heat_map(results, x, y, ax=axes()).images[0].get_array()
+    assert image.ravel().tolist() == pytest.approx(means.tolist())
