@@ -2,13 +2,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint notebooks docs benchmarks
+.PHONY: demo test test-lowest lint notebooks docs benchmarks
 
 demo: $(VENV)/.base
 	$(BIN)/market-sim run scenarios/quickstart.toml --out results/demo --overwrite
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+# The oldest versions that pyproject.toml allows. The browser and notebooks are left out.
+test-lowest:
+	mkdir -p build && $(PYTHON) .ci/lowest.py > build/lowest.txt
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/python -m pip install --quiet --disable-pip-version-check -c build/lowest.txt \
+		-e ".[dask,spss]" pytest pytest-xdist statsmodels
+	.venv-lowest/bin/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS) \
+		--ignore tests/test_dashboard.py --ignore tests/test_notebooks.py
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -58,15 +58,16 @@ def medians(results):
 def league():
     results, columns = run("league"), ["of_ceiling", "efficiency", "of_bound", "budget_used"]
     runs = results.per_run(columns)
-    table = pooled(runs, "of_ceiling")
-    table = table.assign(**{column: as_text(pooled(runs, column)) for column in columns})
+    table = pooled(results, runs, "of_ceiling")
+    table = table.assign(**{column: as_text(pooled(results, runs, column)) for column in columns})
     show(table.sort_values("mean", ascending=False)[["mechanism", *columns]])
     save("league", report.league, results, 4.8, column="of_ceiling")
     means = runs.groupby(["mechanism", "population", "replicate"]).of_ceiling.mean().reset_index()
     table = mean_intervals(means, ["mechanism", "population"], "of_ceiling")
     show(overview(table.rename(columns={"population": "metric"}), ["mechanism"]))
-    small = run("league-small").per_run(["efficiency"])
-    show(pooled(small, "efficiency").assign(efficiency=as_text)[["mechanism", "efficiency"]])
+    small = run("league-small")
+    table = pooled(small, small.per_run(["efficiency"]), "efficiency")
+    show(table.assign(efficiency=as_text)[["mechanism", "efficiency"]])
 
 
 def league_on_rand():
@@ -74,7 +75,7 @@ def league_on_rand():
     paired |= {"experimenter.prior_cov": [1 / 24], "experimenter.noise_sd": [1.0]}
     mechanisms = ["deferred-acceptance", "knapsack-truthful", "proportional-share"]
     results = run("league", "league-rand", mechanisms=mechanisms, **{"sweep.paired": paired})
-    show(pooled(results.per_run(["of_ceiling"]), "of_ceiling").round(3))
+    show(pooled(results, results.per_run(["of_ceiling"]), "of_ceiling").round(3))
 
 
 def misreporting():

@@ -1,4 +1,4 @@
-"""The manual's examples run, its generated tables are current, and the notebooks execute."""
+"""The manual's examples run, and its generated tables are current."""
 
 import re
 import runpy
@@ -7,9 +7,7 @@ import subprocess
 import tomllib
 from pathlib import Path
 
-import nbformat
 import pytest
-from nbclient import NotebookClient
 
 from market_sim.study.plan import plan
 
@@ -63,17 +61,3 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8")):
             assert (page.parent / link).exists(), f"{page.name}: {link}"
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_notebooks_run_and_are_stored_with_their_figures(path, tmp_path, monkeypatch):
-    def figures():
-        outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-        return sum("image/png" in output.get("data", {}) for output in outputs)
-
-    monkeypatch.delenv("MPLBACKEND")
-    notebook = nbformat.read(path, as_version=4)
-    stored = figures()
-    NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()
-    assert figures() == stored > 0

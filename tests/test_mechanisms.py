@@ -1,4 +1,6 @@
 import json
+import math
+from fractions import Fraction
 from pathlib import Path
 
 import cvxpy as cp
@@ -10,7 +12,7 @@ import market_sim as ms
 from market_sim.mechanisms import Auction, create
 from market_sim.mechanisms.cents import clear_in_cents
 from market_sim.selection import exact, relax
-from market_sim.value import Additive, HypothesesRuledOut, Symmetric, gaussian_walk
+from market_sim.value import Additive, HypothesesRuledOut, SetFunction, Symmetric, gaussian_walk
 
 CASES = (Path(__file__).parent / "data" / "clearing.jsonl").read_text().splitlines()
 
@@ -230,3 +232,19 @@ def test_bad_input(arguments, parameters, message):
 def test_a_uniform_price_breaks_ties_towards_the_lowest_index():
     outcome = ms.clear("uniform-price", Additive(np.ones(4)), [2, 2, 1, 2], 5)
     assert outcome.payments.tolist() == [2, 0, 2, 0]
+
+
+@pytest.mark.parametrize("kind", ["proportional-share", "deferred-acceptance"])
+@pytest.mark.parametrize("size", [1e7, 1e10, 1e12])
+def test_huge_duplicate_rows_are_paid_as_exact_arithmetic_says(kind, size, rng):
+    def exactly(users):
+        (a, b), (_, d) = np.eye(2, dtype=int) + rows[users].T @ rows[users]
+        return 0.5 * math.log(a * d - b * b)
+
+    for _ in range(15):
+        X = rng.uniform(-1, 1, (3, 2))[[0, 1, 2, 0, 0, 1]] * size
+        rows, bids = np.vectorize(Fraction)(X), rng.random(6) * rng.choice([0.003, 0.02, 0.3])
+        ours, right = (
+            ms.clear(kind, v, bids, 1) for v in (ms.InformationGain(X), SetFunction(6, exactly))
+        )
+        assert ours.payments == pytest.approx(right.payments, abs=5e-9)

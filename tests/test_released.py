@@ -9,6 +9,16 @@ from pandas.testing import assert_frame_equal
 
 from market_sim.core.scenario_files import bundled_scenarios, read_scenario
 
+# Each of these is explained in docs/upgrading.md, and has a test of its right value elsewhere.
+CORRECTED_DEFAULTS = {"market_sim.report.league": ("column", "None")}
+# These are now worked out from the file, with the released default wherever that read it.
+INFERRED_KEYS = {"table.decimal": "None", "table.skip_rows": "None"}
+
+
+def corrected_columns(results, table):
+    is_balanced = results.scenario["audit"]["sample"] == "balanced"
+    return ["equilibrium_gap"] * (table == "rounds" and is_balanced)
+
 
 def recorded(name):
     return json.loads((released.FOLDER / f"{name}.json").read_text(encoding="utf-8"))
@@ -20,6 +30,9 @@ def test_small_studies_give_the_released_tables(name):
     for table in released.TABLES:
         expected = pd.read_parquet(released.FOLDER / f"{name}.{table}.parquet")
         found = getattr(results, table).iloc[:, : expected.shape[1]]  # columns are only appended
+        found, expected = (
+            t.drop(columns=corrected_columns(results, table)) for t in (found, expected)
+        )
         assert_frame_equal(found, expected, rtol=1e-6, atol=1e-8, obj=f"{name}.{table}")
 
 
@@ -33,7 +46,8 @@ def test_released_names_take_their_released_parameters():
     today = released.names()
     for name, before in recorded("names").items():
         assert name in today
-        now = today[name]
+        now, (corrected, default) = today[name], CORRECTED_DEFAULTS.get(name, (None, None))
+        before = [[*p[:2], default] if p[0] == corrected else p for p in before]
         positional = [p for p in before if p[1].startswith("POSITIONAL")]
         assert now[: len(positional)] == positional, name
         assert all(parameter in now for parameter in before), name
@@ -44,5 +58,6 @@ def test_released_names_take_their_released_parameters():
 @pytest.mark.parametrize("listing", [released.flags, released.keys], ids=lambda f: f.__name__)
 def test_released_flags_and_keys_keep_their_defaults(listing):
     today, before = listing(), recorded(listing.__name__)
+    before |= {key: default for key, default in INFERRED_KEYS.items() if key in before}
     assert {name: today.get(name) for name in before} == before
     assert all(today[name] != "required" for name in today.keys() - before.keys())

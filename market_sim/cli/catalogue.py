@@ -7,6 +7,8 @@ import typer
 
 from market_sim.cli.shared import print_table, say
 from market_sim.core.errors import InputError
+from market_sim.core.files import write_whole
+from market_sim.core.shell import quoted
 
 
 def list_() -> None:
@@ -60,5 +62,5 @@ def new(
     file = file if file.suffix else file.with_suffix(".toml")
     if file.exists():
         raise InputError(f"{file} already exists; choose another name")
-    file.write_text(text, encoding="utf-8")
-    say(f"Wrote {file}. Edit it, then: market-sim run {file}")
+    write_whole(file, text.encode())
+    say(f"Wrote {file}. Edit it, then: market-sim run {quoted(file)}")

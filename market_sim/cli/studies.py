@@ -15,13 +15,12 @@ from market_sim.cli.shared import Overrides, ScenarioName, assignments, print_ta
 from market_sim.core.errors import InputError, located, suggest
 from market_sim.core.limits import check_declared_sizes
 from market_sim.core.scenario_files import find_scenario, read_scenario
+from market_sim.core.shell import quoted
 
 if TYPE_CHECKING:
-    from market_sim.study import Results
     from market_sim.study.plan import Plan
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]
-_LONGEST_TABLE = 40
 
 
 def _plan(scenario: str, overrides: list[str] | None) -> "Plan":
@@ -47,7 +46,8 @@ def run(
 
     from matplotlib.figure import Figure
 
-    from market_sim.report import overview
+    from market_sim.report import console, overview, page
+    from market_sim.study import derived
     from market_sim.study.runner import describe, execute
 
     folder = out or Path("results") / (re.sub(r"[^\w-]+", "-", study.name).strip("-") or "study")
@@ -57,45 +57,17 @@ def run(
         say(f"Stopped. Finished runs are kept in {folder}; repeat the command to continue.")
         raise typer.Exit(130) from None
     if len(results.runs):
-        _print_comparison(results)
-        overview(results, Figure()).savefig(folder / "overview.png", dpi=130)
-        say(f"Results are in {folder}; the figure is {folder / 'overview.png'}")
+        table, keys, notes = console.comparison(results)
+        print_table(table, len(keys))
+        say("\n".join(notes))
+        derived.save(folder / derived.OVERVIEW, page.png(overview(results, Figure())))
+        say(f"Results are in {folder}; the figure is {folder / derived.OVERVIEW}")
         if results.swept:
-            say(f"It shows the sweep's first point. For the rest: market-sim report {folder}")
+            say(f"It shows one swept point. For the rest: market-sim report {quoted(folder)}")
     if failures:
         say("\n".join(describe(failures, len(study.runs))))
         say(f"Tracebacks are in {folder / 'failed'}")
         raise typer.Exit(2 if all(failure.bad_input for _, failure in failures) else 1)
-
-
-def _print_comparison(results: "Results") -> None:
-    from market_sim.report.findings import payment_faults
-    from market_sim.study import summary
-
-    measured = results.rounds.columns[results.rounds.notna().any()]
-    cumulative = results.scenario["market"] == "cumulative"
-    wanted = ["total_value", "spent"] if cumulative else ["value", "payments"]
-    wanted += ["efficiency", "of_ceiling", "recovery_error", "accuracy"]
-    metrics = [metric for metric in wanted if metric in measured]
-    runs, keys = results.per_run(metrics), results.keys
-    if len(runs.groupby(keys)) > _LONGEST_TABLE:
-        say("Averaged over the sweep; the report has every point.")
-        keys = ["mechanism"]
-        runs = runs.groupby([*keys, "replicate"], sort=False)[metrics].mean().reset_index()
-    table = summary.overview(summary.compare(runs, keys[1:], metrics, None), keys)
-    audits = results.rounds.groupby(keys)[["truthfulness_violations", "audited"]].sum()
-    found = [f"{lies} of {audited}" if audited else "–" for lies, audited in audits.to_numpy()]
-    print_table(
-        table.join(audits.assign(profitable_lies=found)["profitable_lies"], on=keys), len(keys)
-    )
-    when = (
-        "Efficiency is a mean per round, and the rest stand at the last"
-        if cumulative
-        else "Means per round"
-    )
-    say(f"{when}; ± is a 95% interval. Lies count one audited user in one round.")
-    for fault in payment_faults(results.rounds):
-        say(f"warning: {fault}")
 
 
 def check(scenario: ScenarioName, overrides: Overrides = None) -> None:
@@ -121,10 +93,10 @@ def check(scenario: ScenarioName, overrides: Overrides = None) -> None:
 def report(folder: Folder) -> None:
     """Write DIR/report.html, one file that works offline."""
     from market_sim.report.page import render
-    from market_sim.study import load
+    from market_sim.study import derived, load
 
-    (folder / "report.html").write_text(render(load(folder)), encoding="utf-8")
-    say(f"Wrote {folder / 'report.html'}")
+    derived.save(folder / derived.REPORT, render(load(folder)).encode())
+    say(f"Wrote {folder / derived.REPORT}")
 
 
 def export(

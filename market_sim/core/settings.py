@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 
@@ -24,9 +24,9 @@ class Settings(BaseModel):
             return given
         for key, value in given.items():
             if field := cls.model_fields.get(key):
-                numeric = field.annotation in (int, float, int | None, float | None)
-                if numeric and isinstance(value, bool):
-                    raise ValueError(f"{key} must be a number, not {str(value).lower()}")
+                allowed = _leaves(field.annotation)
+                if allowed & {int, float} and bool not in allowed:
+                    refuse_booleans(key, value)
             elif cls.model_config["extra"] == "forbid":
                 raise ValueError(f"unknown key {key!r}. {cls._advice(str(key))}")
         return given
@@ -44,6 +44,22 @@ class Settings(BaseModel):
     def parse(cls, given: Mapping[str, Any], **context: Any) -> Self:
         with plain_errors():
             return cls.model_validate(given, context=context)
+
+
+def _leaves(annotation: Any) -> set[Any]:
+    """The types within one such as `list[float] | None`."""
+    if isinstance(annotation, list):  # a Callable's arguments
+        return set()
+    parts = get_args(annotation)[: 1 if get_origin(annotation) is Annotated else None]
+    return {leaf for part in parts for leaf in _leaves(part)} if parts else {annotation}
+
+
+def refuse_booleans(key: str, value: Any) -> None:
+    """Python would take true for 1, wherever in a list it stands."""
+    if isinstance(value, bool):
+        raise ValueError(f"{key} must be a number, not {str(value).lower()}")
+    for entry in value if isinstance(value, list | tuple) else ():
+        refuse_booleans(key, entry)
 
 
 def folder_of(info: ValidationInfo) -> Path:

@@ -1,7 +1,7 @@
 """What a mechanism is given, what it returns and what it promises."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -156,6 +156,13 @@ class Mechanism(Component):
     def examples(cls, budget: float) -> list[dict[str, Any]]:
         """Parameters that suit this budget, for listings and tests: one set per variant."""
         return [{}]
+
+    def _branches(self) -> list[tuple[float, Callable[[Auction], Allocation]]]:
+        """For built-ins that toss one coin: each rule that it can pick, with its chance.
+
+        Comparisons then average over the rules, which takes the coin's luck out of them.
+        """
+        return []
 
     def winning_limits(self, auction: Auction, users: Indices) -> Floats:
         """For pay-as-bid built-ins: the bid below which each user provably wins, and above which

@@ -10,6 +10,18 @@ def buy_best_single(auction: Auction) -> Allocation:
     return auction.award([auction.best_single], auction.budget)
 
 
+Branches = list[tuple[float, Callable[[Auction], Allocation]]]
+
+
+def best_single_or(rule: Callable[[Auction], Allocation], chance: float) -> Branches:
+    return [(chance, buy_best_single), (1 - chance, rule)]
+
+
+def toss(auction: Auction, branches: Branches) -> Allocation:
+    (chance, first), (_, second) = branches
+    return (first if auction.coins().random() < chance else second)(auction)
+
+
 def branch(
     auction: Auction,
     others_suffice: Callable[[Floats], bool],

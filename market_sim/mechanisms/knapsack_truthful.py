@@ -4,7 +4,7 @@ import numpy as np
 
 from market_sim.core.numeric import Floats, at_most, per, ranked
 from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
-from market_sim.mechanisms.branching import branch, buy_best_single
+from market_sim.mechanisms.branching import Branches, best_single_or, branch, toss
 from market_sim.selection.greedy import affordable, fractional
 
 
@@ -51,6 +51,8 @@ class KnapsackTruthfulRandom(Mechanism):
     def promises(self) -> Promises:
         return Promises(truthful=True, ratio=3, ratio_for="additive", in_expectation=True)
 
+    def _branches(self) -> Branches:
+        return best_single_or(_sorted_rule, 1 / 3)
+
     def allocate(self, auction: Auction) -> Allocation:
-        rule = buy_best_single if auction.coins().random() < 1 / 3 else _sorted_rule
-        return rule(auction)
+        return toss(auction, self._branches())

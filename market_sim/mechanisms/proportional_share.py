@@ -10,7 +10,7 @@ from pydantic import Field
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, at_most, per
 from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
-from market_sim.mechanisms.branching import branch, buy_best_single
+from market_sim.mechanisms.branching import Branches, best_single_or, branch, toss
 from market_sim.selection import exact, relax
 from market_sim.selection.exact import check_exact_size
 from market_sim.value import ValueFunction
@@ -63,9 +63,11 @@ class ProportionalShareRandom(ProportionalShare):
     def promises(self) -> Promises:
         return self._guarantee(5, in_expectation=True)
 
+    def _branches(self) -> Branches:
+        return best_single_or(super().allocate, 2 / 5)
+
     def allocate(self, auction: Auction) -> Allocation:
-        rule = buy_best_single if auction.coins().random() < 2 / 5 else super().allocate
-        return rule(auction)
+        return toss(auction, self._branches())
 
 
 @MECHANISMS.register

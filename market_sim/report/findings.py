@@ -1,46 +1,76 @@
 """A study's main results as sentences, computed from its tables."""
 
-import shlex
+from collections.abc import Iterator
 
 import pandas as pd
 
 from market_sim.core.intervals import mean_intervals
-from market_sim.report.outcomes import pooled
+from market_sim.core.shell import quoted
 from market_sim.study import Results
+from market_sim.study.comparison import Comparison
 from market_sim.study.summary import with_interval
 
 
 def findings(results: Results) -> list[str]:
-    entries = [entry for point in results.manifest.points for entry in point.scenario["mechanisms"]]
-    own_values = len({str(entry.get("value")) for entry in entries}) > 1
     faults = payment_faults(results.rounds)
+    value, feat = "value", "bought the most value per round"
+    if Comparison(results).is_cumulative:
+        value, feat = "total_value", "bought the most value in all"
+    is_mixed = Comparison(results).mixes_values(results.runs, value)
     sentences = [
         *faults,  # first, as they put the rest in doubt
-        # Values of different functions cannot be ranked.
-        "" if own_values else _leader(results, "value", "bought the most value per round", 1),
+        "" if is_mixed else _leader(results, value, feat, 1),
         _leader(results, "recovery_error", "had the lowest recovery error", -1),
         _leader(results, "accuracy", "had the best held-out accuracy", 1),
-        _truthfulness(results.rounds),
-        "" if faults else "Every round kept within the budget and paid each winner's bid.",
+        *caveats(results),
+        _truthfulness(results),
+        ""
+        if faults
+        else "Every round kept within the budget and paid each winner at least their bid.",
+        *(
+            f"{notice[0].upper()}{notice[1:]}."
+            for notice in Comparison(results).idle_keys().values()
+        ),
     ]
-    if results.missing:
-        sentences.append(f"{results.missing:,} runs failed or are unfinished, and are left out.")
     return [sentence for sentence in sentences if sentence]
 
 
+def caveats(results: Results) -> Iterator[str]:
+    """What a reader must know of how the mechanisms were compared."""
+    if results.missing:
+        yield (
+            f"{results.missing:,} runs failed or are unfinished. Mechanisms are compared only on "
+            "the runs that all of them have finished."
+        )
+    if Comparison(results).mixes_values(results.runs, "value"):
+        yield "Values come from different value functions here, so they cannot be ranked."
+    counts = results.summary("support_errors").groupby("mechanism", sort=False)
+    counts = counts[["no_estimate", "estimates_due"]].sum().query("no_estimate > 0")
+    if len(counts):
+        lacking = (f"{label} in {n:,.0f} of {due:,.0f}" for label, n, due in counts.itertuples())
+        yield (
+            f"Rounds with no estimate are scored as an estimate of zero: {', '.join(lacking)} "
+            "of the rounds compared."
+        )
+    tossed = results.rounds.get("expected_value")
+    if tossed is not None and tossed.notna().any() and not Comparison(results).is_cumulative:
+        labels = results.rounds.loc[tossed.notna(), "mechanism"].unique()
+        yield f"Value and payments are averaged over the coin toss for {', '.join(labels)}."
+
+
 def _leader(results: Results, column: str, feat: str, sign: int) -> str:
-    runs = results.per_run([column]).dropna(subset=column)
-    table = pooled(runs, column).sort_values("mean", ascending=sign < 0)
+    runs = Comparison(results).across_markets(results.per_run([column]), column)
+    table = mean_intervals(runs, ["mechanism"], column).sort_values("mean", ascending=sign < 0)
     if table.empty:
         return ""
     best = table.iloc[0]
     figure = with_interval(best["mean"], best["high"])
-    scope = ", averaged over the sweep" if len(results.manifest.points) > 1 else ""
+    scope = ", averaged over the sweep" if Comparison(results).market_keys else ""
     if len(table) == 1:
         return f"Under {best.mechanism}, {column.replace('_', ' ')} was {figure}{scope}."
     rival = table["mechanism"].iloc[1]
-    wide = runs.pivot_table(column, ["replicate", *results.swept], "mechanism")
-    leads = (sign * (wide[best.mechanism] - wide[rival])).groupby("replicate").mean()
+    wide = runs.pivot_table(column, "replicate", "mechanism")
+    leads = sign * (wide[best.mechanism] - wide[rival])
     lead = mean_intervals(pd.DataFrame({"all": 0, "lead": leads}), ["all"], "lead").iloc[0]
     if lead["n"] < 2:
         verdict = "one replicate cannot say whether that is chance"
@@ -52,8 +82,9 @@ def _leader(results: Results, column: str, feat: str, sign: int) -> str:
     )
 
 
-def _truthfulness(rounds: pd.DataFrame) -> str:
-    counts = rounds.groupby("mechanism", sort=False)[["truthfulness_violations", "audited"]].sum()
+def _truthfulness(results: Results) -> str:
+    rounds = Comparison(results).described(results.rounds)
+    counts = rounds.groupby("rival", sort=False)[["truthfulness_violations", "audited"]].sum()
     counts = counts[counts["audited"] > 0]
     if counts.empty:
         return "No user was audited, so truthfulness was not measured."
@@ -87,7 +118,7 @@ def worst_violations(results: Results) -> list[dict[str, str]]:
     """The largest gain from lying under each mechanism, with the command that replays it."""
     rounds = results.rounds[results.rounds["max_regret"] > 0]
     worst = rounds.loc[rounds.groupby("mechanism", sort=False)["max_regret"].idxmax()]
-    folder = shlex.quote(results.location)
+    folder = quoted(results.location)
     return [
         {
             "mechanism": row["mechanism"],

@@ -14,7 +14,8 @@ from market_sim.core.intervals import mean_intervals
 from market_sim.report import style
 from market_sim.report.style import Where
 from market_sim.study import Results
-from market_sim.study.results import select
+from market_sim.study.comparison import Comparison
+from market_sim.study.stored import select
 
 
 def _lines(ax: Axes, results: Results, rows: pd.DataFrame, x: str, column: str) -> pd.DataFrame:
@@ -45,15 +46,11 @@ def by_round(
     results: Results, column: str = "value", ax: Axes | None = None, where: Where = None
 ) -> Axes:
     """How does a column of `results.rounds` move over time?"""
-    if column not in results.rounds:
-        raise InputError(
-            f"there is no column {column!r}. {suggest(column, results.rounds.columns)}"
-        )
+    rows, caption = style.narrow(Comparison(results).rounds([column]), where, results.swept)
     ax = style.new_axes(ax)
-    rows, caption = style.narrow(results.rounds, where, results.swept)
     if len(_lines(ax, results, rows, "round", column)):
         style.whole_ticks(ax)
-    return style.finish(ax, "round", style.axis_title(column, results), caption)
+    return style.finish(ax, "round", style.axis_title(column, results, rows), caption)
 
 
 def by_key(
@@ -68,7 +65,7 @@ def by_key(
         style.plain_log_ticks(ax.xaxis)
         if x.nunique() < 9:
             ax.set_xticks(x.unique())
-    return style.finish(ax, style.axis_title(key), style.axis_title(column, results), caption)
+    return style.finish(ax, style.axis_title(key), style.axis_title(column, results, rows), caption)
 
 
 def by_budget(
@@ -93,34 +90,56 @@ def heat_map(
     if (table := rows.pivot_table(column, y, x)).empty:
         style.not_measured(ax)
     else:
-        style.grid_of(ax, table, style.axis_title(column, results))
+        style.grid_of(ax, table, style.axis_title(column, results, rows))
     return style.finish(ax, style.axis_title(x), style.axis_title(y), caption)
 
 
 def league(
-    results: Results, column: str = "efficiency", ax: Axes | None = None, where: Where = None
+    results: Results, column: str | None = None, ax: Axes | None = None, where: Where = None
 ) -> Axes:
-    """Which mechanism does best, averaged over all swept points?"""
+    """Which mechanism does best, averaged over the swept points that all have finished?
+
+    By default it shows `efficiency`, or in a cumulative market `total_efficiency`. Mechanisms with
+    different value functions are ranked apart.
+    """
+    column = column or league_measure(results)
     rows = select(results.per_run([column]), where or {})
-    table = pooled(rows, column).dropna(subset="mean").sort_values("mean")
+    table = pooled(results, rows, column).sort_values("mean")
+    names = table["mechanism"]
+    if (
+        is_split := Comparison(results).mixes_values(rows, column)
+        and table["function"].nunique() > 1
+    ):
+        table = table.sort_values("function", kind="stable")
+        names = table["mechanism"] + "\nby " + table["function"]
     ax, looks = style.new_axes(ax, 1.2 + 0.3 * len(table)), style.looks(results)
     for place, row in enumerate(table.itertuples()):
-        look = looks[row.mechanism]
+        look = looks[row.label]
         ax.hlines(place, row.low, row.high, color=look["color"])
         ax.plot(row.mean, place, color=look["color"], marker=look["marker"])
         edge = row.mean if np.isnan(row.high) else row.high
         ax.annotate(f"{row.mean:.3g}", (edge, place), (7, -3), textcoords="offset points", size=8.5)
-    ax.set_yticks(range(len(table)), table["mechanism"].map(style.literal))
+        if is_split and place and row.function != table["function"].iloc[place - 1]:
+            ax.axhline(place - 0.5, color=style.BLACK, linewidth=0.8)
+    ax.set_yticks(range(len(table)), names.map(style.literal))
     ax.margins(x=0.12, y=0.5 / max(len(table), 1))
     if table.empty:
         style.not_measured(ax)
-    return style.finish(ax, style.axis_title(column, results), "")
+    return style.finish(ax, style.axis_title(column, results, rows), "")
 
 
-def pooled(runs: pd.DataFrame, column: str) -> pd.DataFrame:
-    """Each mechanism's mean over swept points. Points share seeds, so replicates are the unit."""
-    replicates = runs.groupby(["mechanism", "replicate"], sort=False)[column].mean().reset_index()
-    return mean_intervals(replicates, ["mechanism"], column)
+def league_measure(results: Results) -> str:
+    """The value bought, as a share of a public-cost buyer's if that was measured."""
+    prefix = "total_" if Comparison(results).is_cumulative else ""
+    ratio = results.rounds.get(f"{prefix}efficiency")
+    return f"{prefix}efficiency" if ratio is not None and ratio.notna().any() else f"{prefix}value"
+
+
+def pooled(results: Results, runs: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Each mechanism's mean over swept points, with its `label` and its value `function`."""
+    replicates = Comparison(results).across_markets(runs, column)
+    names = replicates[["mechanism", "label", "function"]].drop_duplicates("mechanism")
+    return mean_intervals(replicates, ["mechanism"], column).merge(names)
 
 
 def budget_split(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
@@ -152,7 +171,11 @@ def error_by_spend(results: Results, ax: Axes | None = None, where: Where = None
     if (step := "experimenter.budget") in results.swept:
         rows, fixed = results.per_run(["spent", "recovery_error"]), _others(results, step)
     else:
-        rows, fixed, step = results.rounds, results.swept, "round"
+        rows, fixed, step = (
+            Comparison(results).rounds(["spent", "recovery_error"]),
+            results.swept,
+            "round",
+        )
     rows, caption = style.narrow(rows, where, fixed)
     rows = rows.assign(spent=rows.groupby(["mechanism", step])["spent"].transform("mean"))
     ax = style.new_axes(ax)
@@ -186,11 +209,11 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
         figure = pyplot.figure()
     rounds, caption = style.narrow(results.rounds, where, results.swept)
     learned = "accuracy" if rounds["accuracy"].notna().any() else "recovery_error"
-    cumulative = results.scenario["market"] == "cumulative"
+    has_rate = "violation_rate" in rounds and rounds["violation_rate"].notna().any()
     questions = {
-        "total_value" if cumulative else "value": "What did the money buy?",
+        "total_value" if Comparison(results).is_cumulative else "value": "What did the money buy?",
         "payments": "What was paid?",
-        "truthfulness_violations": "Could one user gain by lying in this round?",
+        "violation_rate" if has_rate else "truthfulness_violations": "Who could gain by lying?",
         learned: "How good is the model?",
     }
     count, over_time = rounds["mechanism"].nunique(), rounds["round"].max() > 1

@@ -14,7 +14,8 @@ from matplotlib.figure import Figure
 
 from market_sim.report import behaviour, outcomes
 from market_sim.report.findings import findings, worst_violations
-from market_sim.study import Results
+from market_sim.study import Results, derived
+from market_sim.study.comparison import Comparison
 from market_sim.study.summary import overview
 
 _MOST_PANELS = 4
@@ -23,7 +24,8 @@ _MOST_PANELS = 4
 def render(results: Results) -> str:
     """The report as HTML that needs no other file and no network."""
     summary = results.summary()
-    others = summary[summary["mechanism"] != summary["mechanism"].iloc[0]]
+    rivals = Comparison(results).described(summary)["rival"]
+    others = summary[rivals != rivals.iloc[0]].drop(columns=["audited", "no_estimate"])
     differences = others.assign(mean=others["difference"], high=others["difference_high"])
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     return (
@@ -33,9 +35,9 @@ def render(results: Results) -> str:
             results=results,
             findings=findings(results),
             comparison=overview(summary, results.keys),
-            baseline=summary["mechanism"].iloc[0],
+            baseline=rivals.iloc[0],
             differences=overview(differences, results.keys) if len(others) else None,
-            overview=_png(outcomes.overview(results, Figure())),
+            overview=_embedded(outcomes.overview(results, Figure())),
             figures=[(title, _draw(plot, results)) for title, plot in _plots(results)],
             violations=worst_violations(results),
             scenario=json.dumps(results.scenario, indent=2, ensure_ascii=False),
@@ -47,19 +49,19 @@ def render(results: Results) -> str:
 def _plots(results: Results) -> Iterator[tuple[str, Callable[..., Any]]]:
     rounds = results.rounds
     measured = set(rounds.columns[rounds.notna().any()])
-    ranked_by = "efficiency" if "efficiency" in measured else "value"
-    yield "Which mechanism buys the most?", partial(outcomes.league, column=ranked_by)
+    yield "Which mechanism buys the most?", outcomes.league
     yield "Where did the budget go?", outcomes.budget_split
     varied = [key for key in results.swept if results.runs[key].nunique() > 1][:3]
+    value = "total_value" if Comparison(results).is_cumulative else "value"
     for key in varied:
-        for column in sorted(measured & {"value", "recovery_error"}, reverse=True):
+        for column in sorted(measured & {value, "recovery_error"}, reverse=True):
             title = f"How does {column.replace('_', ' ')} depend on {key}?"
             yield title, partial(outcomes.by_key, key=key, column=column)
     for x, y in combinations(varied, 2):
         if len(results.runs.groupby([x, y])) > results.runs[x].nunique():
-            yield f"Value by {x} and {y}", partial(outcomes.heat_map, x=x, y=y)
+            yield f"Value by {x} and {y}", partial(outcomes.heat_map, x=x, y=y, column=value)
     if "recovery_error" in measured:
-        if results.scenario["market"] == "cumulative" or "experimenter.budget" in varied:
+        if Comparison(results).is_cumulative or "experimenter.budget" in varied:
             yield "What does a given error cost?", outcomes.error_by_spend
         yield "Were the coefficients recovered?", outcomes.coefficients
     if (rounds["max_regret"] > 0).any() and rounds["round"].max() > 1:
@@ -84,10 +86,14 @@ def _draw(plot: Callable[..., Any], results: Results) -> str:
     crowd = results.runs["mechanism"].nunique()
     figure = Figure((6.8, max(4.0, 1.2 + 0.28 * crowd)), layout="constrained")
     plot(results, ax=figure.subplots())
-    return _png(figure)
+    return _embedded(figure)
 
 
-def _png(figure: Figure) -> str:
+def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130)
-    return base64.b64encode(buffer.getvalue()).decode()
+    figure.savefig(buffer, format="png", dpi=130, metadata={"Software": derived.MARK})
+    return buffer.getvalue()
+
+
+def _embedded(figure: Figure) -> str:
+    return base64.b64encode(png(figure)).decode()

@@ -10,7 +10,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from market_sim.market import VALUES
 from market_sim.market.observation import ROUNDS
-from market_sim.study.results import Results, select
+from market_sim.study.comparison import Comparison
+from market_sim.study.results import Results
+from market_sim.study.stored import select
 
 Where = Mapping[str, Any] | None
 Look = dict[str, Any]
@@ -40,15 +42,25 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def axis_title(column: str, results: Results | None = None) -> str:
+def axis_title(
+    column: str, results: Results | None = None, rows: pd.DataFrame | None = None
+) -> str:
+    """`rows` are the runs or rounds that are drawn."""
     measure = ROUNDS.get(column.removeprefix("experimenter."))
-    if measure is None or measure.title is None:
+    if measure is None:
         return literal(column)
-    units = {"nats"}
-    if results is not None:
-        scenarios = [point.scenario for point in results.manifest.points]
-        units = {_unit(m.get("value", s["value"])) for s in scenarios for m in s["mechanisms"]}
-    return measure.title.format(unit=units.pop() if len(units) == 1 else _NO_UNIT)
+    title = measure.title or column
+    if results is None or rows is None:
+        return title.format(unit="nats")
+    scenarios = [point.scenario for point in results.manifest.points]
+    units = {_unit(m.get("value", s["value"])) for s in scenarios for m in s["mechanisms"]}
+    title = title.format(unit=units.pop() if len(units) == 1 else _NO_UNIT)
+    if column == "truthfulness_violations" and "audited" in results.rounds:
+        drawn = results.rounds.merge(rows[results.keys].drop_duplicates())["audited"]
+        title += f", of {' to '.join(dict.fromkeys(map(str, (drawn.min(), drawn.max()))))}"
+    if Comparison(results).mixes_values(rows, column):
+        title += "\n(different value functions do not compare)"
+    return title
 
 
 def _unit(entry: Mapping[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """A scenario checked and expanded into its runs."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,13 +8,13 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from market_sim.core.errors import InputError, located
+from market_sim.core.errors import located
 from market_sim.core.limits import check_limit
 from market_sim.core.scenario_files import find_scenario, read_scenario
 from market_sim.market import MarketModel
 from market_sim.market.rules.streams import Purpose, Streams
 from market_sim.population import RealTable, Source
-from market_sim.study import sweep
+from market_sim.study import idle, sweep
 from market_sim.study.manifest import Manifest, StoredPoint, run_id
 from market_sim.study.scenario import Scenario
 
@@ -69,6 +70,8 @@ class Run:
 @dataclass(frozen=True, eq=False)
 class Plan:
     points: list[Point]
+    unread: tuple[str, ...] = ()
+    """Swept keys of which the user has been told that they do nothing."""
 
     @property
     def name(self) -> str:
@@ -100,34 +103,22 @@ def plan(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> 
 
 
 def _plan(table: dict[str, Any], overrides: Mapping[str, Any], folder: Path) -> Plan:
-    for key, value in overrides.items():
-        if key == "population.path" and isinstance(value, str | Path):
-            value = Path(value).expanduser().resolve()
-        table = sweep.with_key(table, key, value)
+    if isinstance(path := overrides.get("population.path"), str | Path):
+        overrides = {**overrides, "population.path": Path(path).expanduser().resolve()}
+    table, set_paths = sweep.overridden(table, overrides)
     changes = sweep.expand(table.pop("sweep", {}))
-    _refuse_overridden(changes[0], overrides)
     scenarios, runs = [], 0
     for change in changes:
-        changed = table
-        for key, value in change.items():
-            changed = sweep.with_key(changed, key, value)
-        scenarios.append(Scenario.parse(changed, folder=folder))
+        scenarios.append(Scenario.parse(sweep.at_point(table, change, set_paths), folder=folder))
         runs += scenarios[-1].replicates * len(scenarios[-1].mechanisms)
         check_limit("runs", runs, "use fewer replicates, mechanisms or swept values")
+    unread = dict(idle.unread_keys(list(changes[0]), scenarios))
+    for notice in unread.values():
+        warnings.warn(notice, stacklevel=2)
     loaded: dict[Any, tuple[Source, str | None]] = {}
     with threadpool_limits(1):  # the reference lasso must not depend on the number of threads
         points = zip(sweep.labels(changes), scenarios, strict=True)
-        return Plan([_point(swept, checked, loaded) for swept, checked in points])
-
-
-def _refuse_overridden(swept: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
-    for key in overrides:
-        for axis in swept:
-            if f"{key}.".startswith(f"{axis}."):
-                raise InputError(
-                    f"{axis} is swept, which would undo setting {key}; set sweep.{axis} to a "
-                    "list instead, or sweep={} to drop the sweep"
-                )
+        return Plan([_point(swept, checked, loaded) for swept, checked in points], tuple(unread))
 
 
 def _point(

@@ -13,7 +13,8 @@ from market_sim.market.rules.round import Round
 from market_sim.market.rules.schema import Auditing, Benchmarks
 from market_sim.study.manifest import StoredPoint
 from market_sim.study.plan import Point, Run, plan
-from market_sim.study.results import Results, select
+from market_sim.study.results import Results
+from market_sim.study.stored import select
 from market_sim.study.workers import one_thread
 
 

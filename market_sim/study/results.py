@@ -1,87 +1,22 @@
-"""A study's tables, read from its folder when first asked for."""
+"""A study's results, and the summaries that users ask of them."""
 
-import json
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from market_sim.core.errors import InputError, suggest
-from market_sim.market.observation import ROUNDS, TABLES
+from market_sim.core.errors import InputError
 from market_sim.study import summary
+from market_sim.study.comparison import Comparison
 from market_sim.study.manifest import Manifest
-from market_sim.study.parquet import joined
-
-if TYPE_CHECKING:
-    from market_sim.study.plan import Plan
+from market_sim.study.stored import Stored
 
 
-class Results:
+class Results(Stored):
     """The tables are tidy frames, keyed by `keys` and `replicate`."""
-
-    def __init__(
-        self,
-        manifest: Manifest,
-        folder: Path,
-        where: Mapping[str, Any] | None = None,
-        columns: Sequence[str] | None = None,
-    ) -> None:
-        self.manifest, self.name = manifest, manifest.name
-        self.folder: Path | None = folder.resolve()
-        self.location = str(folder)
-        """The folder as the user named it."""
-        self.plan: Plan | None = None
-        """The live study, if these results were just run. Replays then need no files."""
-        self.swept = list(manifest.points[0].swept)
-        self.keys = ["mechanism", *self.swept]
-        self._root, self._columns = folder.resolve(), columns
-        planned = pd.DataFrame([{"run": run, **keys} for run, keys in manifest.runs()])
-        planned = select(planned, where or {})
-        finished = np.array([(self._root / "runs" / run).is_dir() for run in planned["run"]], bool)
-        self.runs = planned[finished].reset_index(drop=True)
-        """The finished runs, with their ids."""
-        unfinished = planned[~finished]
-        errors = pd.Series([self._error(run) for run in unfinished["run"]], unfinished.index, str)
-        self.failures = (
-            unfinished.assign(error=errors).dropna(subset="error").reset_index(drop=True)
-        )
-        self.missing = len(unfinished)
-        """How many planned runs failed or have not been run."""
-        if columns is not None and len(self.runs):
-            known = [
-                name for table in TABLES for name in self._read(0, table, rows=False).column_names
-            ]
-            if unknown := [name for name in columns if name not in known]:
-                raise InputError(f"there is no column {unknown[0]!r}. {suggest(unknown[0], known)}")
-
-    @cached_property
-    def rounds(self) -> pd.DataFrame:
-        return self._whole("rounds")
-
-    @cached_property
-    def users(self) -> pd.DataFrame:
-        return self._whole("users")
-
-    @cached_property
-    def totals(self) -> pd.DataFrame:
-        return self._whole("totals")
-
-    @cached_property
-    def coefficients(self) -> pd.DataFrame:
-        return self._whole("coefficients")
-
-    @property
-    def scenario(self) -> dict[str, Any]:
-        """The resolved scenario; for a sweep, at its first point."""
-        return self.manifest.points[0].scenario
 
     def summary(
         self,
@@ -92,31 +27,45 @@ class Results:
         """Means over replicates with 95% intervals, and paired differences from `baseline`.
 
         A replicate counts as its mean over rounds (from `rounds[0]` to `rounds[1]` if given), but
-        in a cumulative market what has been learned or spent so far counts as its last value.
+        in a cumulative market what has been learned or spent so far counts as its last value. A
+        round with no estimate counts as an estimate of zero, and `no_estimate` says how many of
+        the `estimates_due` those were. `audited` is the number of users audited per round.
         """
+        compared = Comparison(self)
         names = [metrics] if isinstance(metrics, str) else list(metrics)
-        return summary.compare(self.per_run(names, rounds), self.swept, names, baseline)
+        if metrics is summary.HEADLINE and "total_efficiency" in self.rounds:
+            names = [
+                *["total_value", "total_efficiency"] * compared.is_cumulative,
+                *names,
+                "violation_rate",
+            ]
+        scored = compared.rounds(names, rounds)
+        runs = summary.per_run(scored, [*self.keys, "replicate"], names)
+        table = summary.compare(runs, self.keys, compared, names, baseline)
+        return summary.with_counts(table, scored, self.keys)
 
     def per_run(
         self, metrics: Sequence[str], rounds: tuple[int, int] | None = None
     ) -> pd.DataFrame:
-        """The one number per run and metric that `summary` averages."""
-        table = (
-            self.rounds if rounds is None else self.rounds[self.rounds["round"].between(*rounds)]
+        """The one number per run and metric that `summary` averages.
+
+        At each swept point, it keeps only the replicates that all the mechanisms have finished.
+        """
+        return summary.per_run(
+            Comparison(self).rounds(metrics, rounds), [*self.keys, "replicate"], metrics
         )
-        cumulative = table.get("market", self.scenario["market"]) == "cumulative"
-        return summary.per_run(table, [*self.keys, "replicate"], metrics, cumulative)
 
     def earnings(self, by: str = "strategy", rounds: tuple[int, int] | None = None) -> pd.DataFrame:
         """Utility per user and round by "strategy" or "group", and the gain over all-truthful.
 
         With `rounds`, it is per seller in those logged rounds of a repeated market.
         """
+        compared = Comparison(self)
         if rounds is None:
             length = self.totals.get("rounds", self.scenario["rounds"])
             earned, baseline = self.totals["earned"], self.totals["baseline_earned"]
             people = self.totals.assign(earned=earned / length, gain=(earned - baseline) / length)
-        elif any(point.scenario["market"] == "cumulative" for point in self.manifest.points):
+        elif compared.is_cumulative:
             raise InputError(
                 "in a cumulative market lying changes when people sell, so earnings compare only "
                 "over the whole run; leave rounds out"
@@ -125,94 +74,11 @@ class Results:
             people = self.users[self.users["round"].between(*rounds)]
             earned = people["utility"] + people["transfer"]
             people = people.assign(earned=earned, gain=earned - people["baseline_utility"])
-        return summary.earnings(people, self.keys, by)
-
-    def subset(self, where: Mapping[str, Any], columns: Sequence[str] | None = None) -> "Results":
-        """Those of these runs that match `where`. Stored tables are read only in `columns`."""
-        part = copy(self)
-        part.runs = select(self.runs, where).reset_index(drop=True)
-        part._columns = columns or self._columns
-        for table in TABLES:
-            if self.folder is not None:
-                vars(part).pop(table, None)
-            elif len(frame := getattr(self, table)):
-                kept = frame.merge(part.runs[[*self.keys, "replicate"]])
-                setattr(part, table, kept)
-        return part
-
-    def chunks(self, table: str) -> Iterator[pd.DataFrame]:
-        """A table one run at a time, for studies too large to hold."""
-        if self.folder is None:
-            return iter([getattr(self, table)])
-        return (_to_frame(self._read(place, table), table) for place in range(len(self.runs)))
-
-    def in_memory(self) -> "Results":
-        """Read everything now, so that the folder may go."""
-        for table in TABLES if len(self.runs) else ():
-            getattr(self, table)
-        self.folder = None
-        return self
-
-    def __repr__(self) -> str:
-        return f"Results of {self.name!r}: {len(self.runs):,} runs"
+        return summary.earnings(compared.of_matched_runs(people), self.keys, by)
 
     def _repr_html_(self) -> str:
         table = summary.overview(self.summary(), self.keys).to_html(index=False, max_rows=40)
         return f"<p>{escape(repr(self))}. Means ± 95% intervals.</p>{table}"
-
-    def _error(self, run: str) -> str | None:
-        path = self._root / "failed" / f"{run}.json"
-        try:
-            return str(json.loads(path.read_bytes())["error"]) if path.exists() else None
-        except (ValueError, LookupError, TypeError):
-            return f"the record in {path} is damaged"
-
-    def _whole(self, table: str) -> pd.DataFrame:
-        if self.runs.empty:
-            raise InputError(f"{self._root}: no run has finished; run the study again to finish it")
-        if self.manifest.differences(Manifest.read(self._root)):
-            raise InputError(
-                f"{self._root}: another study has replaced these results; load it anew"
-            )
-        parts = [self._read(place, table) for place in range(len(self.runs))]
-        return _to_frame(joined(parts), table)
-
-    def _read(self, place: int, table: str, rows: bool = True) -> pa.Table:
-        path = self._root / "runs" / self.runs["run"].iloc[place] / f"{table}.parquet"
-        try:
-            with pq.ParquetFile(path, page_checksum_verification=True) as file:
-                if not rows:
-                    return file.schema_arrow.empty_table()
-                if self._columns is None:
-                    return file.read()
-                kept = {*self.keys, "replicate", "round", "user", "feature", *self._columns}
-                return file.read([name for name in file.schema_arrow.names if name in kept])
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(
-                f"{path}: this file is missing or damaged ({str(error)[:80]}); delete the folder "
-                f"{path.parent} and run the study again, which redoes only that run"
-            ) from None
-
-
-def _to_frame(data: pa.Table, table: str) -> pd.DataFrame:
-    frame = data.to_pandas()
-    if table != "rounds":
-        return frame
-    optional = [name for name, measure in ROUNDS.items() if measure.optional]
-    return frame.astype({name: "Int64" for name in optional if name in frame})
-
-
-def select(frame: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
-    """The rows whose columns have the given value, or one of a list of values."""
-    for key, wanted in where.items():
-        if key not in frame:
-            raise InputError(f"cannot select by {key!r}. {suggest(key, frame.columns)}")
-        options = list(wanted) if isinstance(wanted, list | tuple | set | range) else [wanted]
-        if not (kept := frame[key].isin(options)).any():
-            present = [str(value) for value in frame[key].unique()]
-            raise InputError(f"nothing has {key} = {wanted!r}. {suggest(wanted, present)}")
-        frame = frame[kept]
-    return frame
 
 
 def load(

@@ -12,6 +12,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from market_sim.core.errors import InputError, PluginError
 from market_sim.study import workers
+from market_sim.study.comparison import Comparison
 from market_sim.study.plan import Plan, ScenarioLike, plan
 from market_sim.study.results import Results
 from market_sim.study.store import Failure, open_store
@@ -89,6 +90,9 @@ def execute(
             bar.update(task, completed=done)
     results = Results(manifest, folder)
     results.plan = study
+    for key, notice in Comparison(results).idle_keys().items():
+        if key not in study.unread:
+            warnings.warn(notice, stacklevel=3)
     return results, failures
 
 

@@ -1,13 +1,14 @@
 """Writing a results folder so that no crash, and no second command, can corrupt it.
 
-A run is written under `.staging` and renamed into `runs` when whole.
+A run is written in a staging folder and renamed into `runs` when whole. Nothing is ever deleted
+that market-sim did not write.
 """
 
 import json
-import os
+import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from uuid import uuid4
@@ -15,9 +16,14 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 
 from market_sim.core.errors import InputError
+from market_sim.core.files import sync, write_whole
+from market_sim.market.observation import TABLES
+from market_sim.study import derived
 from market_sim.study.manifest import FILE, Manifest
 
-_DERIVED = ("overview.png", "report.html")
+_RUN_ID = r"p\d+-m\d+-r\d+"
+# File browsers leave the last three in any folder that they show.
+_DISPOSABLE = {*(f"{table}.parquet" for table in TABLES), ".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Failure:
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._staging = folder / ".staging"
+        self._staging = folder / ".market-sim-staging"
 
     def finished(self, run: str) -> bool:
         return (self.folder / "runs" / run).is_dir()
@@ -41,33 +47,29 @@ class Store:
 
     def commit(self, run: str, scratch: Path) -> None:
         for file in scratch.iterdir():
-            _sync(file)
+            sync(file)
+        derived.remove_outdated(self.folder)
         (self.folder / "failed" / f"{run}.json").unlink(missing_ok=True)
         (self.folder / "runs").mkdir(exist_ok=True)
         scratch.rename(self.folder / "runs" / run)
 
     def record_failure(self, run: str, failure: Failure) -> None:
         (self.folder / "failed").mkdir(exist_ok=True)
-        self._write(self.folder / "failed" / f"{run}.json", json.dumps(asdict(failure), indent=2))
-
-    def _write(self, path: Path, text: str) -> None:
-        scratch = self.scratch()
-        scratch.write_text(text + "\n", encoding="utf-8")
-        _sync(scratch)
-        scratch.replace(path)
+        text = json.dumps(asdict(failure), indent=2)
+        write_whole(self.folder / "failed" / f"{run}.json", f"{text}\n".encode())
 
     def _begin(self, manifest: Manifest, overwrite: bool) -> None:
-        shutil.rmtree(self._staging, ignore_errors=True)
+        self._clear_staging()
         self._staging.mkdir(exist_ok=True)
         if not (self.folder / FILE).exists():
-            if any((self.folder / name).exists() for name in ("runs", "failed", *_DERIVED)):
+            if any((self.folder / name).exists() for name in ("runs", "failed", *derived.NAMES)):
                 raise InputError(
                     f"{self.folder}: this folder has files that a run would replace, but no "
                     f"{FILE}; restore that file, or choose another folder"
                 )
         else:
             stored = Manifest.read(self.folder)
-            if overwrite or not any((self.folder / "runs").glob("*")):
+            if overwrite or not self._named("runs", _RUN_ID):
                 self._discard()
             elif differences := stored.differences(manifest):
                 raise InputError(
@@ -76,27 +78,41 @@ class Store:
                     "with --overwrite (overwrite=True)"
                 )
             else:
-                manifest = manifest.model_copy(deep=True)
-                for new, old in zip(manifest.points, stored.points, strict=True):
-                    new.replicates = new.scenario["replicates"] = max(
-                        new.replicates, old.replicates
-                    )
-                manifest.versions = _merge_versions(stored.versions, manifest.versions)
-        self._write(self.folder / FILE, manifest.model_dump_json(indent=2))
+                manifest = _continued(stored, manifest)
+        write_whole(self.folder / FILE, f"{manifest.model_dump_json(indent=2)}\n".encode())
+
+    def _named(self, folder: str, pattern: str) -> list[Path]:
+        return [
+            path for path in (self.folder / folder).glob("*") if re.fullmatch(pattern, path.name)
+        ]
 
     def _discard(self) -> None:
-        for name in ("runs", "failed", *_DERIVED):
-            with suppress(FileNotFoundError):
-                (self.folder / name).rename(self.scratch())  # all of it goes, or none
-        shutil.rmtree(self._staging, ignore_errors=True)
+        runs = self._named("runs", _RUN_ID)
+        if theirs := [
+            path for run in runs for path in run.iterdir() if path.name not in _DISPOSABLE
+        ]:
+            raise InputError(
+                f"{theirs[0]} is not market-sim's, and would go with the run that it is in; "
+                "move it out of that run's folder, and repeat"
+            )
+        derived.remove_outdated(self.folder)
+        for path in (*runs, *self._named("failed", rf"{_RUN_ID}\.json")):
+            path.rename(self.scratch())  # each run goes whole, or stays whole
+        self._clear_staging()
         self._staging.mkdir(exist_ok=True)
+
+    def _clear_staging(self) -> None:
+        shutil.rmtree(self._staging, ignore_errors=True)
 
 
 @contextmanager
 def open_store(folder: Path, manifest: Manifest, overwrite: bool) -> Iterator[Store]:
     """Hold the folder for one study. The system frees the lock however the process ends."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock, store = FileLock(folder / ".lock", timeout=0), Store(folder.resolve())
+    lock_file, store = folder / ".lock", Store(folder.resolve())
+    if lock_file.exists() and lock_file.stat().st_size:  # ours is empty, and locking empties it
+        raise InputError(f"{lock_file} is not market-sim's; move it, or choose another folder")
+    lock = FileLock(lock_file, timeout=0)
     try:
         lock.acquire()
     except Timeout:
@@ -107,18 +123,16 @@ def open_store(folder: Path, manifest: Manifest, overwrite: bool) -> Iterator[St
         store._begin(manifest, overwrite)
         yield store
     finally:
-        shutil.rmtree(store._staging, ignore_errors=True)
+        store._clear_staging()
         lock.release()
 
 
-def _merge_versions(old: dict[str, str], new: dict[str, str]) -> dict[str, str]:
-    """A study resumed after an upgrade lists every version that took part."""
-    return {
-        name: ", ".join(dict.fromkeys([*old.get(name, version).split(", "), version]))
-        for name, version in new.items()
-    }
-
-
-def _sync(path: Path) -> None:
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
+def _continued(stored: Manifest, planned: Manifest) -> Manifest:
+    """It keeps the larger number of replicates, and lists every library version that took part."""
+    manifest = planned.model_copy(deep=True)
+    for new, old in zip(manifest.points, stored.points, strict=True):
+        new.replicates = new.scenario["replicates"] = max(new.replicates, old.replicates)
+    for name, version in planned.versions.items():
+        earlier = stored.versions.get(name, version).split(", ")
+        manifest.versions[name] = ", ".join(dict.fromkeys([*earlier, version]))
+    return manifest

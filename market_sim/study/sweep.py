@@ -1,4 +1,4 @@
-"""Setting scenario keys by dotted name, and expanding a `[sweep]` table."""
+"""Overrides and the `[sweep]` table: from one scenario to the scenario at each point."""
 
 from collections.abc import Iterator, Mapping
 from itertools import product
@@ -7,49 +7,100 @@ from typing import Any
 
 import numpy as np
 
-from market_sim.core.errors import InputError, suggest
+from market_sim.core.errors import InputError
 from market_sim.core.limits import check_limit
 from market_sim.market.observation import COEFFICIENTS, ROUNDS, TOTALS, USERS
+from market_sim.study.keys import Path, covers, holds, with_key
 
 
-def with_key(table: Any, key: str, value: Any, seen: str = "") -> Any:
-    """A copy with one dotted key set. A list's entries go by position, label or kind."""
+def overridden(
+    table: dict[str, Any], overrides: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Path]]:
+    """The scenario with its overrides, and the path that each one set."""
+    paths: dict[str, Path] = {}
+    for key, value in overrides.items():
+        if key.startswith("sweep."):
+            sweep = _with_axis(table.get("sweep", {}), key.removeprefix("sweep."), value)
+            depth = 2 if key.startswith("sweep.paired.") else 1
+            table, path = {**table, "sweep": sweep}, tuple(key.split(".", depth))
+        else:
+            table, path = with_key(table, key, value)
+        for earlier in (name for name in paths if covers(path, paths[name])):
+            fix = "keep one" if path == paths[earlier] else f"set {key} first"
+            raise InputError(f"setting {key} would undo setting {earlier}; {fix}")
+        paths[key] = path
+    return table, paths
+
+
+def _with_axis(sweep: Any, key: str, values: Any) -> dict[str, Any]:
+    """The keys of a sweep are themselves dotted names, however they were written."""
+    grid, groups = _parts(sweep)
     head, _, rest = key.partition(".")
-    if isinstance(table, list):
-        place = _position(table, head, seen)
-        changed = with_key(table[place], rest, value, f"{seen}{head}.") if rest else value
-        return [*table[:place], changed, *table[place + 1 :]]
-    if isinstance(table, str) and seen.split(".")[0] in ("mechanisms", "strategies", "value"):
-        table = {"kind": table}
-    if not isinstance(table, Mapping):
-        raise InputError(f"{seen}{key}: {seen[:-1]} is not a table, so it has no keys")
-    if seen == "sweep.":  # its keys are themselves dotted names
-        return {**table, key: value}
-    inner = with_key(table.get(head, {}), rest, value, f"{seen}{head}.") if rest else value
-    return {**table, head: inner}
+    if head != "paired":
+        return {**grid, key: values, "paired": groups}
+    if not rest:
+        return {**grid, "paired": values}
+    place, _, within = rest.partition(".")
+    owners = [number for number, group in enumerate(groups) if rest in group]
+    if place.isdecimal() and int(place) < len(groups) and within:
+        owners, rest = [int(place)], within
+    if not owners and len(groups) > 1:
+        raise InputError(f"sweep.{key}: say which paired table, as in sweep.paired.0.{rest}")
+    groups = groups or [{}]
+    groups[owners[0] if owners else 0][rest] = values
+    return {**grid, "paired": groups}
 
 
-def _position(entries: list[Any], name: str, seen: str) -> int:
-    if name.isdecimal() and int(name) < len(entries):
-        return int(name)
-    names = [str(e.get("label", e.get("kind")) if isinstance(e, Mapping) else e) for e in entries]
-    if names.count(name) != 1:
-        choices = [*names, *map(str, range(len(names)))]
-        raise InputError(f"{seen}{name}: name exactly one entry. {suggest('', choices)}")
-    return names.index(name)
-
-
-def expand(sweep: Any) -> list[dict[str, Any]]:
-    """Each point of the sweep as {key: value}. Lists form a grid; `paired` lists move together."""
+def _parts(sweep: Any) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The grid's lists and each paired table's, by dotted name."""
     if not isinstance(sweep, Mapping):
         raise InputError('sweep must be a table, such as "experimenter.budget" = [10, 50]')
     grid = dict(sweep)
     paired = grid.pop("paired", [])
-    groups = [dict(_lists(table)) for table in (paired if isinstance(paired, list) else [paired])]
-    groups += [{key: values} for key, values in _lists(grid)]
-    keys = [key for group in groups for key in group]
+    groups = [_flat(table) for table in (paired if isinstance(paired, list) else [paired])]
+    return _flat(grid), groups
+
+
+def _flat(table: Any) -> dict[str, list[Any]]:
+    lists = list(_lists(table))
+    _refuse_repeats([key for key, _ in lists])
+    return dict(lists)
+
+
+def _refuse_repeats(keys: list[str]) -> None:
     if repeated := [key for key in keys if keys.count(key) > 1]:
         raise InputError(f"sweep: {repeated[0]} is swept twice; keep one")
+
+
+def at_point(
+    table: dict[str, Any], point: Mapping[str, Any], overrides: Mapping[str, Path]
+) -> dict[str, Any]:
+    """The scenario at one point. Whole tables are set before the keys inside them."""
+    paths: dict[str, Path] = {}
+    for key in sorted(point, key=lambda key: key.count(".")):
+        table, path = with_key(table, key, point[key])
+        for other, wide in paths.items():
+            if wide == path:
+                raise InputError(f"sweep: {other} and {key} are the same key; keep one")
+            if covers(wide, path) and holds(point[other], path[len(wide) :]):
+                raise InputError(
+                    f"sweep: {key} would undo part of {other}; take that key out of the values "
+                    f"of {other}, or stop sweeping it"
+                )
+        for other in (name for name in overrides if covers(path, overrides[name])):
+            raise InputError(
+                f"{key} is swept, which would undo setting {other}; set sweep.{key} to a list "
+                f"instead (sweep.paired.{key} if it is paired), or sweep={{}} to drop the sweep"
+            )
+        paths[key] = path
+    return table
+
+
+def expand(sweep: Any) -> list[dict[str, Any]]:
+    """Each point of the sweep as {key: value}. Lists form a grid; `paired` lists move together."""
+    grid, groups = _parts(sweep)
+    groups += [{key: values} for key, values in grid.items()]
+    _refuse_repeats([key for group in groups for key in group])
     axes = []
     for group in filter(None, groups):
         lengths = {key: len(values) for key, values in group.items()}

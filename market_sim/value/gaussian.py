@@ -16,6 +16,8 @@ from market_sim.value.gaussian_basket import GaussianBasket, factorise
 from market_sim.value.gaussian_walk import GaussianWalk
 from market_sim.value.walk import GreedyWalk
 
+_LONGEST_UPDATE = 1e8  # an update's error is about 10⁻¹⁶ times the row's length
+
 
 class InformationGain(ValueFunction):
     """V(S) = ½ log det(I + Σ X_SᵀX_S / σ²), in nats, for y = xᵀβ + noise and β ~ N(0, Σ).
@@ -58,6 +60,11 @@ class InformationGain(ValueFunction):
         singles: Floats = 0.5 * np.log1p(np.einsum("ij,ij->i", self.z, self.z))
         return singles
 
+    @cached_property
+    def is_extreme(self) -> bool:
+        """Whether a row is so long that a rank-one update by it would lose digits that matter."""
+        return bool(max(self.z.max(initial=0), -self.z.min(initial=0)) > _LONGEST_UPDATE)
+
     def basket(self, users: Iterable[int] = ()) -> GaussianBasket:
         return GaussianBasket(self, users)
 
@@ -89,7 +96,8 @@ class InformationGain(ValueFunction):
     def walk(
         self, bids: Floats, users: Indices, *, spend: float = np.inf, share: float = np.inf
     ) -> GreedyWalk:
-        return GaussianWalk(self, bids, users, spend, share)
+        kind = GreedyWalk if self.is_extreme else GaussianWalk
+        return kind(self, bids, users, spend, share)
 
     def early_exits(self, bids: Floats, users: Indices, budget: float) -> tuple[Indices, Floats]:
         leavers, scores = [users[:0]], [np.empty(0)]

@@ -19,6 +19,9 @@ class Gaussian(Evaluable, Protocol):
     @property
     def singles(self) -> Floats: ...
 
+    @property
+    def is_extreme(self) -> bool: ...
+
     def basket(self, users: Iterable[int] = ()) -> "GaussianBasket": ...
 
 
@@ -44,7 +47,7 @@ class GaussianBasket(Basket):
     """Keeps a square root of A⁻¹, so that a gain or an update costs O(d²)."""
 
     def __init__(self, function: Gaussian, users: Iterable[int]) -> None:
-        self._z = function.z
+        self._z, self._is_extreme = function.z, function.is_extreme
         super().__init__(function, users)
 
     def _member_array(self) -> Indices:
@@ -69,11 +72,17 @@ class GaussianBasket(Basket):
 
     def add(self, user: int) -> None:
         self.members[user] = None
-        self.value += 0.5 * float(np.log1p(kernels.update(self.whitener, self._z[user], 1.0)))
+        if self._is_extreme:
+            self._refresh()
+        else:
+            self.value += 0.5 * float(np.log1p(kernels.update(self.whitener, self._z[user], 1.0)))
 
     def extend(self, users: Indices) -> None:
         self.members.update(dict.fromkeys(users.tolist()))
-        self.value += kernels.add_all(self.whitener, self._z, users)
+        if self._is_extreme:
+            self._refresh()
+        else:
+            self.value += kernels.add_all(self.whitener, self._z, users)
 
     def remove(self, user: int) -> None:
         loss = float(self.losses(np.array([user]))[0])

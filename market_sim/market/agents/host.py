@@ -1,16 +1,14 @@
-"""Mesa models that are home to a market and its experimenter."""
+"""A Mesa model that is home to a market and its experimenter."""
 
-from copy import copy
 from typing import cast
 
 import mesa
-import numpy as np
 
 from market_sim.core.errors import blamed_on
 from market_sim.market.agents.experimenter import Experimenter, Supervised
 from market_sim.market.aggregator import Aggregator
 from market_sim.market.buyer import Buyer, Knowledge
-from market_sim.market.rules import Contender, Market, Offer, Round, Rules
+from market_sim.market.rules import Contender, Market, Offer, Rules
 from market_sim.market.rules.streams import Purpose, Streams
 from market_sim.market.rules.world import DrawnWorld
 
@@ -64,36 +62,3 @@ class Host(mesa.Model):
     def close(self) -> None:
         """Let the model be freed: Mesa 3.3 keeps every model in a table of id counters."""
         getattr(mesa.Agent, "_ids", {}).pop(self, None)
-
-
-class HonestRun(Host):
-    """The same people, costs and coins as a real market, but every report is true.
-
-    It has an experimenter and a history of its own.
-    """
-
-    played: Round | None = None
-    """The latest round, or None if it is not known."""
-    is_level = False
-    """While nobody has lied, the real market is the honest one and need not be played twice."""
-
-    def follow(self, real: Host, played: Round) -> None:
-        """Play the round that `real` has just played."""
-        self.is_level = self.is_level and self._is_honest(played)
-        if self.is_level:
-            self.played = played
-            self.market.round, self.market.aggregator = real.round, copy(real.aggregator)
-            self.experimenter.mechanism = real.experimenter.mechanism
-            self.experimenter.knowledge = real.experimenter.knowledge
-        elif self.rules.benchmarks.truthful:
-            self.played = self.market.resolve(self.open().honest_reports())
-        else:
-            self.played = None
-
-    def _is_honest(self, played: Round) -> bool:
-        reports = played.reports
-        return (
-            reports.features is None
-            and np.array_equal(reports.bids, played.costs[reports.owners])
-            and np.array_equal(reports.answers, self.world.answers[reports.owners])
-        )

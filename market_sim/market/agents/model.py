@@ -11,9 +11,10 @@ from market_sim.core.numeric import Floats
 from market_sim.market.agents.cohort import Cohort, form_cohorts
 from market_sim.market.agents.crowd import Crowd
 from market_sim.market.agents.experimenter import Experimenter
-from market_sim.market.agents.host import HonestRun, Host
+from market_sim.market.agents.host import Host
+from market_sim.market.agents.shadows import HonestRun, PublicCostRun
 from market_sim.market.agents.user import User
-from market_sim.market.observation import ROUNDS, Observer
+from market_sim.market.observation import ROUNDS, Comparisons, Observer
 from market_sim.market.rules import Contender, Round, Rules
 from market_sim.market.rules.schema import followers_of
 from market_sim.market.rules.streams import Purpose, Streams
@@ -43,8 +44,11 @@ class MarketModel(Host):
         self._user_class, self._crowd = user_class, Crowd(self, world)
         self.users, self.cohorts = self._crowd.users, self._crowd.cohorts
         with located("before round 1"):
-            super().__init__(rules, contender, world, streams, experimenter_class)
-            self.honest = HonestRun(rules, contender, world, streams, experimenter_class)
+            setup = rules, contender, world, streams, experimenter_class
+            super().__init__(*setup)
+            self.honest = HonestRun(*setup)
+            needs_history = rules.market == "cumulative" and rules.benchmarks.public_costs
+            self._public_costs = PublicCostRun(*setup) if needs_history else None
             self._crowd.enrol(form_cohorts(rules.strategies, len(population), streams), user_class)
         kinds = {cohort.strategy.kind for cohort in self.cohorts}
         self.honest.is_level = user_class is User and kinds == {"truthful"}
@@ -58,17 +62,22 @@ class MarketModel(Host):
         with located(f"round {self.round + 1}"):
             played = self.play()
             transfers = self.settle(played)
-            self.observer.record(played, transfers, self.honest.played, self.experimenter)
+            self.observer.record(played, transfers, self._comparisons(), self.experimenter)
         self.datacollector.collect(self)
         self.running = self.round < self.rules.rounds
 
     def play(self) -> Round:
-        """The round up to the buyer's learning, and the same round of the honest run."""
+        """The round up to the buyer's learning, and the same round of the comparison runs."""
         offer = self.open()
         self._crowd.step(offer)
         played = self.played = self.market.resolve(self._crowd.report(offer))
         self.honest.follow(self, played)
+        if self._public_costs:
+            self._public_costs.follow()
         return played
+
+    def _comparisons(self) -> Comparisons:
+        return Comparisons(self.honest.played, self._public_costs and self._public_costs.total)
 
     def settle(self, played: Round) -> Floats:
         """Tell each user their own outcome. Returns everyone's side payments."""
@@ -129,3 +138,5 @@ class MarketModel(Host):
     def close(self) -> None:
         super().close()
         self.honest.close()
+        if self._public_costs:
+            self._public_costs.close()

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from market_sim.core.numeric import Floats, Indices
-from market_sim.core.settings import Settings
+from market_sim.core.settings import Settings, refuse_booleans
 from market_sim.market.aggregator import Aggregation, Batches
 from market_sim.market.buyer.estimators import Estimate, Recovery
 from market_sim.market.buyer.evidence import Evidence
@@ -27,6 +27,12 @@ class Beliefs(Settings):
         None,
         description="Prior of β: a variance, one per feature, or a matrix. See the model page.",
     )
+
+    @field_validator("prior_cov")
+    @classmethod
+    def _numbers_only(cls, prior_cov: Any) -> Any:
+        refuse_booleans("prior_cov", prior_cov)
+        return prior_cov
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,6 @@
 
 from market_sim.market.observation.columns import COEFFICIENTS, TABLES, TOTALS, USERS
 from market_sim.market.observation.measures import ROUNDS
-from market_sim.market.observation.observer import Observer
+from market_sim.market.observation.observer import Comparisons, Observer
 
-__all__ = ["COEFFICIENTS", "ROUNDS", "TABLES", "TOTALS", "USERS", "Observer"]
+__all__ = ["COEFFICIENTS", "ROUNDS", "TABLES", "TOTALS", "USERS", "Comparisons", "Observer"]

@@ -4,49 +4,39 @@ Each is declared here and nowhere else. The function computes it, or gives None 
 and its docstring is its meaning in the manual. Columns keep this order, so add new ones at the end.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
+from market_sim.core.numeric import Floats
+from market_sim.market.observation.coin import over_the_coin
+from market_sim.market.observation.declaration import ROUNDS, measure
 from market_sim.market.observation.observation import Observation
 from market_sim.mechanisms.response import TOLERANCE
 from market_sim.recovery import measures as errors
 
-Compute = Callable[[Observation], Any]
+__all__ = ["ROUNDS"]
 
 
-@dataclass(frozen=True)
-class Measure:
-    compute: Compute
-    meaning: str
-    kind: type
-    """int or float."""
-    optional: bool
-    """For whole numbers, whether it can be null."""
-    title: str | None
-    """For a plot's axis. `{unit}` stands for the value function's unit."""
-    running: bool
-    """In a cumulative market it describes the study so far, so summaries take its last value."""
+def _mean_value_over(yardstick: str) -> Any:
+    return lambda rows: rows["expected_value"] / rows[yardstick]
 
 
-ROUNDS: dict[str, Measure] = {}
+def _unless_beta_is_zero(score: float) -> Any:
+    return lambda rows: np.where(rows["nonzeros"] > 0, score, np.nan)
 
 
-def measure(
-    title: str | None = None,
-    kind: type = float,
-    *,
-    optional: bool = False,
-    running: bool = False,
-) -> Callable[[Compute], Compute]:
-    def declare(compute: Compute) -> Compute:
-        name, meaning = compute.__name__.rstrip("_"), compute.__doc__ or ""
-        ROUNDS[name] = Measure(compute, meaning, kind, optional, title, running)
-        return compute
+def _rmse(predictions: Floats | None, seen: Observation) -> float | None:
+    if predictions is None:
+        return None
+    return float(np.sqrt(np.mean((predictions - seen.population.held_out[1]) ** 2)))
 
-    return declare
+
+def _accuracy(predictions: Floats | None, seen: Observation) -> float | None:
+    if predictions is None or not seen.population.public.binary:
+        return None
+    return float(np.mean((predictions > 0.5) == seen.population.held_out[1]))
 
 
 def _share(part: float, whole: float | None) -> float | None:
@@ -77,85 +67,105 @@ def winners(seen: Observation) -> int:
     return len(seen.played.winners)
 
 
-@measure("payments (money)")
+@measure("payments (money)", over_the_coin=itemgetter("expected_payments"))
 def payments(seen: Observation) -> float:
     """Money paid."""
     return seen.paid
 
 
-@measure()
+@measure(over_the_coin=itemgetter("expected_true_cost"))
 def true_cost(seen: Observation) -> float:
     """The winners' real costs."""
     return float(seen.played.costs[seen.played.winners].sum())
 
 
-@measure("share of the budget spent")
+@measure(
+    "share of the budget spent",
+    over_the_coin=lambda rows: rows["expected_payments"] / rows["budget"],
+)
 def budget_used(seen: Observation) -> float | None:
     """payments ÷ budget."""
     return _share(seen.paid, budget(seen))
 
 
-@measure("total spent (money)", running=True)
+@measure("total spent (money)", running=True, over_the_coin=itemgetter("expected_payments"))
 def spent(seen: Observation) -> float:
     """Money paid for all that is now known: a running total if cumulative."""
     return float(seen.ledger.paid.sum())
 
 
-@measure("value bought ({unit})")
+@measure("value bought ({unit})", of_value="amount", over_the_coin=itemgetter("expected_value"))
 def value(seen: Observation) -> float:
     """The winners' value on their true features; if cumulative, on top of earlier purchases."""
     return seen.value
 
 
-@measure("value bought so far ({unit})", running=True)
+@measure(
+    "value bought so far ({unit})",
+    running=True,
+    of_value="amount",
+    over_the_coin=itemgetter("expected_value"),
+)
 def total_value(seen: Observation) -> float:
     """The sum of `value` so far if cumulative; otherwise `value`."""
     return seen.ledger.value
 
 
-@measure()
+@measure(of_value="amount")
 def benchmark_value(seen: Observation) -> float | None:
     """The greedy knapsack's value had true costs been public."""
     return seen.optima.benchmark
 
 
-@measure("value ÷ public-cost value")
+@measure(
+    "value ÷ public-cost value", of_value="ratio", over_the_coin=_mean_value_over("benchmark_value")
+)
 def efficiency(seen: Observation) -> float | None:
-    """value ÷ benchmark_value. It can pass 1, as greedy is not optimal."""
+    """value ÷ benchmark_value. It can pass 1, as greedy is not optimal. If cumulative, it judges
+    one round given the mechanism's own purchases, so compare mechanisms by `total_efficiency`.
+    """
     return _share(seen.value, seen.optima.benchmark)
 
 
-@measure()
+@measure(of_value="amount")
 def bound_value(seen: Observation) -> float | None:
     """A certified upper bound on any set that true costs allow."""
     return seen.optima.bound
 
 
-@measure("value ÷ certified bound")
+@measure("value ÷ certified bound", of_value="ratio", over_the_coin=_mean_value_over("bound_value"))
 def of_bound(seen: Observation) -> float | None:
     """value ÷ bound_value."""
     return _share(seen.value, seen.optima.bound)
 
 
-@measure()
+@measure(of_value="amount")
 def ceiling_value(seen: Observation) -> float | None:
     """The greedy knapsack's value on virtual costs c + F/f."""
     return seen.optima.ceiling
 
 
-@measure("value ÷ virtual-cost ceiling")
+@measure(
+    "value ÷ virtual-cost ceiling",
+    of_value="ratio",
+    over_the_coin=_mean_value_over("ceiling_value"),
+)
 def of_ceiling(seen: Observation) -> float | None:
     """value ÷ ceiling_value."""
     return _share(seen.value, seen.optima.ceiling)
 
 
-@measure()
+@measure(of_value="amount", over_the_coin=itemgetter("expected_truthful_value"))
 def truthful_value(seen: Observation) -> float | None:
     """The value in the honest run: the same market with every report true."""
     return seen.honest.outcome.value if seen.honest else None
 
 
-@measure("value lost to lying ({unit})")
+@measure(
+    "value lost to lying ({unit})",
+    of_value="amount",
+    over_the_coin=lambda rows: rows["expected_truthful_value"] - rows["expected_value"],
+)
 def value_lost(seen: Observation) -> float | None:
     """truthful_value − value."""
     return seen.honest.outcome.value - seen.value if seen.honest else None
@@ -201,13 +211,13 @@ def audited(seen: Observation) -> int:
     return len(seen.audit.seats)
 
 
-@measure("audited users who gain by lying", int, optional=True)
+@measure("audited users who gain by lying", int, optional=True, of_audit=True)
 def truthfulness_violations(seen: Observation) -> int | None:
-    """Audited users who could gain by lying."""
+    """How many of the `audited` users could gain by lying."""
     return int((seen.audit.regret > 0).sum()) if audited(seen) else None
 
 
-@measure("largest gain from lying (money)")
+@measure("largest gain from lying (money)", of_audit=True)
 def max_regret(seen: Observation) -> float | None:
     """The largest such gain."""
     return float(np.nanmax(seen.audit.regret)) if audited(seen) else None
@@ -225,10 +235,10 @@ def worst_bid(seen: Observation) -> float | None:
     return None if (worst := seen.audit.worst) is None else float(seen.audit.best_bid[worst])
 
 
-@measure("mean gain from rebidding (money)")
+@measure("mean gain from rebidding (money)", of_audit=True)
 def equilibrium_gap(seen: Observation) -> float | None:
-    """Audited users' mean gain from changing the bid they made."""
-    return float(seen.audit.gap[seen.audit.seats].mean()) if audited(seen) else None
+    """Sellers' mean gain from changing the bid they made, estimated from those audited."""
+    return seen.audit.mean_over_sellers(seen.audit.gap)
 
 
 @measure(kind=int)
@@ -246,14 +256,14 @@ def budget_overrun(seen: Observation) -> float:
     return excess if excess > TOLERANCE * budget(seen) else 0.0
 
 
-@measure("recovery error, ‖β̂ − β‖ ÷ ‖β‖", running=True)
+@measure("recovery error, ‖β̂ − β‖ ÷ ‖β‖", running=True, no_estimate=_unless_beta_is_zero(1.0))
 def recovery_error(seen: Observation) -> float | None:
     """‖β̂ − β‖ ÷ ‖β‖."""
     beta = seen.population.beta
     return errors.relative_error(seen.estimate.coef, beta) if seen.estimate and beta.any() else None
 
 
-@measure("bias, β̂ᵀβ ÷ ‖β‖² − 1", running=True)
+@measure("bias, β̂ᵀβ ÷ ‖β‖² − 1", running=True, no_estimate=_unless_beta_is_zero(-1.0))
 def recovery_bias(seen: Observation) -> float | None:
     """β̂ᵀβ ÷ ‖β‖² − 1: below zero when effects are underestimated."""
     beta = seen.population.beta
@@ -262,7 +272,13 @@ def recovery_bias(seen: Observation) -> float | None:
     return float(seen.estimate.coef @ beta / (beta @ beta) - 1)
 
 
-@measure("coefficients with the wrong sign", int, optional=True, running=True)
+@measure(
+    "coefficients with the wrong sign",
+    int,
+    optional=True,
+    running=True,
+    no_estimate=itemgetter("nonzeros"),
+)
 def support_errors(seen: Observation) -> int | None:
     """Coefficients whose sign (−, 0 or +) is wrong."""
     if seen.estimate is None:
@@ -270,23 +286,83 @@ def support_errors(seen: Observation) -> int | None:
     return errors.support_errors(seen.estimate.coef * seen.estimate.support, seen.population.beta)
 
 
-@measure("held-out RMSE (answer's units)", running=True)
+@measure("held-out RMSE (answer's units)", running=True, no_estimate=itemgetter("rmse_of_zero"))
 def prediction_rmse(seen: Observation) -> float | None:
     """Root-mean-square error on held-out people."""
-    if seen.predictions is None:
-        return None
-    return float(np.sqrt(np.mean((seen.predictions - seen.population.held_out[1]) ** 2)))
+    return _rmse(seen.predictions, seen)
 
 
-@measure("held-out accuracy (share correct)", running=True)
+@measure(
+    "held-out accuracy (share correct)", running=True, no_estimate=itemgetter("accuracy_of_zero")
+)
 def accuracy(seen: Observation) -> float | None:
     """For 0/1 answers, the share of held-out people classified correctly."""
-    if seen.predictions is None or not seen.population.public.binary:
-        return None
-    return float(np.mean((seen.predictions > 0.5) == seen.population.held_out[1]))
+    return _accuracy(seen.predictions, seen)
 
 
-@measure("value the buyer believes it bought ({unit})")
+@measure("value the buyer believes it bought ({unit})", of_value="amount")
 def believed_value(seen: Observation) -> float:
     """`value` on the features as reported, which is what the buyer believes it bought."""
     return seen.played.outcome.value
+
+
+@measure(running=True, of_value="amount")
+def total_benchmark_value(seen: Observation) -> float | None:
+    """The `total_value` of a buyer who sees true costs and has played the same rounds itself."""
+    return seen.public_cost_total
+
+
+@measure(
+    "value so far ÷ a public-cost buyer's",
+    running=True,
+    of_value="ratio",
+    over_the_coin=_mean_value_over("total_benchmark_value"),
+)
+def total_efficiency(seen: Observation) -> float | None:
+    """total_value ÷ total_benchmark_value. In a repeated market it is `efficiency`."""
+    return _share(seen.ledger.value, total_benchmark_value(seen))
+
+
+@measure("share of users who gain by lying", of_audit=True)
+def violation_rate(seen: Observation) -> float | None:
+    """The share of all sellers who could gain by lying, estimated from those audited."""
+    return seen.audit.mean_over_sellers(seen.audit.regret > 0)
+
+
+@measure()
+def rmse_of_zero(seen: Observation) -> float | None:
+    """In a round with no estimate, the `prediction_rmse` of an estimate of zero."""
+    return _rmse(seen.predictions_of_zero, seen)
+
+
+@measure()
+def accuracy_of_zero(seen: Observation) -> float | None:
+    """In a round with no estimate, the `accuracy` of an estimate of zero."""
+    return _accuracy(seen.predictions_of_zero, seen)
+
+
+@measure(of_value="amount")
+def expected_value(seen: Observation) -> float | None:
+    """If the mechanism tosses one coin: `value`, averaged over the toss."""
+    return seen.expected.value if seen.expected else None
+
+
+@measure()
+def expected_payments(seen: Observation) -> float | None:
+    """The same for `payments`."""
+    return seen.expected.payments if seen.expected else None
+
+
+@measure()
+def expected_true_cost(seen: Observation) -> float | None:
+    """The same for `true_cost`."""
+    return seen.expected.true_cost if seen.expected else None
+
+
+@measure(of_value="amount")
+def expected_truthful_value(seen: Observation) -> float | None:
+    """The same for `truthful_value`."""
+    if seen.honest is None or seen.honest is seen.played:
+        return expected_value(seen) if seen.honest else None
+    expected = over_the_coin(seen.honest, seen.honest.auction.value)
+    return expected.value if expected else None

@@ -8,10 +8,12 @@ import numpy as np
 
 from market_sim.core.numeric import Floats
 from market_sim.market.buyer import Estimate, Knowledge
+from market_sim.market.observation.coin import Expected, over_the_coin
 from market_sim.market.observation.sample import AuditSample
 from market_sim.market.observation.yardsticks import Optima
 from market_sim.market.rules import Round
 from market_sim.population import Population, Public
+from market_sim.value import ValueFunction
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +60,12 @@ class Observation:
     played: Round
     honest: Round | None
     """The same round of the honest run, if there is one."""
+    worth: ValueFunction
+    """The sellers' value function, on their true features."""
     value: float
-    """What the winners are worth on their true features."""
+    """What the winners are worth by it."""
+    public_cost_total: float | None
+    """All that a buyer who sees true costs would hold by now."""
     transfers: Floats
     knowledge: Knowledge
     """The buyer's, after the round."""
@@ -93,8 +99,20 @@ class Observation:
     @cached_property
     def predictions(self) -> Floats | None:
         """Of the held-out people's answers."""
-        features, answers = self.population.held_out
-        if self.estimate is None or not len(answers):
+        return self._predict(self.estimate) if self.estimate else None
+
+    @cached_property
+    def predictions_of_zero(self) -> Floats | None:
+        """The same from coefficients of zero, in a round that lacks the estimate it should have."""
+        if self.estimate or self.knowledge.recovery.method == "none":
             return None
-        predictions: Floats = self.knowledge.recovery.part.predictions(self.estimate, features)
-        return predictions
+        zeros = np.zeros(len(self.population.beta))
+        return self._predict(Estimate(zeros, 0.0, zeros != 0))
+
+    def _predict(self, estimate: Estimate) -> Floats | None:
+        features, estimator = self.population.held_out[0], self.knowledge.recovery.part
+        return estimator.predictions(estimate, features) if len(features) else None
+
+    @cached_property
+    def expected(self) -> Expected | None:
+        return over_the_coin(self.played, self.worth)

@@ -1,7 +1,7 @@
 """The one party who knows true costs and the true β. It audits and logs, and affects nothing."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,6 +25,13 @@ class Players(Protocol):
     def attributes(self, names: Sequence[str], positions: Indices) -> dict[str, np.ndarray]: ...
 
 
+class Comparisons(NamedTuple):
+    """Where the runs that shadow the real one stand after the same round. None if not played."""
+
+    honest: Round | None
+    public_cost_total: float | None
+
+
 class Observer:
     """After each round, `row` holds its measures and `users` the columns of its sellers."""
 
@@ -34,9 +41,8 @@ class Observer:
         self.row: dict[str, Any] = {}
         self.users: dict[str, np.ndarray] = {}
 
-    def record(self, played: Round, transfers: Floats, honest: Round | None, buyer: Buyer) -> None:
-        """`honest` is this round of the honest run, if there is one."""
-        seen = self._seen = self._observe(played, transfers, honest, buyer)
+    def record(self, played: Round, transfers: Floats, others: Comparisons, buyer: Buyer) -> None:
+        seen = self._seen = self._observe(played, transfers, others, buyer)
         self.row = {name: measure.compute(seen) for name, measure in ROUNDS.items()}
         chosen = self._players.attributes(self._rules.log.attributes, played.sellers)
         self.users = self._table(USERS) | chosen
@@ -51,7 +57,7 @@ class Observer:
         return {name: column.compute(self._seen) for name, column in columns.items()}
 
     def _observe(
-        self, played: Round, transfers: Floats, honest: Round | None, buyer: Buyer
+        self, played: Round, transfers: Floats, others: Comparisons, buyer: Buyer
     ) -> Observation:
         population, sellers = played.population, played.sellers
         function, value = played.auction.value, played.outcome.value
@@ -59,19 +65,22 @@ class Observer:
             informed = with_true_features(played.knowledge, population.public)
             function = appraise(buyer, informed, sellers)
             value = function.evaluate(played.outcome.winners)
-        if self._rules.market == "repeated":
+        if is_repeated := self._rules.market == "repeated":
             self._ledger = self._ledger.without_purchases()
-        self._ledger = self._ledger.after(played, value, transfers, honest)
+        self._ledger = self._ledger.after(played, value, transfers, others.honest)
         costs, cost_factors = played.costs[sellers], self._world.cost_factors[sellers]
+        optima = self._yardsticks.optima(function, costs, cost_factors, played.auction.budget)
         return Observation(
             played,
-            honest,
+            others.honest,
+            function,
             value,
+            optima.benchmark if is_repeated else others.public_cost_total,
             transfers,
             buyer.knowledge,
             population,
             self._players.labels[: len(population)],
             self._ledger,
-            self._yardsticks.optima(function, costs, cost_factors, played.auction.budget),
+            optima,
             audit_sample(played, self._rules.audit, self._streams),
         )

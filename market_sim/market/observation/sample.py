@@ -1,8 +1,10 @@
 """The audit of a few sellers in each round of a run."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from market_sim.core.numeric import Floats, Indices
 from market_sim.market.rules import Round
@@ -23,6 +25,14 @@ class AuditSample:
     best_bid: Floats
     gap: Floats
     """What the best bid gains over the bid that was made."""
+    weights: Floats | None
+    """For each of `seats`, how many sellers it stands for. None if some have no stand-in."""
+
+    def mean_over_sellers(self, of_sellers: NDArray[Any]) -> float | None:
+        """An unbiased estimate of the mean over all sellers, audited or not."""
+        if self.weights is None:
+            return None
+        return float(np.average(of_sellers[self.seats], weights=self.weights))
 
     @property
     def worst(self) -> int | None:
@@ -40,7 +50,17 @@ def audit_sample(played: Round, rules: Auditing, streams: Streams) -> AuditSampl
         best_bid[seat], regret[seat] = response.best()
         gain = truthful[seat] + regret[seat] - played.utilities[played.sellers[seat]]
         gap[seat] = gain if gain > TOLERANCE * played.auction.budget else 0.0
-    return AuditSample(seats, truthful, regret, best_bid, gap)
+    return AuditSample(seats, truthful, regret, best_bid, gap, _weights(played, rules, seats))
+
+
+def _weights(played: Round, rules: Auditing, seats: Indices) -> Floats | None:
+    strata = np.zeros(len(played.sellers), dtype=np.intp)
+    if rules.sample == "balanced":
+        strata[played.outcome.winners] = 1
+    sizes, drawn = np.bincount(strata, minlength=2), np.bincount(strata[seats], minlength=2)
+    if not len(seats) or (sizes[drawn == 0] > 0).any():
+        return None
+    return sizes[strata[seats]] / drawn[strata[seats]]
 
 
 def _draw(played: Round, rules: Auditing, streams: Streams) -> Indices:

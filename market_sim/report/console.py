@@ -1,0 +1,50 @@
+"""The comparison that `market-sim run` prints."""
+
+import pandas as pd
+
+from market_sim.core.intervals import mean_intervals
+from market_sim.report.findings import caveats, payment_faults
+from market_sim.study import Results, summary
+from market_sim.study.comparison import Comparison
+
+_LONGEST_TABLE = 40
+
+
+def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """A table of text, the columns that name its rows, and the notes to print with it."""
+    rounds, keys = results.rounds, results.keys
+    if Comparison(results).is_cumulative:
+        wanted, note = ["total_value", "total_efficiency", "spent"], "Totals after the last round"
+    else:
+        wanted, note = ["value", "payments", "efficiency", "of_ceiling"], "Means per round"
+    wanted += ["recovery_error", "accuracy", "violation_rate"]
+    scored = results.summary(wanted)
+    metrics = scored.dropna(subset="mean")["metric"].unique().tolist()
+    scored, notes = scored[scored["metric"].isin(metrics)], []
+    if len(scored.groupby(keys)) > _LONGEST_TABLE:
+        notes.append("Averaged over the sweep; the report has every point.")
+        scored, keys = _pooled(results, metrics), ["mechanism"]
+        rounds = Comparison(results).described(rounds).assign(mechanism=lambda rows: rows["rival"])
+    audits = rounds.groupby(keys)[["truthfulness_violations", "audited"]].sum()
+    found = [f"{lies} of {audited}" if audited else "–" for lies, audited in audits.to_numpy()]
+    table = summary.overview(scored, keys).join(
+        pd.Series(found, audits.index, name="profitable_lies"), on=keys
+    )
+    notes.append(f"{note}; ± is a 95% interval.")
+    if rounds["audited"].any():
+        notes.append(
+            "profitable_lies counts audits, each of one user in one round. violation_rate weights "
+            "them to estimate the share of all sellers who could gain."
+        )
+    faults = [f"warning: {fault}" for fault in payment_faults(results.rounds)]
+    return table, keys, [*notes, *caveats(results), *faults]
+
+
+def _pooled(results: Results, metrics: list[str]) -> pd.DataFrame:
+    runs = results.per_run(metrics)
+    return pd.concat(
+        mean_intervals(Comparison(results).across_markets(runs, m), ["mechanism"], m).assign(
+            metric=m
+        )
+        for m in metrics
+    )

@@ -1,0 +1,53 @@
+"""Swept keys that do nothing, whose flat curves would pass for a finding."""
+
+from collections.abc import Callable, Iterator
+
+import pandas as pd
+
+from market_sim.market.rules import Contender
+from market_sim.study.scenario import Scenario
+
+_NOT_ABOUT_RESULTS = ("log.", "name", "description", "replicates")
+
+
+def unread_keys(swept: list[str], scenarios: list[Scenario]) -> Iterator[tuple[str, str]]:
+    """Keys with notices, for the cases that show before anything is run."""
+    for key in swept:
+        reasons: dict[str, set[str | None]] = {}
+        for scenario in scenarios:
+            for entry in scenario.mechanisms:
+                reasons.setdefault(str(entry.label), set()).add(_why_unread(key, scenario, entry))
+        unread = {label: why.pop() for label, why in reasons.items() if None not in why}
+        if unread:
+            why = next(iter(unread.values()))
+            yield key, f"sweeping {key} does nothing for {', '.join(unread)}: {why}"
+
+
+def _why_unread(key: str, scenario: Scenario, entry: Contender) -> str | None:
+    table, release = key.partition(".")[0], scenario.aggregation.release
+    if table in ("value", "recovery") and getattr(entry, table) is not None:
+        return f"the entry has a {table} of its own; sweep that, or remove it"
+    if key == "aggregation.bin_width" and release in ("means", "individual"):
+        return 'it is read only if aggregation.release = "histogram"'
+    if key == "aggregation.min_group_size" and release == "individual":
+        return "individual answers are released at once"
+    return None
+
+
+def keys_without_effect(
+    runs: pd.DataFrame, swept: list[str], numbers: Callable[[int], object]
+) -> Iterator[tuple[str, str]]:
+    """The same for keys that changed nothing. `numbers(row)` is all that a run measured."""
+    for key in (key for key in swept if not key.startswith(_NOT_ABOUT_RESULTS)):
+        fixed = ["replicate", *(other for other in swept if other != key)]
+        tried, idle = [], []
+        for label, own in runs.groupby("mechanism", sort=False):
+            families = [rows.index for _, rows in own.groupby(fixed) if len(rows) > 1]
+            if families:
+                tried.append(label)
+                if all(numbers(row) == numbers(rows[0]) for rows in families for row in rows[1:]):
+                    idle.append(label)
+        # One mechanism's own key is not expected to move the others.
+        if idle and (idle == tried or not key.startswith("mechanisms")):
+            notice = f"sweeping {key} changed no number for {', '.join(idle)}"
+            yield key, f"{notice}; check that this scenario reads it"

@@ -1,0 +1,69 @@
+"""The logged rounds as comparisons count them. The log itself keeps what really happened."""
+
+import warnings
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+
+from market_sim.market.observation import ROUNDS
+from market_sim.study.manifest import Manifest
+
+HELPERS = (
+    *("audited", "support_errors", "rmse_of_zero", "accuracy_of_zero", "budget"),
+    *(name for name in ROUNDS if name.startswith("expected_")),
+    *("benchmark_value", "total_benchmark_value", "bound_value", "ceiling_value"),
+)
+"""The columns that scoring reads besides those being compared."""
+
+
+def settings_of_runs(manifest: Manifest) -> pd.DataFrame:
+    """A row per mechanism and swept point, with what scoring must know of its scenario."""
+    return pd.DataFrame(
+        {
+            "mechanism": label,
+            **point.swept,
+            "(cumulative)": point.scenario["market"] == "cumulative",
+            "(estimates)": entry.get("recovery", point.scenario["recovery"])["method"] != "none",
+        }
+        for point in manifest.points
+        for label, entry in zip(point.mechanisms, point.scenario["mechanisms"], strict=True)
+    )
+
+
+def scored(
+    rounds: pd.DataFrame, metrics: Sequence[str], nonzeros: Callable[[], pd.DataFrame]
+) -> pd.DataFrame:
+    """`rounds` has the columns of `settings_of_runs`. `no_estimate` is added to them.
+
+    `nonzeros` gives each run's number of non-zero true coefficients, and is called only if needed.
+    """
+    missed = rounds["(estimates)"] & (
+        rounds["support_errors"].isna() if "support_errors" in rounds else False
+    )
+    rounds = rounds.assign(no_estimate=missed).astype(dict.fromkeys(metrics, float))
+    measures = {name: ROUNDS[name] for name in metrics if name in ROUNDS}
+    if missed.any() and any(measure.no_estimate for measure in measures.values()):
+        rounds = rounds.merge(nonzeros(), "left").set_axis(rounds.index)
+    # Later rounds of a cumulative market build on the toss that was made, so those stay as played.
+    independent = ~rounds["(cumulative)"] | (rounds["round"].max() == 1)
+    for name, measure in measures.items():
+        if measure.no_estimate and missed.any():
+            try:
+                rounds[name] = rounds[name].mask(missed, measure.no_estimate(rounds))
+            except KeyError:
+                _warn_of_unscored(rounds[name], missed)
+        if measure.over_the_coin and "expected_value" in rounds:
+            mean = measure.over_the_coin(rounds)
+            rounds[name] = rounds[name].mask(
+                independent & mean.notna() & rounds[name].notna(), mean
+            )
+    return rounds
+
+
+def _warn_of_unscored(column: pd.Series, missed: pd.Series) -> None:
+    if column.notna().any():
+        warnings.warn(
+            f"{column.name} leaves out {missed.sum():,} of {len(missed):,} rounds, which had no "
+            "estimate; version 0.1 stored nothing to score them by, so run the study again",
+            stacklevel=1,
+        )
