@@ -5,17 +5,14 @@ from typing import TextIO
 
 import pandas as pd
 
-from market_sim.tables.table import NUMBER
-
 
 def _as_text(cells: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(cells):
         return cells
-    cells = cells.astype(str)
-    formula = cells.str.match(r"\s*[=+\-@]|[\t\r]", na=False) & ~cells.str.fullmatch(
-        NUMBER, na=False
-    )
-    return cells.mask(formula, "'" + cells)
+    text = cells.astype(str).where(cells.notna(), "")
+    formula = text.str.match(r"(?:\s*[=+\-@]|[\t\r])").to_numpy(dtype=bool, copy=True)
+    formula[formula] = [not pd.api.types.is_number(cell) for cell in cells[formula]]
+    return text.mask(formula, "'" + text)
 
 
 def write_csv(parts: Iterable[pd.DataFrame], file: TextIO) -> None:
@@ -23,4 +20,8 @@ def write_csv(parts: Iterable[pd.DataFrame], file: TextIO) -> None:
     for place, frame in enumerate(parts):
         names = _as_text(pd.Series(frame.columns, dtype=str)).tolist()
         safe = frame.assign(**{name: _as_text(frame[name]) for name in frame.columns})
-        safe.to_csv(file, index=False, header=False if place else names, lineterminator="\n")
+        # A cell with a carriage return is quoted only if rows end in one, so they do at first.
+        text = safe.to_csv(index=False, header=False if place else names, lineterminator="\r\n")
+        pieces = text.split('"')
+        pieces[::2] = [unquoted.replace("\r\n", "\n") for unquoted in pieces[::2]]
+        file.write('"'.join(pieces))

@@ -1,0 +1,45 @@
+"""What a cell's text looks like."""
+
+import re
+
+import pandas as pd
+
+from market_sim.core.numeric import Mask
+
+NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₪₺₫₴₦₱฿])"
+NUL = "␀"
+"""Stands for a NUL byte, at which pandas would end the cell."""
+_DOTTED_DATE = r"\d\d?\.\d\d?\.\d{2,4}"
+
+
+def as_text(cells: pd.Series, decimal: str | None = None) -> pd.Series:
+    """Stripped text, with "" for a missing cell. Floats among text get the text's decimal mark."""
+    if decimal == "," and not pd.api.types.is_numeric_dtype(cells):
+        cells = cells.astype(object)
+        floats = cells.map(pd.api.types.is_float).astype(bool) & cells.notna()
+        cells = cells.mask(floats, cells[floats].astype(str).str.replace(".", ",", regex=False))
+    return cells.astype(str).where(cells.notna(), "").str.strip()  # pandas 2 would say "nan"
+
+
+def fits(text: pd.Series, pattern: str) -> Mask:
+    matched: Mask = text.str.fullmatch(f"(?:{pattern})").to_numpy(dtype=bool)
+    return matched
+
+
+def plain_signs(text: pd.Series, currency: str | None) -> pd.Series:
+    """With ordinary spaces and minus signs, and without this currency at either end."""
+    text = text.str.replace("−", "-").str.replace("[\u00a0\u202f]", " ", regex=True)
+    return without_sign(text, re.escape(currency.strip())) if currency else text
+
+
+def without_sign(text: pd.Series, sign: str) -> pd.Series:
+    """Only at the ends: taking it out of 5€50 would give 550."""
+    text = text.str.replace(f"^([+-]?) *{sign} *", r"\1", regex=True)
+    return text.str.replace(f" *{sign}$", "", regex=True)
+
+
+def looks_numeric(text: pd.Series) -> Mask:
+    """Cells that are a number, however written, even if we cannot tell which."""
+    bare = text.str.replace(rf"{CURRENCY}|[\s%,.'’(){NUL}]", "", regex=True)
+    return fits(bare, NUMBER) & ~fits(text, _DOTTED_DATE)
