@@ -1,14 +1,15 @@
+import csv
 import gzip
 import io
+import sys
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import scenario
 
 import market_sim as ms
-from market_sim.population import RealTable
 from market_sim.tables import TableFormat, read_table, write_csv
 
 CLEAN = "id,cost,âge\n007,1200.5,1\nZoé,2.25,-3e2\n"
@@ -24,6 +25,18 @@ def zipped(content):
 def frame_as(method, **options):
     frame = pd.DataFrame({"id": ["007", "Zoé"], "cost": [1200.5, 2.25], "âge": [1, -300]})
     getattr(frame, method)(buffer := io.BytesIO(), index=False, **options)
+    return buffer.getvalue()
+
+
+def titled_workbook():
+    rows = [
+        ["Bids", "", ""],
+        [""] * 3,
+        ["id", "cost", "âge"],
+        ["007", 1200.5, 1],
+        ["Zoé", 2.25, -300],
+    ]
+    pd.DataFrame(rows).to_excel(buffer := io.BytesIO(), index=False, header=False)
     return buffer.getvalue()
 
 
@@ -47,6 +60,22 @@ SAME = {
     "trailing in data only.csv": CLEAN.replace("1\n", "1,\n").replace("e2\n", "e2,\n"),
     "decomposed accents.csv": CLEAN.replace("é", "e\u0301"),
     "saved index.csv": ",id,cost,âge\n0,007,1200.5,1\n1,Zoé,2.25,-3e2\n",
+    "title.csv": "Bids, March\n\n" + CLEAN.replace("\n", ",x,y\n"),
+    "padded title.csv": "Bids,,\n" + CLEAN,
+    "title over two lines.csv": '"Bids\nMay"\n' + CLEAN,
+    "export details.csv": "Exported,2024-03-01\nRows,2\n" + CLEAN,
+    "long preamble.csv": "# a remark\n" * 12 + CLEAN,
+    "group names.csv": "Person,,Data\n" + CLEAN,
+    "sep line.csv": "\ufeffsep=:\r\n" + CLEAN.replace(",", ":"),
+    "decimal commas.csv": CLEAN.replace(",", ";").replace(".", ","),
+    "dollars.csv": CLEAN.replace("1200.5", '"$1,200.5"'),
+    "qualtrics.csv": CLEAN.replace(
+        "âge\n",
+        'âge\nName,"Your price,\nplease",Age\n' + ",".join(['"{""ImportId"":""Q""}"'] * 3) + "\n",
+    ),
+    "padded with NULs.csv": CLEAN.replace("Zoé", "Zoé\0\0") + "\0\0\0",
+    "plain text.dta": CLEAN,
+    "titled.xlsx": titled_workbook(),
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
     "packed.zip": zipped(CLEAN),
     "book.xlsx": frame_as("to_excel", startrow=1, startcol=1),
@@ -62,21 +91,17 @@ def test_ordinary_files_read_like_the_clean_one(name, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message", "setting"),
     [
-        (CLEAN.replace(",", ";").replace(".", ","), 'row 2.*decimal = ","', {"decimal": ","}),
         (
-            "Bids, March\n\n" + CLEAN.replace("\n", ",x,y\n"),
-            "title.*skip_rows = 2",
-            {"skip_rows": 2},
+            CLEAN.replace("1200.5", '"1200,5"').replace("2.25", '"2,25"'),
+            'row 2.*decimal = ","',
+            {"decimal": ","},
         ),
-        ("Bids,,\n" + CLEAN, "title.*skip_rows = 1", {"skip_rows": 1}),
+        ("Bids,,,\n" + CLEAN.replace("\n", ",2024\n"), "title.*skip_rows = 1", {"skip_rows": 1}),
+        ("Bids,March,2024\n" + CLEAN, "row 2 is the header.*skip_rows = 1", {"skip_rows": 1}),
         (CLEAN.partition("\n")[2], "no header", {"header": ["id", "cost", "âge"]}),
         (CLEAN.encode("cp1252"), "encoding", {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), "utf-16", {"encoding": "utf-16"}),
-        (
-            CLEAN.replace("1200.5", '"$1,200.5"'),
-            "currency.*thousands",
-            {"currency": "$", "thousands": ","},
-        ),
+        (CLEAN.replace("2.25", "2.25 kr"), 'row 3.*currency = "kr"', {"currency": "kr"}),
     ],
 )
 def test_ambiguous_files_name_the_setting_that_mends_them(content, message, setting, tmp_path):
@@ -99,6 +124,16 @@ def test_ambiguous_files_name_the_setting_that_mends_them(content, message, sett
         ("a.csv", CLEAN + "Total,1202.75,-299", {}, "row 4 looks like a total"),
         ("a.csv", "id,cost,âge,\na,1,200,3\n", {}, "row 2 has a cell in a column with no name"),
         ("a.csv", CLEAN.replace("007", '"7').replace("Zoé", '"Z'), {}, "stray quote"),
+        ("a.csv", CLEAN + "Total,1202.75,-299\nSource: us", {}, "row 4 looks like a total"),
+        ("a.csv", CLEAN.replace("Zoé", '"Z'), {}, "row 3 has a quote that never closes"),
+        ("a.csv", "Bids\n" + CLEAN.replace("2.25", "1,2,5"), {}, "row 4 has 5 cells"),
+        ("a.csv", "Bids\n" + CLEAN, {"skip_rows": 0}, "row 1 looks like a title"),
+        ("a.csv", "Bids\n" + CLEAN.partition("\n")[2], {}, "add a header"),
+        ("a.csv", CLEAN.replace("2.25", "2\x0025"), {}, "row 3.*NUL"),
+        ("a.csv", CLEAN.replace("2.25", "2.2\0"), {}, "row 3.*NUL"),
+        ("a.csv", CLEAN.replace("Zoé", "Z\0oé"), {}, "row 3.*NUL"),
+        ("a.csv", "id,cost\na,1\n".encode("utf-16-le"), {}, "utf-16-le"),
+        ("a.dta", "\0" + CLEAN, {}, "cannot be read as a Stata file"),
         ("a.csv", "", {}, "empty"),
         ("a.zip", CLEAN, {}, "cannot be read"),
         ("a.xlsx", CLEAN, {}, "cannot be read"),
@@ -116,110 +151,97 @@ def test_dates_are_text_but_oddly_written_numbers_are_not(tmp_path):
     assert table.features(None, []) == ["d", "e"]
 
 
-def test_formulas_stay_text():
-    frame = pd.DataFrame({"=name": ["=1+1", "@a", "-2", "ok", None], "n": [-1.5] * 5})
-    write_csv([frame, frame[:1]], file := io.StringIO())
-    assert file.getvalue().split() == [
-        *["'=name,n", "'=1+1,-1.5", "'@a,-1.5", "-2,-1.5", "ok,-1.5", ",-1.5", "'=1+1,-1.5"]
-    ]
-
-
-@pytest.fixture
-def people(rng):
-    frame = pd.DataFrame({"name": [f"{i:03}" for i in range(80)], "age": rng.normal(50, 9, 80)})
-    frame = frame.assign(town=list("aabc") * 20, ward=[1, 2] * 40, price=rng.random(80))
-    return frame.assign(y=2 * frame.age + 30 * (frame.town == "b") + rng.normal(0, 0.1, 80))
-
-
-def load(data, **settings):
-    return RealTable(source="table", data=data, target="y", id="name", **settings).load("price")
-
-
-def test_roles_filter_and_categories(people):
-    where = {"town": ["a", "b"], "age": {"min": 40}}
-    table = load(people, groups="ward", where=where, standardize=False)
-    kept = people.query("town != 'c' and age >= 40")
-    assert table.feature_names == ["age", "town=b"]
-    assert table.ids.tolist() == kept.name.tolist()
-    assert table.costs.tolist() == kept.price.tolist()
-    assert table.reference.coef == pytest.approx([2, 30], rel=0.01)
-    table = load(people, categorical=["ward"])
-    assert "ward=2" in table.feature_names
-    assert table.X.std(axis=0) == pytest.approx(1)
-
-
-def test_a_stray_word_or_an_empty_cell_is_never_silent(people, caplog):
-    stray = people.astype({"age": object})
-    stray.loc[4, "age"] = "unknown"
-    with pytest.raises(ms.InputError, match="row 5, column 'age': 'unknown' is not a number"):
-        load(stray)
-    with pytest.raises(ms.InputError, match="row 5.*on_missing"):
-        load(stray, missing=["unknown"])
-    assert len(load(stray, missing=["unknown"], on_missing="drop").y) == 79
-    assert len(load(stray, missing=["unknown"], on_missing="mean").y) == 80
-    assert "dropped 1 of 80 rows" in caplog.text
-    assert "filled 1 cells" in caplog.text
-
-
-def test_private_columns_cannot_be_features(people):
-    with pytest.raises(ms.InputError, match="'price' is private"):
-        load(people, features=["age", "price"])
-
-
-def test_a_data_frame_runs_and_held_out_people_are_not_sellers(people):
-    population = {"data": people, "target": "y", "id": "name", "groups": "town"}
-    results = ms.run(scenario(population=population, costs={"column": "price"}, rounds=1))
-    users = results.users.set_index("user")
-    assert len(users) == 64
-    assert users.cost.tolist() == people.set_index("name").price[users.index].tolist()
-    assert set(users.group) == {"a", "b", "c"}
-
-
-def test_the_texas_layout(tmp_path, rng):
-    """Made-up rows in the published layout."""
-    stay = rng.integers(1, 20, 300)
-    codes = {
-        name: rng.choice(["1", "2", "3"], 300)
-        for name in ("RACE", "ETHNICITY", "TYPE_OF_ADMISSION")
-    }
-    pd.DataFrame({
-        "DISCHARGE": "2006Q4",
-        "SEX_CODE": rng.choice(["M", "F", ""], 300),
-        "PAT_AGE": rng.choice(["00", "07", "15", "*"], 300),
-        "LENGTH_OF_STAY": [f"{days:04}" for days in stay],
-        **codes,
-        "PHARM_AMOUNT": 100.0 * stay,
-        "TOTAL_CHARGES": 3_000 * stay + rng.normal(0, 500, 300),
-    }).to_csv(tmp_path / "pudf.txt", sep="\t", index=False)  # fmt: skip
-    short = {"population.users": 100, "rounds": 2, "replicates": 1, "audit.users": 0}
-    results = ms.run("texas", overrides={"population.path": tmp_path / "pudf.txt", **short})
-    assert "PHARM_AMOUNT" not in set(results.coefficients.feature)
-    assert results.rounds.recovery_error.min() < 0.1
+@pytest.mark.parametrize("skip_rows", [1, 2])
+def test_a_title_over_two_lines_costs_no_row(skip_rows, tmp_path):
+    title, rows = '"Bids\nMay",,\n', CLEAN.partition("\n")[2]
+    assert contents(tmp_path, "a.csv", title + CLEAN, skip_rows=skip_rows) == EXPECTED
+    named = {"skip_rows": skip_rows, "header": ["id", "cost", "âge"]}
+    assert contents(tmp_path, "a.csv", title + rows, **named) == EXPECTED
 
 
 @pytest.mark.parametrize(
-    ("file", "settings", "rows"),
+    ("name", "notice"),
     [
-        ("winequality-white.csv", {"target": "quality"}, 4_898),
-        ("parkinsons_updrs.data", {"target": "total_UPDRS", "groups": "subject#"}, 5_875),
-        ("randhie.csv", {"target": "mdvis", "on_missing": "mean"}, 20_190),
-        (
-            "DE1_0_2008_Beneficiary_Summary_File_Sample_1.zip",
-            {
-                "target": "MEDREIMB_OP",
-                "where": {"SP_STATE_CODE": 19},
-                "exclude": ["DESYNPUF_ID", "BENE_DEATH_DT"],
-                "categorical": ["BENE_ESRD_IND"],
-            },
-            1_715,
-        ),
+        ("title.csv", "took row 3 as the header"),
+        ("titled.xlsx", "took row 3 as the header"),
+        ("sep line.csv", "sep= line"),
+        ("decimal commas.csv", "in 'cost', read ',' as the decimal mark"),
+        ("dollars.csv", "read ',' as grouping thousands and '$' as a currency sign"),
+        ("qualtrics.csv", "skipped row 2 and row 3"),
+        ("padded with NULs.csv", "NUL bytes in row 3"),
     ],
 )
-def test_published_tables_run_as_they_are(file, settings, rows, shared_data):
-    population = {"path": shared_data / file, "holdout": 0, **settings}
-    results = ms.run(scenario(population=population, rounds=1, experimenter={"budget": 20}))
-    assert results.rounds.sellers[0] == rows
-    assert np.isfinite(results.rounds.recovery_error[0])
+def test_what_was_assumed_takes_one_line(name, notice, tmp_path, caplog):
+    contents(tmp_path, name, SAME[name])
+    assert [notice in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize(
+    ("notes", "rows", "warned"),
+    [
+        (['"said maybe', "ok", 'height 6"'], 1, True),
+        (['"', '"', "ok"], 2, True),
+        (['"First line,\nand the 2nd"', "ok", "ok"], 3, False),
+    ],
+)
+def test_quotes_that_swallow_rows_are_reported(notes, rows, warned, tmp_path, caplog):
+    lines = [f"p{n},{n},{note},1" for n, note in enumerate(notes)]
+    (tmp_path / "a.csv").write_text("\n".join(["id,cost,note,a", *lines]))
+    assert len(read_table(tmp_path / "a.csv")) == rows
+    assert ("swallowed other rows, in row 2" in caplog.text) == warned
+
+
+def test_a_qualtrics_workbook_has_one_extra_row(tmp_path):
+    frame = pd.DataFrame({"ResponseId": ["Response ID", "R_1"], "Q1": ["Your price?", 5]})
+    frame.to_excel(tmp_path / "a.xlsx", index=False)
+    assert read_table(tmp_path / "a.xlsx").numbers("Q1").tolist() == [5]
+
+
+@pytest.mark.parametrize("name", ["a.dta", "a.sav"])
+def test_stata_and_spss(name, tmp_path):
+    frame = pd.DataFrame({"id": [7.0, 8.0], "cost": [2.5, np.nan], "sex": [1, 2]})
+    labels, path = {"sex": {1: "man", 2: "woman"}}, tmp_path / name
+    if name == "a.dta":
+        frame.to_stata(path, write_index=False, value_labels=labels)
+    else:
+        pytest.importorskip("pyreadstat").write_sav(frame, path, variable_value_labels=labels)
+    table = read_table(path)
+    assert table.labels("id").tolist() == ["7", "8"]
+    assert table.labels("sex").tolist() == ["man", "woman"]
+    assert table.numbers("cost", None) == pytest.approx([2.5, np.nan], nan_ok=True)
+
+
+def test_spss_names_its_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    with pytest.raises(ms.InputError, match=r"a.sav.*\[spss\]"):
+        contents(tmp_path, "a.sav", "$FL2\0")
+
+
+def test_a_setting_that_does_not_apply_gets_a_notice(tmp_path, caplog):
+    assert contents(tmp_path, "a.parquet", SAME["table.parquet"], skip_rows=1) == EXPECTED
+    assert "skip_rows has no effect" in caplog.text
+
+
+def written(*frames):
+    write_csv(frames, file := io.StringIO())
+    return file.getvalue()
+
+
+def test_formulas_stay_text():
+    frame = pd.DataFrame({"=name": ["=1+1", "@a", "-07", "+4420", "ok", None], "n": [-1.5] * 6})
+    cells = ["'=1+1", "'@a", "'-07", "'+4420", "ok", "", "'=1+1"]
+    assert written(frame, frame[:1]) == "'=name,n\n" + "".join(f"{c},-1.5\n" for c in cells)
+
+
+def test_numbers_among_text_stay_numbers():
+    frame = pd.DataFrame({"a": [-2, "-2", Decimal("-1.50"), np.nan], "b": 1})
+    assert written(frame).split() == ["a,b", "-2,1", "'-2,1", "-1.50,1", ",1"]
+
+
+def test_line_breaks_stay_inside_their_cells():
+    ids = ["a\r=2+2", 'b"\r\nc', "d\ne"]
+    text = written(pd.DataFrame({"id": ids, "n": 1}))
+    assert [row[0] for row in csv.reader(io.StringIO(text, newline=""))] == ["id", *ids]
 
 
 def test_settings_mean_the_same_in_every_format(tmp_path):

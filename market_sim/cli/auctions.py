@@ -1,7 +1,7 @@
 """Commands about single auctions: clear one, audit a mechanism, replay a fault."""
 
-import shlex
 import sys
+from decimal import Decimal
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,6 +10,7 @@ import typer
 
 from market_sim.cli.shared import Features, Overrides, assignments, names, reads_a_table, say
 from market_sim.core.errors import InputError, suggest
+from market_sim.core.shell import quoted
 
 if TYPE_CHECKING:
     from market_sim.mechanisms import Auction
@@ -40,9 +41,11 @@ def _read_auction(
     table = read_table(file, format)
     person = table.column(columns[0], "Name the column of ids with --id.")
     cost = table.column(columns[1], "Name the column of bids with --cost.")
-    ids, bids = table.labels(person, unique=True), table.amounts(cost)
-    say(f"{len(table):,} bidders; id: {person}; cost: {cost}")
     features = table.features(names(columns[2]) if columns[2] else None, [person, cost])
+    numbers = dict.fromkeys([cost, *features], "fill it in")
+    table = table.checked(numbers=numbers, amounts=[cost], ids=person)
+    ids, bids = table.labels(person), table.amounts(cost)
+    say(f"{len(table):,} bidders; id: {person}; cost: {cost}")
     if not features:
         say("With no features, everyone's data counts the same.")
     X = table.matrix(features) if features else np.ones((len(table), 1))
@@ -93,7 +96,7 @@ def clear(
         played = in_cents(auction) if cents else auction
         print(explanation(rule, played, outcome, ids.index(explain), explain, cents))
         return
-    payments: Any = [f"{p:.2f}" for p in outcome.payments[won]] if cents else outcome.payments[won]
+    payments = [Decimal(f"{p:.2f}") if cents else p for p in outcome.payments[won]]
     winners = {"id": [ids[user] for user in won], "bid": auction.bids[won], "payment": payments}
     write_csv([pd.DataFrame(winners)], sys.stdout)
 
@@ -151,7 +154,7 @@ def audit(
         out.mkdir(parents=True, exist_ok=True)
         paths = (out / f"counterexample-{check}{f'-{n}' * (n > 1)}.json" for n in count(1))
         counterexample.save(path := next(path for path in paths if not path.exists()))
-        print(f"Replay with: market-sim replay {shlex.quote(str(path))}")
+        print(f"Replay with: market-sim replay {quoted(path)}")
     raise typer.Exit(0 if found.passed else 1)
 
 

@@ -35,11 +35,18 @@ _TABLE_OPTIONS = {
     "thousands": "The mark that groups thousands.",
     "currency": "A sign to ignore in numbers.",
     "encoding": "The text encoding, if not UTF-8.",
-    "skip_rows": "Lines above the header.",
+    "skip_rows": "Lines above the header. Default: those that look like a title.",
     "header": "Column names, comma-separated, for a file that has none.",
     "missing": "Cells that mean no value, comma-separated.",
     "sheet": "The worksheet to read.",
+    "skip_bad_rows": "Leave out, and count, the rows with a cell that cannot be used.",
 }
+
+
+def _option(name: str) -> Any:
+    if name == "skip_bad_rows":
+        return Annotated[bool | None, typer.Option("--skip-bad-rows", help=_TABLE_OPTIONS[name])]
+    return Annotated[str | None, typer.Option(help=_TABLE_OPTIONS[name])]
 
 
 def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
@@ -56,12 +63,9 @@ def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "format"]
     added = [
         inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[str | None, typer.Option(help=text)],
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_option(name)
         )
-        for name, text in _TABLE_OPTIONS.items()
+        for name in _TABLE_OPTIONS
     ]
     vars(with_format)["__signature__"] = inspect.Signature([*own, *added])
     with_format.__annotations__ = {p.name: p.annotation for p in (*own, *added)}

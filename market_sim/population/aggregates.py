@@ -38,23 +38,28 @@ def read_aggregates(
         count or "none, so groups count equally",
         group or "one per row",
     )
-    counts = table.amounts(count) if count else np.ones(len(table))
-    if not counts.all():
-        _log.info("left out %d rows whose count is 0", (counts == 0).sum())
-    table, counts = table.where(counts > 0), counts[counts > 0]
+    if count and (nobody := table.zeros(count)).any():
+        _log.info("left out %d rows whose count is 0", nobody.sum())
+        table = table.where(~nobody)
     if not len(table):
         raise InputError(f"{table.name}: there are no rows with people in them; add some")
     names = table.features(features, [*answers, count, group])
     if not names:
         raise InputError(f"{table.name}: there is no numeric column of feature means; add one")
-    X = pd.DataFrame(table.matrix(names), columns=names)
-    if not binned:
-        if group:
-            table.labels(group, unique=True)
-        return Aggregates(X, table.numbers(answers[0]), counts, 0.0)
-    if not (group and count):
+    if binned and not (group and count):
         raise InputError(f"{table.name}: histograms need columns named by --group and --count")
-    return _from_histograms(table, X, table.labels(group), answers, counts)
+    table = table.checked(
+        numbers=dict.fromkeys(filter(None, [*answers, count, *names]), "fill it in"),
+        amounts=[count],
+        labels=[group],
+        ids=None if binned else group,
+        together=group if binned else None,  # a histogram that lacks a bin has the wrong mean
+    )
+    counts = table.amounts(count) if count else np.ones(len(table))
+    X = pd.DataFrame(table.matrix(names), columns=names)
+    if binned and group:
+        return _from_histograms(table, X, table.labels(group), answers, counts)
+    return Aggregates(X, table.numbers(answers[0]), counts, 0.0)
 
 
 def _role(table: Table, named: str | None, *usual: str) -> str | None:

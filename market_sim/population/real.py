@@ -16,7 +16,7 @@ from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats
 from market_sim.core.settings import folder_of
 from market_sim.population.base import Population, Public
-from market_sim.population.design import design_matrix, matching_rows
+from market_sim.population.design import design_matrix, matching_rows, varies
 from market_sim.recovery.measures import Reference, cluster, reference_lasso
 from market_sim.tables import Table, TableFormat, from_frame, read_table
 
@@ -26,6 +26,8 @@ _BUNDLED = {
     "digits": datasets.load_digits,
 }
 _FEWEST_ROWS = 10
+_IF_BLANK = 'fill it in, or set on_missing = "drop"'
+_IF_FEATURE_IS_BLANK = 'fill it in, exclude the column, or set on_missing = "drop" or "mean"'
 _log = logging.getLogger("market_sim")
 
 
@@ -87,32 +89,41 @@ class RealTable(TableFormat):
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     def load(self, cost_column: str | None = None) -> "LoadedTable":
-        table = self._read()
-        table = table.where(matching_rows(table, self.where))
+        table = matching_rows(self._read(), self.where)
         target = table.column(self.target, "Name the answers' column in population.target.")
         group = table.column(self.groups) if isinstance(self.groups, str) else None
         person, cost = (name and table.column(name) for name in (self.id, cost_column))
         features = self._feature_columns(table, [target, cost], [group, person])
-        table = self._drop_incomplete(table, [target, group, person, cost], features)
+        categorical = {table.column(name) for name in self.categorical}
+        if unused := categorical - set(features):
+            raise InputError(f"categorical lists {min(unused)!r}; add it to the features too")
+        table = self._drop_incomplete(table, [target, cost], [group, person], features, categorical)
+        if_blank = None if self.on_missing == "mean" else _IF_FEATURE_IS_BLANK
+        words = [name for name in features if name in categorical or table.is_text(name)]
+        table = table.checked(
+            numbers={name: if_blank for name in features if name not in words}
+            | dict.fromkeys(filter(None, [target, cost]), _IF_BLANK),
+            amounts=[cost],
+            labels=[group],
+            ids=person,
+            filled=dict.fromkeys(words, if_blank) if if_blank else None,
+        )
         if len(table) < _FEWEST_ROWS:
             raise InputError(
                 f"{table.name}: only {len(table)} rows are left, and {_FEWEST_ROWS} are needed; "
                 "check population.where"
             )
-        categorical = {table.column(name) for name in self.categorical}
-        if unused := categorical - set(features):
-            raise InputError(f"categorical lists {min(unused)!r}; add it to the features too")
-        X, names = design_matrix(table, features, categorical, self.on_missing == "mean")
+        X, names = design_matrix(table, features, categorical)
         if self.standardize:
-            varies = np.ptp(X, axis=0) > 0
-            X = (X - X.mean(axis=0)) * varies / np.where(varies, X.std(axis=0), 1)
-        y = table.numbers(target, 'fill it in, or set on_missing = "drop"')
+            varying = varies(X)
+            X = (X - X.mean(axis=0)) * varying / np.where(varying, X.std(axis=0), 1)
+        y = table.numbers(target)
         return LoadedTable(
             X,
             y,
             names,
             self._reference(table, target, X, y),
-            ids=table.labels(person, unique=True) if person else np.arange(len(table)),
+            ids=table.labels(person) if person else np.arange(len(table)),
             groups=table.labels(group) if group else self.groups,
             costs=table.amounts(cost) if cost else None,
             sizes=self._split(len(table)),
@@ -145,14 +156,23 @@ class RealTable(TableFormat):
         return features
 
     def _drop_incomplete(
-        self, table: Table, needed: list[str | None], features: list[str]
+        self,
+        table: Table,
+        private: list[str | None],
+        labels: list[str | None],
+        features: list[str],
+        categorical: set[str],
     ) -> Table:
         if self.on_missing == "error":
             return table
-        columns = [name for name in needed if name] + (
-            features if self.on_missing == "drop" else []
-        )
-        incomplete = np.any([table.blanks(name) for name in columns], axis=0)
+        blanks = [table.blanks(name, numeric=True) for name in private if name]
+        blanks += [table.blanks(name) for name in labels if name]
+        if self.on_missing == "drop":
+            blanks += [
+                table.blanks(name, numeric=name not in categorical and not table.is_text(name))
+                for name in features
+            ]
+        incomplete = np.any(blanks, axis=0)
         if incomplete.any():
             _log.warning(
                 "%s: dropped %d of %d rows for empty cells",
@@ -163,7 +183,7 @@ class RealTable(TableFormat):
         return table.where(~incomplete)
 
     def _reference(self, table: Table, target: str, X: Floats, y: Floats) -> Reference:
-        if not np.ptp(y):
+        if not varies(y):
             raise InputError(f"{table.name}: {target!r} never varies; choose another target")
         if self.binary:
             if (odd := ~np.isin(y, (0, 1))).any():

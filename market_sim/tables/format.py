@@ -1,8 +1,8 @@
 """How a file was saved, where that cannot be known from the file."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from market_sim.core.settings import Settings
 
@@ -13,27 +13,49 @@ class TableFormat(Settings):
     separator: str | None = Field(
         None, min_length=1, max_length=1, description="Default: comma, semicolon, tab or bar."
     )
-    decimal: Literal[".", ","] = Field(".", description="The decimal mark.")
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark. Default: a point, unless the file shows otherwise."
+    )
     thousands: Literal[",", ".", " ", "'"] | None = Field(None, description="The grouping mark.")
     currency: str | None = Field(None, description="A sign to ignore in numbers, such as `$`.")
     encoding: str = Field("utf-8", description="The text encoding, such as `cp1252`.")
-    skip_rows: int = Field(0, ge=0, description="Lines above the header.")
+    skip_rows: int | None = Field(
+        None, ge=0, description="Lines above the header. Default: those that look like a title."
+    )
     header: list[str] | None = Field(None, description="Column names, for a file that has none.")
-    missing: list[str] = Field([], description="Cells that mean no value, such as `?` or `NA`.")
+    missing: list[str] = Field([], description="Cells that mean no value, such as `?` or `-99`.")
     sheet: str | None = Field(None, description="The worksheet, if a workbook has several.")
+    skip_bad_rows: bool = Field(
+        False, description="Leave out, and count, the rows with a cell that cannot be used."
+    )
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _codes_as_text(cls, marks: Any) -> Any:
+        if not isinstance(marks, list):
+            return marks
+        return [str(mark) if type(mark) in (int, float) else mark for mark in marks]
 
     @model_validator(mode="after")
     def _check_marks(self) -> Self:
-        if self.thousands == self.decimal:
+        if self.decimal and self.thousands == self.decimal:
             raise ValueError("thousands and decimal are the same mark; change one")
         return self
 
 
+def stated_decimal(format: TableFormat) -> str | None:
+    """The decimal mark, if the settings give it or leave only one."""
+    return format.decimal or {",": ".", ".": ","}.get(format.thousands or "")
+
+
 def setting(name: str, value: object) -> str:
-    """A setting as both a scenario and a command spell it."""
-    text = value if isinstance(value, int) else f'"{value}"'
-    key = f"[{text}]" if name in ("missing", "header") else text
-    option = f"'{value}'" if value == "$" else text
+    """A setting as both a scenario and a command spell it. cmd.exe knows only double quotes."""
+    option = f"--{name.replace('_', '-')}"
+    if value is True:
+        return f"{name} = true (or {option})"
+    key = text = value if isinstance(value, int) else f'"{value}"'
+    if name == "missing":
+        key = f"[{text}]"
     if name == "header":
         key = '["' + '", "'.join(str(value).split(",")) + '"]'
-    return f"{name} = {key} (or --{name.replace('_', '-')} {option})"
+    return f"{name} = {key} (or {option} {text})"

@@ -2,146 +2,106 @@
 
 import csv
 import logging
-import re
+import lzma
 import zlib
-from collections import Counter
+from importlib.util import find_spec
 from pathlib import Path
-from typing import IO
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile
 
 import pandas as pd
 import pyarrow.parquet as pq
 
 from market_sim.core.errors import InputError, located, suggest
-from market_sim.core.limits import LIMITS, check_table_size
-from market_sim.tables.format import TableFormat, setting
-from market_sim.tables.table import NUMBER, Table
+from market_sim.core.limits import check_table_size
+from market_sim.tables.cells import as_text
+from market_sim.tables.delimited import read_delimited
+from market_sim.tables.format import TableFormat, setting, stated_decimal
+from market_sim.tables.layout import SAMPLE, apply_header, find_header
+from market_sim.tables.table import Table
 
-_SEPARATORS = ",;\t|"
+_DAMAGED = (OSError, ValueError, LookupError, EOFError, BadZipFile, csv.Error)
+_BADLY_PACKED = (zlib.error, lzma.LZMAError)
+_SAVE_AGAIN = "save it again as CSV, xlsx or Parquet"
 _log = logging.getLogger("market_sim")
 
 
 def read_table(path: Path | str, format: TableFormat | None = None) -> Table:
-    """Read delimited text (plain, gzip or zip), xlsx or Parquet."""
+    """Read delimited text (plain, gzip or zip), xlsx, Parquet, Stata or SPSS."""
     path, format = Path(path), format or TableFormat()
     with located(path):
         if not path.is_file():
             raise InputError("there is no such file; check the path")
         try:
-            if path.suffix.lower() in (".parquet", ".pq"):
-                shape = pq.read_metadata(path)
-                check_table_size(shape.num_rows, shape.num_columns)
-                frame = pd.read_parquet(path)
-            elif path.suffix.lower() in (".xlsx", ".xlsm"):
-                frame = _apply_header(_read_sheet(path, format), format)
-            else:
-                frame = _apply_header(_read_text(path, format), format)
+            if (frame := _read_typed(path)) is None:
+                cells, separator = _read_cells(path, format)
         except InputError:
             raise
         except UnicodeError:
             raise InputError(
-                f"this is not {format.encoding} text; save it as UTF-8, or set "
+                f"this is not {format.encoding} text; save it as UTF-8 CSV, or set "
                 f'{setting("encoding", "cp1252")}, or "utf-16" for Excel\'s Unicode text'
             ) from None
         except pd.errors.EmptyDataError:
             raise InputError("the file is empty; it needs a header and rows") from None
-        except (OSError, ValueError, LookupError, EOFError, BadZipFile, zlib.error, csv.Error) as e:
-            raise InputError(_explain(str(e).strip())) from None
-    if path.suffix.lower() in (".parquet", ".pq"):
+        except _DAMAGED + _BADLY_PACKED as error:
+            problem = str(error).strip()
+            raise InputError(f"cannot be read as a table ({problem}); {_SAVE_AGAIN}") from None
+    if frame is not None:
         return from_frame(frame, str(path), format)
-    return Table(frame, str(path), format)
+    return Table(cells, str(path), format, separator)
 
 
 def from_frame(frame: pd.DataFrame, name: str, format: TableFormat | None = None) -> Table:
     """A DataFrame as a table, with rows numbered from 1. A named index counts as columns."""
+    format = format or TableFormat()
+    _warn_of_unused(name, format, "separator", "skip_rows", "header", "sheet")
     levels = [name for name in frame.index.names if name and name not in frame.columns]
     frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True)
-    return Table(frame.set_axis(frame.index + 1), name, format or TableFormat())
+    return Table(frame.set_axis(frame.index + 1), name, format)
 
 
-def _explain(problem: str) -> str:
-    if ragged := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", problem):
-        expected, row, seen = ragged.groups()
-        return (
-            f"row {row} has {seen} cells but the header has {expected}; put quotes around cells "
-            "that hold the separator, such as numbers with commas"
-        )
-    return f"cannot be read as a table ({problem}); save it again as CSV, xlsx or Parquet"
+def _warn_of_unused(name: object, format: TableFormat, *keys: str) -> None:
+    for key in keys:
+        if getattr(format, key):
+            _log.warning("%s: %s has no effect on this kind of table; remove it", name, key)
 
 
-def _unzipped(path: Path) -> Path | IO[bytes]:
-    """pandas would refuse an archive that has a folder in it, or the extras that macOS adds."""
-    if path.suffix.lower() != ".zip":
-        return path
-    with ZipFile(path) as archive:
-        names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store$", n)]
-        if len(names) != 1:
-            raise InputError(f"this archive holds {len(names)} files; unzip the one to read")
-        return archive.open(names[0])
+def _read_typed(path: Path) -> pd.DataFrame | None:
+    """The table, if its format stores the names and types of its columns."""
+    suffix = path.suffix.lower()
+    if suffix in (".parquet", ".pq"):
+        shape = pq.read_metadata(path)
+        check_table_size(shape.num_rows, shape.num_columns)
+        return pd.read_parquet(path)
+    if suffix not in (".dta", ".sav", ".zsav") or not _is_binary(path):
+        return None
+    program, read = ("Stata", pd.read_stata) if suffix == ".dta" else ("SPSS", pd.read_spss)
+    if program == "SPSS" and not find_spec("pyreadstat"):
+        raise InputError('SPSS files need the spss extra: pip install "market-sim[spss]"')
+    try:
+        frame = read(path)
+    except MemoryError:
+        raise
+    except Exception as error:  # a damaged file raises whatever its parser trips over
+        problem = " ".join(str(error).split())
+        raise InputError(f"cannot be read as a {program} file ({problem}); {_SAVE_AGAIN}") from None
+    check_table_size(*frame.shape)
+    return frame.convert_dtypes()  # whole numbers are stored as floats, but id 7 is not 7.0
 
 
-def _read_text(path: Path, format: TableFormat) -> pd.DataFrame:
-    as_typed = {
-        "header": None,
-        "dtype": str,
-        "na_filter": False,
-        "skip_blank_lines": False,
-        "encoding": format.encoding,
-    }
-    lines = pd.read_csv(
-        _unzipped(path),
-        sep="\x1f",
-        names=[0],
-        quoting=csv.QUOTE_NONE,
-        nrows=format.skip_rows + 50,
-        **as_typed,
-    )[0].iloc[format.skip_rows :]
-    lines = lines[lines.str.strip(_SEPARATORS + ' "') != ""]
-    if lines.empty:
-        raise pd.errors.EmptyDataError
-    start = int(lines.index[0])
-    fits = {mark: _fit(lines.tolist(), mark, format.decimal) for mark in _SEPARATORS}
-    separator = format.separator or max(fits, key=lambda mark: fits[mark])
-    rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-    if format.header is None:
-        _refuse_title(rows, lines.index.tolist())
-    width = len(rows[0])
-    check_table_size(0, width)
-    most = min(LIMITS["users"], LIMITS["cells (users × features)"] // width)
-    cells = pd.read_csv(
-        _unzipped(path),
-        sep=separator,
-        skiprows=start,
-        names=range(width + 1),  # one spare, as some programs end data rows with a separator
-        skipinitialspace=True,
-        nrows=most + 2,
-        **as_typed,
-    )
-    check_table_size(len(cells) - 1, width)
-    cells = cells.set_axis(cells.index + start + 1).fillna("")
-    if (spilled := cells.pop(width).str.strip() != "").any():
-        raise ValueError(f"Expected {width} fields in line {spilled.idxmax()}, saw {width + 1}")
-    return cells
+def _is_binary(path: Path) -> bool:
+    """Older data sets use .dta for plain text too."""
+    with path.open("rb") as file:
+        return b"\0" in file.read(1024)
 
 
-def _fit(lines: list[str], separator: str, decimal: str) -> tuple[bool, int, bool, int]:
-    """A separator fits if it splits lines, most of them into the same number of cells."""
-    widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator))
-    width, count = max(widths.items(), key=lambda item: (item[1], item[0]))
-    return width > 1, count, separator != decimal, width
-
-
-def _refuse_title(rows: list[list[str]], lines_above: list[int]) -> None:
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    usual = max(filled[:10])
-    header = next(
-        place for place, count in enumerate(filled) if count > max(1, usual / 2) or count == usual
-    )
-    if header:
-        raise InputError(
-            f"row {lines_above[0] + 1} looks like a title, not the header; "
-            f"set {setting('skip_rows', lines_above[header])}"
-        )
+def _read_cells(path: Path, format: TableFormat) -> tuple[pd.DataFrame, str | None]:
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        _warn_of_unused(path, format, "separator")
+        return apply_header(path, _read_sheet(path, format), format), None
+    _warn_of_unused(path, format, "sheet")
+    cells, separator = read_delimited(path, format)
+    return apply_header(path, cells, format), separator
 
 
 def _read_sheet(path: Path, format: TableFormat) -> pd.DataFrame:
@@ -150,42 +110,22 @@ def _read_sheet(path: Path, format: TableFormat) -> pd.DataFrame:
         if format.sheet is not None and format.sheet not in sheets:
             raise InputError(f"there is no sheet {format.sheet!r}. {suggest(format.sheet, sheets)}")
         if format.sheet is None and len(sheets) > 1:
-            _log.warning("%s: reading the first of its sheets, %r", path, sheets[0])
+            other = setting("sheet", sheets[1])
+            _log.warning(
+                "%s: reading the first of its sheets, %r; for another, set %s",
+                path,
+                sheets[0],
+                other,
+            )
         cells = pd.read_excel(
             workbook, format.sheet or 0, header=None, dtype=object, na_filter=False
         )
-    # A cell that is already a number is spelt the way text cells are said to be.
-    cells = cells.iloc[format.skip_rows :].map(
-        lambda cell: (
-            str(cell).replace(".", format.decimal) if isinstance(cell, float) else str(cell)
-        )
-    )
+    # Errors such as #N/A arrive as nan. Spelt out, they get a notice that empty cells do not.
+    cells = cells.iloc[format.skip_rows :].where(cells.notna(), "nan")
+    cells = cells.apply(as_text, decimal=stated_decimal(format))
     cells = cells[(cells != "").any(axis=1)]
     if cells.empty:
         raise pd.errors.EmptyDataError
-    if format.header is None:
-        _refuse_title(cells.head(50).to_numpy().tolist(), cells.index.tolist())
+    start = find_header(path, {n: list(row) for n, row in cells.head(SAMPLE).iterrows()}, format)
+    cells = cells.loc[start:]
     return cells.set_axis(cells.index + 1)
-
-
-def _apply_header(cells: pd.DataFrame, format: TableFormat) -> pd.DataFrame:
-    cells = cells.apply(lambda column: column.str.strip())
-    filled = cells != ""
-    cells = cells.loc[filled.any(axis=1), filled.any(axis=0) | (format.header is not None)]
-    if cells.iloc[-1, :1].str.fullmatch(r"(?i)((grand )?totals?|sum):?").any():
-        raise InputError(f"row {cells.index[-1]} looks like a total; delete it, or rename it")
-    if format.header is not None:
-        if len(format.header) != cells.shape[1]:
-            raise InputError(f"header has {len(format.header)} names for {cells.shape[1]} columns")
-        return cells.set_axis(format.header, axis=1)
-    if cells.iloc[0].str.fullmatch(f"({NUMBER})?").all():
-        raise InputError(
-            f"row {cells.index[0]} holds numbers, so there seems to be no header; add one, "
-            f"or name the columns with {setting('header', 'a,b,c')}"
-        )
-    for column in cells.columns[1:][cells.iloc[0, 1:] == ""]:  # the first may be a saved index
-        raise InputError(
-            f"row {(cells[column] != '').idxmax()} has a cell in a column with no name; name the "
-            "column, or put quotes around cells that hold the separator"
-        )
-    return cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis=1)

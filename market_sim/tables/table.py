@@ -1,9 +1,11 @@
 """Named columns of cells, turned into numbers or text with errors that name the row."""
 
+import copy
 import logging
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from typing import NoReturn
 
 import numpy as np
@@ -11,11 +13,13 @@ import pandas as pd
 
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import Floats, Mask
+from market_sim.tables.cells import NUMBER, fits
+from market_sim.tables.column import Column
+from market_sim.tables.faults import Fault, abridged, listing, rows_of
 from market_sim.tables.format import TableFormat, setting
+from market_sim.tables.notation import Notation
 
-NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
-_DOTTED_DATE = r"\d\d?\.\d\d?\.\d{2,4}"
-_MISSING_MARKS = {"?", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".", "missing"}
+_log = logging.getLogger("market_sim")
 
 
 def _key(name: str) -> str:
@@ -26,14 +30,34 @@ def _key(name: str) -> str:
 class Table:
     """`cells` is indexed by the row numbers that the user sees in their file."""
 
-    def __init__(self, cells: pd.DataFrame, name: str, format: TableFormat) -> None:
+    def __init__(
+        self, cells: pd.DataFrame, name: str, format: TableFormat, separator: str | None = None
+    ) -> None:
         titles = [str(title).strip() for title in cells.columns]
         self.names = [title for title in titles if title]
         """The columns that have a name. Others, such as a saved index, are never used."""
-        self._cells = cells.loc[:, [bool(title) for title in titles]].set_axis(self.names, axis=1)
-        self.name, self._format = name, format
-        if repeated := self._cells.columns[self._cells.columns.duplicated()].tolist():
+        cells = cells.loc[:, [bool(title) for title in titles]].set_axis(self.names, axis=1)
+        self.name, self._format, self._separator = name, format, separator
+        if repeated := cells.columns[cells.columns.duplicated()].tolist():
             raise InputError(f"{name}: two columns are named {repeated[0]!r}; rename one")
+        self._notation = Notation(cells, format, separator)
+        self._told: set[tuple[str, str]] = set()
+        self._hold(cells)
+        for mark in format.missing:
+            self._warn_if_absent(mark)
+
+    def _hold(self, cells: pd.DataFrame) -> None:
+        self._cells = cells
+        self._columns = {n: Column(cells[n], self._format, self._notation) for n in self.names}
+
+    def _warn_if_absent(self, mark: str) -> None:
+        columns = self._columns.values()
+        if not mark or any(column.holds(mark) for column in columns):
+            return
+        seen = {cell.lower(): cell for c in columns for cell in c.typed.unique()[:1_000]}
+        close = get_close_matches(mark.lower(), seen, n=1)
+        guess = f" Did you mean {seen[close[0]]!r}?" if close else ""
+        _log.warning("%s: missing lists %r, which is in no cell.%s", self.name, mark, guess)
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -49,9 +73,12 @@ class Table:
             return found[0]
         if found:
             raise InputError(f"{self.name}: {name!r} could be any of {found}; spell it exactly")
-        if any(re.fullmatch(NUMBER, title) for title in self.names):
+        top = self._cells.head(30).astype(str).map(lambda cell: _key(str(cell)) == _key(name))
+        if rows := top.index[top.any(axis=1)].tolist():
+            fix = f"If row {rows[0]} is the header, set {setting('skip_rows', rows[0] - 1)}. {fix}"
+        elif any(re.fullmatch(NUMBER, title) for title in self.names):
             fix = f"If the file has no header, set {setting('header', 'a,b,c')}. {fix}"
-        elif len(self.names) == 1:
+        elif len(self.names) == 1 and self._separator:
             fix = f"If the file has several columns, set {setting('separator', ':')}. {fix}"
         message = f"{self.name}: there is no column {name!r}. {suggest(name, self.names)} {fix}"
         raise InputError(message.strip())
@@ -68,116 +95,139 @@ class Table:
             features = list(dict.fromkeys(self.column(name) for name in named))
         if twice := [name for name in features if name in used]:
             raise InputError(f"{self.name}: {twice[0]!r} has another role; it cannot be a feature")
+        if named is None:
+            for name in self.others([*used, *features]):
+                self._warn_if_measured(name)
         ignored = ", ".join(self.others([*used, *features]))
-        logging.getLogger("market_sim").info(
+        _log.info(
             "features: %s%s",
             ", ".join(features) or "none",
             f" (not used: {ignored})" * bool(ignored),
         )
         return features
 
+    def _warn_if_measured(self, column: str) -> None:
+        cells = self._columns[column].typed[~self.blanks(column)]
+        if len(cells) and fits(cells, rf"{NUMBER} ?[^0-9\s]{{1,8}}").all():
+            _log.warning(
+                "%s: %r is not a feature, as cells such as %r are text; remove the unit to use it",
+                *(self.name, column, cells.iloc[0]),
+            )
+
     def matrix(self, columns: list[str]) -> Floats:
-        return np.column_stack([self.numbers(name) for name in columns])
+        self._check([f for n in columns for f in self._columns[n].number_faults("fill it in")])
+        self._tell_assumptions(columns)
+        return np.column_stack([self._columns[name].reading.values for name in columns])
 
     def where(self, kept: Mask) -> "Table":
-        return Table(self._cells[kept], self.name, self._format)
+        if np.all(kept):
+            return self
+        part = copy.copy(self)  # shares the notation, and what has been said about it
+        part._hold(self._cells[kept])
+        return part
+
+    def checked(
+        self,
+        *,
+        numbers: Mapping[str, str | None],
+        amounts: Sequence[str | None] = (),
+        labels: Sequence[str | None] = (),
+        ids: str | None = None,
+        filled: Mapping[str, str] | None = None,
+        together: str | None = None,
+    ) -> "Table":
+        """List the bad cells of all these columns at once or, if so set, leave their rows out.
+
+        `numbers` and `filled` (text with no blanks) give each column's fix for a blank, which
+        None allows. Rows with the same label in `together` are left out all or none.
+        """
+        faults = []
+        for name, if_blank in numbers.items():
+            faults += self._columns[name].number_faults(if_blank, signed=name not in amounts)
+        for name, fix in (filled or {}).items():
+            faults.append(Fault(name, self.blanks(name), f"there is no value; {fix}"))
+        for name in dict.fromkeys(filter(None, [ids, *labels])):
+            faults += self._columns[name].label_faults(unique=name == ids)
+        if together:  # a row with no label would leave some unknown group incomplete
+            faults = [f._replace(skippable=False) if f.column == together else f for f in faults]
+        self._tell_assumptions(numbers)
+        skippable = [fault for fault in faults if fault.skippable]
+        bad = rows_of(skippable, len(self))
+        if not self._format.skip_bad_rows:
+            rows = "1 bad row" if bad.sum() == 1 else f"{bad.sum():,} bad rows"
+            offer = f"to leave out {rows}, set {setting('skip_bad_rows', True)}"
+            self._check(faults, offer if bad.any() else "")
+            return self
+        self._check([fault for fault in faults if not fault.skippable])
+        if not bad.any():
+            return self
+        if together:
+            bad = np.isin(self.text(together), self.text(together)[bad])
+        if bad.all():
+            self._check(skippable, "skipping the bad rows would leave none")
+        whole = f", with all other rows of the same {together!r}" if together else ""
+        _log.warning(
+            "%s: skipped %s of %s rows for bad cells%s:\n  %s",
+            *(self.name, f"{bad.sum():,}", f"{len(self):,}", whole),
+            "\n  ".join(self._listing(skippable)),
+        )
+        return self.where(~bad)
 
     def refuse(self, column: str, bad: Mask, problem: str) -> NoReturn:
-        """Raise an error about the first bad cell. `{cell}` in `problem` stands for its text."""
-        first, count = int(bad.argmax()), int(bad.sum())
-        more = f" ({count - 1:,} more rows like it)" if count > 1 else ""
-        problem = problem.replace("{cell}", repr(self._text(column).iloc[first][:60]))
-        row = self._cells.index[first]
-        raise InputError(f"{self.name}: row {row}, column {column!r}: {problem}{more}")
+        """Raise an error that lists the bad cells. `{cell}` in `problem` stands for their text."""
+        raise self._error(self._listing([Fault(column, bad, problem)]))
 
-    def _text(self, column: str) -> pd.Series:
-        return self._cells[column].astype(str).fillna("").str.strip()
+    def _listing(self, faults: list[Fault]) -> list[str]:
+        return listing(faults, lambda column: self._columns[column].typed)
 
-    def blanks(self, column: str) -> Mask:
-        if pd.api.types.is_numeric_dtype(self._cells[column]):
-            marks = [float(mark) for mark in self._format.missing if re.fullmatch(NUMBER, mark)]
-            return np.asarray(self._cells[column].isna() | self._cells[column].isin(marks))
-        return np.asarray(self._text(column).isin(["", *self._format.missing]))
+    def _error(self, lines: list[str]) -> InputError:
+        return InputError("\n".join(f"{self.name}: {line}" for line in lines if line))
+
+    def _check(self, faults: list[Fault], last_line: str = "") -> None:
+        if any(fault.rows.any() for fault in faults):
+            raise self._error([*self._listing(faults), last_line])
+
+    def _tell_assumptions(self, columns: Iterable[str]) -> None:
+        """Each is told once, and columns that were read alike share a line."""
+        alike: dict[str, list[str]] = {}
+        for name in columns:
+            new = [a for a in self._columns[name].reading.assumed if (name, a) not in self._told]
+            self._told |= {(name, assumption) for assumption in new}
+            if new:
+                alike.setdefault(" and ".join(new), []).append(repr(name))
+        for assumed, names in alike.items():
+            _log.warning("%s: in %s, read %s", self.name, abridged(names), assumed)
+
+    def blanks(self, column: str, numeric: bool = False) -> Mask:
+        """The cells with no value. Where numbers are wanted, NA is one of them."""
+        if numeric:
+            self._tell_assumptions([column])
+            return self._columns[column].reading.blanks.copy()
+        return self._columns[column].blanks.copy()
+
+    def zeros(self, column: str) -> Mask:
+        """The cells that are 0, whatever is wrong with the others."""
+        return np.asarray(self._columns[column].reading.values == 0)
 
     def text(self, column: str) -> np.ndarray:
         """Cells as typed, with accents in one Unicode form and "" for a missing cell."""
-        composed = self._text(column).str.normalize("NFC").to_numpy(dtype=object)
-        return np.where(self.blanks(column), "", composed)
+        return self._columns[column].text.copy()
 
     def labels(self, column: str, unique: bool = False) -> np.ndarray:
         """Like `text`, but none may be missing or, if `unique`, repeated."""
-        labels = self.text(column)
-        if (labels == "").any():
-            self.refuse(column, labels == "", "this cell is empty; fill it in")
-        if (broken := np.array(["\n" in label for label in labels], dtype=bool)).any():
-            self.refuse(column, broken, "{cell} runs over several lines; look for a stray quote")
-        if unique and (again := pd.Series(labels).duplicated().to_numpy()).any():
-            first = self._cells.index[np.argmax(labels == labels[again.argmax()])]
-            self.refuse(column, again, f"{{cell}} is already on row {first}; make each one unique")
-        return labels
+        self._check(self._columns[column].label_faults(unique))
+        return self.text(column)
 
     def is_text(self, column: str) -> bool:
         """True when no cell looks like a number, however written. One stray word is not enough."""
-        if pd.api.types.is_numeric_dtype(self._cells[column]):
-            return False
-        text = self._without_currency(column)
-        bare = text.str.replace(r"[\s$€£¥%,.'()]", "", regex=True)
-        numeric = bare.str.fullmatch(NUMBER) & ~text.str.fullmatch(_DOTTED_DATE)
-        return not (numeric.to_numpy() & ~self.blanks(column)).any()
-
-    def _without_currency(self, column: str) -> pd.Series:
-        text = (
-            self._text(column).str.replace("−", "-").str.replace("[\u00a0\u202f]", " ", regex=True)
-        )
-        return text.str.replace(self._format.currency or "\0", "", regex=False).str.strip()
+        return self._columns[column].is_text
 
     def numbers(self, column: str, if_blank: str | None = "fill it in") -> Floats:
         """Finite numbers. A blank is an error whose fix is `if_blank`, or nan if that is None."""
-        blanks = self.blanks(column)
-        if pd.api.types.is_numeric_dtype(self._cells[column]):
-            numbers = np.where(blanks, np.nan, self._cells[column].to_numpy(float, na_value=np.nan))
-        else:
-            numbers = self._parse(column, blanks)
-        if np.isinf(numbers).any():
-            self.refuse(column, np.isinf(numbers), "{cell} is too large; give a finite number")
-        if if_blank is not None and blanks.any():
-            self.refuse(column, blanks, f"there is no value; {if_blank}")
-        return np.asarray(numbers)
+        self._tell_assumptions([column])
+        self._check(self._columns[column].number_faults(if_blank))
+        return self._columns[column].reading.values.copy()
 
     def amounts(self, column: str) -> Floats:
-        numbers = self.numbers(column)
-        if (numbers < 0).any():
-            self.refuse(column, numbers < 0, "{cell} is negative; it must be zero or more")
-        return numbers
-
-    def _parse(self, column: str, blanks: Mask) -> Floats:
-        text, decimal = self._without_currency(column), self._format.decimal
-        if mark := self._format.thousands:
-            groups = rf"[+-]?[1-9][0-9]{{0,2}}(?:{re.escape(mark)}[0-9]{{3}})+"
-            grouped = text.str.fullmatch(rf"{groups}(?:{re.escape(decimal)}[0-9]*)?")
-            text = text.mask(grouped, text.str.replace(mark, "", regex=False))
-        if decimal == ",":
-            text = text.str.replace(".", "!", regex=False).str.replace(",", ".", regex=False)
-        bad = ~text.str.fullmatch(NUMBER).to_numpy() & ~blanks
-        if bad.any():
-            fix = self._mend(self._text(column).iloc[bad.argmax()])
-            self.refuse(column, bad, f"{{cell}} is not a number; {fix}")
-        return np.asarray(text.mask(blanks, "nan").astype(float))
-
-    def _mend(self, cell: str) -> str:
-        if cell.casefold() in _MISSING_MARKS:
-            return f"if it means no value, set {setting('missing', cell)}"
-        fixes = []
-        if (sign := re.search("[$€£¥]", cell)) and not self._format.currency:
-            fixes.append(setting("currency", sign.group()))
-        marks = []
-        if re.search(r"\d,\d+\D*$", cell) and self._format.decimal != ",":
-            marks.append(setting("decimal", ",") + " if the comma is a decimal mark")
-        grouping = re.search(r"\d([,.' ])\d{3}(?!\d)", re.sub(r"\s", " ", cell))
-        if grouping and (marks or grouping[1] != self._format.decimal):
-            marks.append(setting("thousands", grouping[1]) + " if that groups thousands")
-        if marks:
-            fixes.append(", or ".join(marks))
-        if fixes:
-            return "set " + " and ".join(fixes)
-        return "correct it, or leave the column out; in a scenario it can be listed as categorical"
+        self._check(self._columns[column].number_faults("fill it in", signed=False))
+        return self.numbers(column)

@@ -1,0 +1,193 @@
+"""From delimited text to cells."""
+
+import csv
+import io
+import logging
+import re
+from collections import Counter
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import IO
+from zipfile import ZipFile
+
+import pandas as pd
+from pandas.io.common import get_handle
+
+from market_sim.core.errors import InputError
+from market_sim.core.limits import LIMITS, check_table_size
+from market_sim.tables.cells import NUL, looks_numeric
+from market_sim.tables.faults import abridged
+from market_sim.tables.format import TableFormat, setting, stated_decimal
+from market_sim.tables.layout import SAMPLE, find_header
+
+_SEPARATORS = ",;\t|"
+_QUOTE_ADVICE = 'remove it, or put the cell in quotes and write the quote twice ("")'
+_log = logging.getLogger("market_sim")
+
+
+class _Text(io.TextIOBase):
+    """Lines already read, then the rest of their file, with NUL bytes made visible."""
+
+    def __init__(self, lines: list[str], rest: IO[str]) -> None:
+        self._first, self._rest = "".join(lines), rest
+        self.has_quotes = self.has_nul = False
+
+    def read(self, size: int | None = -1) -> str:
+        text, self._first = self._first or self._rest.read(size or -1), ""
+        text = text.replace("\0", NUL)
+        self.has_quotes |= '"' in text
+        self.has_nul |= NUL in text
+        return text
+
+
+def read_delimited(path: Path, format: TableFormat) -> tuple[pd.DataFrame, str]:
+    """The stripped cells from the header down, by row number, and their separator."""
+    with get_handle(_unzipped(path), "r", encoding=format.encoding, compression="infer") as opened:
+        lines = list(islice(opened.handle, (format.skip_rows or 0) + SAMPLE))
+        lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
+        separator, start, width = _find_table(path, lines, format)
+        check_table_size(0, width)
+        text = _Text(lines[start:], opened.handle)
+        cells = _parse(text, separator, start, width)
+    if text.has_quotes:
+        _warn_of_swallowed_rows(path, cells, separator)
+    if text.has_nul:
+        cells = _without_padding(path, cells)
+    return cells.apply(lambda column: column.str.strip()), separator
+
+
+def _unzipped(path: Path) -> Path | IO[bytes]:
+    """pandas would refuse an archive that has a folder in it, or the extras that macOS adds."""
+    if path.suffix.lower() != ".zip":
+        return path
+    with ZipFile(path) as archive:
+        names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store$", n)]
+        if len(names) != 1:
+            raise InputError(f"this archive holds {len(names)} files; unzip the one to read")
+        return archive.open(names[0])
+
+
+def _find_table(path: Path, lines: list[str], format: TableFormat) -> tuple[str, int, int]:
+    """The separator, the number of lines above the table, and its width."""
+    skipped, separator = format.skip_rows or 0, format.separator
+    if not skipped and lines and (excel := re.match(r'(?i)"?sep=(.)"?[,;\t|]*\s*$', lines[0])):
+        skipped, separator = 1, separator or excel[1]
+        _log.warning("%s: skipped Excel's sep= line, and split the cells at %r", path, separator)
+    filled = [line for line in lines[skipped:] if not _is_empty(line)]
+    if not filled:
+        raise pd.errors.EmptyDataError
+    if re.match("\0?([^\0]\0){2}", filled[0]):
+        raise InputError(
+            f"this is not {format.encoding} text; save it as UTF-8, or set "
+            f"{setting('encoding', 'utf-16-le')}"
+        )
+    separator = separator or _find_separator(filled, format)
+    if (whole := _end_of_row(lines, skipped, separator)) > skipped:
+        _log.warning("%s: skipped %d lines, to the end of a quoted title", path, whole)
+    rows = _rows(lines, whole, separator)
+    if not rows:
+        raise pd.errors.EmptyDataError
+    start = find_header(path, rows, format)
+    return separator, start, len(rows[start])
+
+
+def _is_empty(line: str) -> bool:
+    return not line.strip(_SEPARATORS + ' "\r\n\0')
+
+
+def _find_separator(lines: list[str], format: TableFormat) -> str:
+    """The one that splits lines, most of them into the same number of cells."""
+
+    def fit(separator: str, sample: list[str]) -> tuple[bool, bool, int, bool, int]:
+        widths = Counter(len(row) for row in csv.reader(sample, delimiter=separator))
+        width, count = max(widths.items(), key=lambda item: (item[1], item[0]))
+        as_named = width == len(format.header or [])
+        return width > 1, as_named, count, separator != stated_decimal(format), width
+
+    for sample in (lines, lines[-3:]):  # a long title can outnumber the rows of a short table
+        fits = {separator: fit(separator, sample) for separator in _SEPARATORS}
+        if max(fits.values())[0]:
+            break
+    return max(fits, key=lambda separator: fits[separator])
+
+
+def _end_of_row(lines: list[str], skipped: int, separator: str) -> int:
+    """The lines to skip so as not to start inside a quoted cell."""
+    reader = csv.reader(lines, delimiter=separator, strict=True)
+    with suppress(csv.Error, StopIteration):  # a title need not be valid CSV
+        while reader.line_num < skipped:
+            next(reader)
+        return reader.line_num
+    return skipped
+
+
+def _rows(lines: list[str], skipped: int, separator: str) -> dict[int, list[str]]:
+    """The rows that are not empty, by the number of lines above each."""
+    reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True)
+    rows, above = {}, skipped
+    for row in reader:
+        if not _is_empty("".join(row)):
+            rows[above] = row
+        above = skipped + reader.line_num
+    return rows
+
+
+def _parse(text: _Text, separator: str, start: int, width: int) -> pd.DataFrame:
+    def too_wide(row: int, seen: object) -> InputError:
+        return InputError(
+            f"row {row} has {seen} cells but the header has {width}; put quotes around cells "
+            "that hold the separator, such as numbers with commas"
+        )
+
+    most = min(LIMITS["users"], LIMITS["cells (users × features)"] // width)
+    try:
+        cells = pd.read_csv(
+            text,
+            sep=separator,
+            header=None,
+            names=range(width + 1),  # one spare, as some programs end data rows with a separator
+            dtype=str,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            nrows=most + 2,
+        )
+    except pd.errors.ParserError as error:
+        if ragged := re.search(r"in line (\d+), saw (\d+)", str(error)):
+            raise too_wide(start + int(ragged[1]), ragged[2]) from None
+        if unclosed := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+            row = start + int(unclosed[1]) + 1
+            raise InputError(f"row {row} has a quote that never closes; {_QUOTE_ADVICE}") from None
+        raise
+    check_table_size(len(cells) - 1, width)
+    cells = cells.set_axis(cells.index + start + 1).fillna("")
+    if (spilled := cells.pop(width).str.strip(f" \t{NUL}") != "").any():
+        raise too_wide(spilled.idxmax(), width + 1)
+    return cells
+
+
+def _warn_of_swallowed_rows(path: Path, cells: pd.DataFrame, separator: str) -> None:
+    """Two stray quotes make one cell of all between them, and so of a row's worth of separators."""
+    suspects = sorted(
+        (row, cell)
+        for _, column in cells.items()
+        for row, cell in column[column.str.contains("[\r\n]")].items()
+        if cell.count(separator) >= cells.shape[1] - 1 and re.search(r"\d", cell)
+    )
+    if suspects:
+        _log.warning(
+            "%s: a quoted cell runs over several lines and seems to have swallowed other rows, in "
+            "%s (%r); if its quote is stray, %s",
+            *(path, abridged([f"row {row}" for row, _ in suspects])),
+            *(suspects[0][1][:60], _QUOTE_ADVICE),
+        )
+
+
+def _without_padding(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
+    """Fixed-width exports pad text with NULs. After a number, they may stand for lost digits."""
+    marked = cells.apply(lambda column: column.str.contains(NUL, regex=False)).any(axis=1)
+    if marked.any():
+        rows = abridged([f"row {row}" for row in cells.index[marked]])
+        _log.warning("%s: there are NUL bytes in %s; check that it is not damaged", path, rows)
+    return cells.apply(lambda column: column.where(looks_numeric(column), column.str.rstrip(NUL)))
