@@ -209,11 +209,10 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
         figure = pyplot.figure()
     rounds, caption = style.narrow(results.rounds, where, results.swept)
     learned = "accuracy" if rounds["accuracy"].notna().any() else "recovery_error"
-    has_rate = "violation_rate" in rounds and rounds["violation_rate"].notna().any()
     questions = {
         "total_value" if Comparison(results).is_cumulative else "value": "What did the money buy?",
         "payments": "What was paid?",
-        "violation_rate" if has_rate else "truthfulness_violations": "Who could gain by lying?",
+        "truthfulness_violations": "Could one user gain by lying in this round?",
         learned: "How good is the model?",
     }
     count, over_time = rounds["mechanism"].nunique(), rounds["round"].max() > 1
