@@ -15,7 +15,6 @@ import market_sim as ms
 from market_sim import report
 from market_sim.core.intervals import mean_intervals
 from market_sim.core.scenario_files import find_scenario, read_scenario
-from market_sim.recovery.ensembles import sparse_coefficients
 from market_sim.report.outcomes import pooled
 from market_sim.study.summary import overview, with_interval
 
@@ -134,35 +133,22 @@ def estimators():
         print(name, medians(results).set_index("mechanism").recovery_error.to_dict())
 
 
-def coverage():
-    rng, rows = np.random.default_rng(0), []
-    for groups, features, known in [
-        (60, 20, True),
-        (40, 100, True),
-        (40, 100, False),
-        (20, 100, True),
-        (10, 5, False),
-    ]:
-        hits = {"sparse": [], "ridge": []}
-        for _ in range(300):
-            M, beta = rng.standard_normal((groups, features)), sparse_coefficients(features, 5, rng)
-            counts = rng.integers(2, 30, groups)
-            v = M @ beta + 3 * rng.standard_normal(groups) / np.sqrt(counts)
-            for name, method in (("sparse", "bayes"), ("ridge", "ridge")):
-                model = ms.AggregateRegressor(method, noise_sd=3 if known else None)
-                table = model.fit(M, v, counts).intervals()
-                inside = ((table.low <= beta) & (beta <= table.high)).to_numpy()
-                zeros = inside[beta == 0].mean() if features > 5 else np.nan
-                hits[name].append((inside[beta != 0].mean(), zeros))
-        shares = np.r_[np.mean(hits["sparse"], axis=0), np.mean(hits["ridge"], axis=0)].round(3)
-        rows.append([groups, features, "given" if known else "estimated", *shares])
-    sides = [f"{prior}: {which}" for prior in hits for which in ("non-zeros", "zeros")]
-    show(pd.DataFrame(rows, columns=["groups", "features", "noise", *sides]))
+def privacy(target=0.05):
+    results, budget, size = run("privacy"), "experimenter.budget", "aggregation.min_group_size"
+    means, rows = results.summary("excess_error"), []
+    for label, own in means.groupby("mechanism", sort=False):
+        best = own.loc[own.groupby(budget)["mean"].idxmin()]
+        errors, budgets = np.log(best["mean"].to_numpy()), np.log(best[budget].to_numpy())
+        needed = np.exp(np.interp(-np.log(target), -errors, budgets, np.nan, np.nan))
+        cells = [f"{text} (k = {k})" for text, k in zip(as_text(best), best[size], strict=True)]
+        rows.append([label, *cells, f"{needed:.0f}"])
+    show(pd.DataFrame(rows, columns=["", *best[budget], f"budget for {target}"]))
+    save("privacy", report.by_key, results, key=size, column="excess_error", where={budget: 100})
 
 
 FINDINGS = [
     *(league, league_on_rand, misreporting, aggregate, steering),
-    *(aggregate_on_real_tables, estimators, coverage),
+    *(aggregate_on_real_tables, estimators, privacy),
 ]
 
 if __name__ == "__main__":

@@ -170,9 +170,9 @@ def test_recover_means_and_histograms(cli, rng):
     assert found[abs(found) > 0.05].to_dict() == pytest.approx({"f3": 2, "f7": -1}, abs=0.05)
 
 
-@pytest.mark.parametrize("name", ["figure-1", "phase-diagram", "diabetes"])
+@pytest.mark.parametrize("name", ["figure-1", "isometry", "phase-diagram", "diabetes"])
 def test_experiments(name, cli):
-    assert len(table(cli("experiment", name, "--trials", 1).out)) > 20
+    assert len(table(cli("experiment", name, "--trials", 1).out)) > 10
     assert Path(f"results/{name}.png").stat().st_size > 10_000
 
 

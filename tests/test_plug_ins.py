@@ -97,8 +97,8 @@ def test_an_estimator_makes_its_own_predictions():
 
 def test_a_release_chooses_batches_but_cannot_go_below_the_least_size():
     class Pairs(Release):
-        def assign(self, users, public, rules):
-            return [f"pair {user // 2}" for user in users]
+        def assign(self, pool, rules):
+            return [f"pair {user // 2}" for user in pool.users]
 
     model = build_model(ten_people(aggregation={"release": Pairs, "min_group_size": 2}))
     model.step()
@@ -128,7 +128,7 @@ def test_noise_that_a_release_adds_reaches_the_estimator_and_the_log():
 
 
 class Lumping(Release):
-    def assign(self, users, public, rules):
+    def assign(self, pool, rules):
         return 0
 
 

@@ -100,6 +100,7 @@ def test_ridge_matches_scikit_learn_and_the_closed_form(rng):
 
 def test_the_sampler_matches_the_enumerated_posterior(rng):
     M = rng.standard_normal((6, 3)) + 1
+    M /= np.sqrt((M**2).mean(axis=0))  # the prior is on the scale of standardised columns
     v = M @ [0.7, 0, 0] + rng.standard_normal(6)
     slabs = (
         0.4 / stats.chi2.ppf(np.linspace(0.0005, 0.9995, 1000), 2) * (v**2).mean() / (M**2).mean()

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from market_sim.cli.shared import Features, Overrides, assignments, names, reads_a_table, say
-from market_sim.core.errors import InputError
+from market_sim.core.errors import InputError, located
 
 if TYPE_CHECKING:
     from market_sim.population.aggregates import Aggregates
+    from market_sim.recovery import AggregateRegressor
     from market_sim.tables import TableFormat
 
 
@@ -24,7 +25,7 @@ def recover(
     ] = None,
     group: Annotated[str | None, typer.Option(help="Group names. Default: group or id.")] = None,
     features: Features = None,
-    method: Annotated[str, typer.Option(help="bayes, l1, reweighted or ridge.")] = "bayes",
+    method: Annotated[str, typer.Option(help="bayes, wls, l1, reweighted or ridge.")] = "bayes",
     noise_sd: Annotated[float | None, typer.Option(help="Default: estimated.")] = None,
     xi: Annotated[float | None, typer.Option(help="Default: from the noise and counts.")] = None,
     intercept: Annotated[bool, typer.Option("--intercept", help="Fit an intercept.")] = False,
@@ -32,36 +33,68 @@ def recover(
         int | None,
         typer.Option(min=1, help="Check the theory's conditions for this many non-zeros."),
     ] = None,
+    robust: Annotated[bool, typer.Option("--robust", help="Give HC3 intervals.")] = False,
+    family: Annotated[
+        str, typer.Option(help="gaussian, binomial for shares of yes, or poisson for mean counts.")
+    ] = "gaussian",
+    members: Annotated[
+        Path | None, typer.Option(help="For a family: a table of each person's group and features.")
+    ] = None,
+    sampling_weight: Annotated[
+        str | None, typer.Option(help="The column that says how many each member stands for.")
+    ] = None,
     *,
     format: "TableFormat",
 ) -> None:
     """Estimate coefficients, with 95% intervals, from your own table of groups."""
-    import numpy as np
-
-    from market_sim.population.aggregates import read_aggregates
+    from market_sim.population import aggregates
+    from market_sim.population.members import read_members
     from market_sim.recovery import AggregateRegressor, isometry
     from market_sim.tables import read_table, write_csv
 
-    named = names(features) if features else None
-    means = read_aggregates(read_table(file, format), target, count, group, named)
-    model = AggregateRegressor(
-        method, xi, noise_sd=noise_sd, bin_width=means.bin_width, fit_intercept=intercept
-    ).fit(means.X, means.y, means.counts)
-    estimated = " (estimated)" if noise_sd is None and xi is None else ""
-    say(f"{len(means.y):,} groups; method {method}; noise {model.noise_sd_:.4g}{estimated}")
-    say("low and high bound a 95% credible interval; nonzero is the chance of any effect")
-    if method in ("l1", "reweighted"):
-        say(f"The intervals are those of the bayes method, so {method} may fall outside them.")
+    if members and family == "gaussian":
+        raise InputError("--members is for --family binomial or poisson; a linear model needs none")
+    named, source = names(features) if features else None, read_table(file, format)
+    means = aggregates.read_aggregates(source, target, count, group, named, sampling_weight)
+    people = members and read_members(read_table(members, format), means, group)
+    if not means.has_sizes and not people:
+        say(f"warning: {aggregates.missing_sizes(source, means, target)}")
+    sizes = means.counts if means.has_sizes else None
+    model = AggregateRegressor(method, xi, noise_sd=noise_sd, bin_width=means.bin_width)
+    model.set_params(fit_intercept=intercept, family=family, robust=robust)
+    with located(file):
+        model.fit(means.X, means.y, sizes, sampling_weight=means.sampling, members=people or None)
+    say(f"{len(means.y):,} groups; method {method}; {_about_the_model(model)}")
+    say(_about_the_intervals(model))
     if not intercept:
         say(_about_the_intercept(means))
     if model.xi_widened_:
         say(f"warning: no coefficients fit that closely, so ξ was widened to {model.xi_:.4g}")
     if sparsity:
         say(str(isometry(means.X - intercept * means.X.mean(), sparsity)))
-    table = model.intervals()
-    if intercept:
-        table.loc["(intercept)"] = [model.intercept_, np.nan, np.nan, np.nan]
+    table = model.intervals(intercept=True)
     write_csv([table.map(lambda number: float(f"{number:.8g}")).reset_index()], sys.stdout)
+
+
+def _about_the_model(model: "AggregateRegressor") -> str:
+    if model.family != "gaussian":
+        scale = "log odds" if model.family == "binomial" else "log of the mean count"
+        return f"coefficients are changes in the {scale}"
+    if model.noise_sd is None and model.xi is None:
+        return f"noise {model.noise_sd_:.4g} (estimated)"
+    return f"noise {model.noise_sd_:.4g}"
+
+
+def _about_the_intervals(model: "AggregateRegressor") -> str:
+    is_sparse = model.method not in ("wls", "ridge")
+    text = "low and high bound a 95% interval"
+    if is_sparse and not model.identified_.all():
+        text += ", which assumes that few features have any effect"
+    if is_sparse:
+        text += "; nonzero is the chance of any effect under a sparse prior"
+    if model.method in ("l1", "reweighted"):
+        text += f". {model.method} shrinks or selects, so it may fall outside the interval"
+    return text
 
 
 def _about_the_intercept(means: "Aggregates") -> str:
@@ -84,7 +117,8 @@ def _about_the_intercept(means: "Aggregates") -> str:
 
 def experiment(
     name: Annotated[
-        str, typer.Argument(help="figure-1, phase-diagram, or a scenario with a real table.")
+        str,
+        typer.Argument(help="figure-1, isometry, phase-diagram, or a scenario with a real table."),
     ],
     out: Annotated[Path | None, typer.Option(help="The figure. Default: results/NAME.png.")] = None,
     trials: Annotated[int | None, typer.Option(min=1, help="Trials, or clusterings.")] = None,
@@ -97,13 +131,14 @@ def experiment(
     from market_sim import report
     from market_sim.population.real import LoadedTable
     from market_sim.recovery import experiments
+    from market_sim.report.experiments import isometry_curve
     from market_sim.study.plan import plan
     from market_sim.tables import write_csv
 
     out = out or Path("results") / f"{Path(name).stem}.png"
     if out.suffix not in (".png", ".pdf", ".svg"):
         raise InputError(f"--out {out}: name a .png, .pdf or .svg file")
-    if overrides and name in ("figure-1", "phase-diagram"):
+    if overrides and name in ("figure-1", "isometry", "phase-diagram"):
         raise InputError(
             "--set is for scenarios; vary this one from market_sim.recovery.experiments"
         )
@@ -112,6 +147,10 @@ def experiment(
         table = experiments.recovery_by_group_size(trials=trials or 100, seed=seed)
         for ensemble, ax in zip(("gaussian", "sign"), figure.subplots(1, 2), strict=True):
             report.recovery_chance(table, ensemble, ax)
+    elif name == "isometry":
+        table = experiments.isometry_by_group_size(trials=trials or 20, seed=seed)
+        figure.set_figwidth(6.8)
+        isometry_curve(table, figure.subplots())
     elif name == "phase-diagram":
         table = experiments.phase_diagram(trials=trials or 20, seed=seed)
         figure.set_figwidth(6.8)

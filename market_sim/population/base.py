@@ -6,7 +6,9 @@ from typing import Protocol
 import numpy as np
 from scipy.special import expit
 
+from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices
+from market_sim.population.references import References
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,14 @@ class Public:
     binary: bool
     has_intercept: bool = False
     comparable_scales: bool = True
+    counts: bool = False
+
+    @property
+    def family(self) -> str:
+        """The kind of model that the answers are known to follow."""
+        if self.binary:
+            return "binomial"
+        return "poisson" if self.counts else "gaussian"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,22 +45,41 @@ class Population:
     """Features and answers of people who are not in the market."""
     recorded_answers: Floats | None = None
     recorded_costs: Floats | None = None
+    references: References | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def beta_for(self, family: str) -> Floats:
+        """The β that an estimator of this family should find. Families do not share a scale."""
+        other = self.references.of(family) if self.references else None
+        return self.beta if other is None else other
+
+    def excess_error(self, coef: Floats, family: str) -> float | None:
+        """The share of the explainable variance that these coefficients miss, if there is any."""
+        X, best = self.public.features, self.beta_for(family)
+        if self.references and self.recorded_answers is not None:
+            fit = self.references.of("least squares") if family == "gaussian" else None
+            X, best = self.references.X, best if fit is None else fit
+        explainable = (X @ best).var()
+        return float((X @ (coef - best)).var() / explainable) if explainable else None
 
     def answers(self, rng: np.random.Generator) -> Floats:
         if self.recorded_answers is not None:
             return self.recorded_answers.copy()
         signal = self.public.features @ self.beta
-        return simulate_answers(signal, self.public.noise_sd, self.public.binary, rng)
+        return simulate_answers(signal, self.public.noise_sd, self.public.family, rng)
 
 
 def simulate_answers(
-    signal: Floats, noise_sd: float, binary: bool, rng: np.random.Generator
+    signal: Floats, noise_sd: float, family: str, rng: np.random.Generator
 ) -> Floats:
-    if binary:
+    if family == "binomial":
         return np.asarray(rng.random(len(signal)) < expit(signal), dtype=np.float64)
+    if family == "poisson":
+        if signal.max(initial=0) > 30:
+            raise InputError("population: some mean counts are above 10¹³; lower scale")
+        return rng.poisson(np.exp(signal)).astype(np.float64)
     return signal + noise_sd * rng.standard_normal(len(signal))
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -17,6 +18,7 @@ from market_sim.core.numeric import Floats
 from market_sim.core.settings import folder_of
 from market_sim.population.base import Population, Public
 from market_sim.population.design import design_matrix, matching_rows, varies
+from market_sim.population.references import Fit, References, lasso, least_squares, poisson
 from market_sim.recovery.measures import Reference, cluster, reference_lasso
 from market_sim.tables import Table, TableFormat, from_frame, read_table
 
@@ -226,6 +228,11 @@ class LoadedTable:
     binary: bool
     standardized: bool
 
+    @cached_property
+    def references(self) -> References:
+        fits: dict[str, Fit] = {"poisson": poisson, "least squares": least_squares}
+        return References(self.X, self.y, fits | ({"gaussian": lasso} if self.binary else {}))
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.sizes[0], self.X.shape[1]
@@ -257,4 +264,5 @@ class LoadedTable:
             held_out=(self.X[held_out], self.y[held_out]),
             recorded_answers=self.y[users],
             recorded_costs=None if self.costs is None else self.costs[users],
+            references=self.references,
         )

@@ -1,5 +1,6 @@
 """Groups of people scattered around random means, with a sparse linear truth."""
 
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
@@ -9,7 +10,9 @@ from market_sim.core.limits import check_table_size
 from market_sim.core.numeric import Floats, Indices
 from market_sim.core.settings import Settings
 from market_sim.population.base import Population, Public, simulate_answers
+from market_sim.population.references import References, least_squares
 from market_sim.recovery.ensembles import random_means, sparse_coefficients
+from market_sim.recovery.families import FAMILIES
 
 _HELD_OUT = 1_000
 
@@ -29,6 +32,7 @@ class Synthetic(Settings):
     scale: float = Field(1.0, gt=0, description="Multiplies all features.")
     noise_sd: float = Field(1.0, ge=0, description="Standard deviation of an answer's noise.")
     binary: bool = Field(False, description="Answers are 0 or 1, from a logistic model.")
+    counts: bool = Field(False, description="Answers are Poisson counts with mean exp(xᵀβ).")
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
@@ -37,6 +41,8 @@ class Synthetic(Settings):
             raise ValueError(f"nonzeros ({self.nonzeros}) exceeds features; lower it")
         if self.groups > self.users:
             raise ValueError(f"groups ({self.groups}) exceeds users; lower it")
+        if self.binary and self.counts:
+            raise ValueError("answers cannot be both binary and counts; keep one")
         return self
 
     @property
@@ -47,15 +53,20 @@ class Synthetic(Settings):
         means = random_means(self.group_means, self.groups, self.features, rng)
         beta = sparse_coefficients(self.features, self.nonzeros, rng)
         _, strangers = self._people(_HELD_OUT, means, rng)
-        their_answers = simulate_answers(strangers @ beta, self.noise_sd, self.binary, rng)
+        blank = Public(
+            strangers, np.empty(0, np.intp), self.noise_sd, 1.0, self.binary, counts=self.counts
+        )
+        their_answers = simulate_answers(strangers @ beta, self.noise_sd, blank.family, rng)
         groups, features = self._people(self.users, means, rng)
+        public = replace(blank, features=features, groups=groups)
         return Population(
-            Public(features, groups, self.noise_sd, 1.0, self.binary),
+            public,
             ids=np.arange(self.users),
             group_names=np.arange(self.groups),
             feature_names=[f"x{j}" for j in range(self.features)],
             beta=beta,
             held_out=(strangers, their_answers),
+            references=_linear_reference(public, beta),
         )
 
     def _people(
@@ -66,3 +77,11 @@ class Synthetic(Settings):
         features += means[groups]
         features *= self.scale
         return groups, features
+
+
+def _linear_reference(public: Public, beta: Floats) -> References | None:
+    """For a linear fit to answers that are not linear: the best one in the features that matter."""
+    if public.family not in FAMILIES:
+        return None
+    expected = FAMILIES[public.family].mean(public.features @ beta)
+    return References(public.features * (beta != 0), expected, {"gaussian": least_squares})

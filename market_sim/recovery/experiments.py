@@ -10,17 +10,26 @@ from market_sim.core.errors import InputError
 from market_sim.core.intervals import mean_intervals, proportion_interval
 from market_sim.core.numeric import Floats
 from market_sim.recovery.ensembles import random_means, sparse_coefficients
+from market_sim.recovery.isometry import isometry
 from market_sim.recovery.l1 import minimise_l1
 from market_sim.recovery.measures import cluster, reference_lasso, relative_error, support_errors
 from market_sim.recovery.regressor import AggregateRegressor
 
 SUCCESS = 0.05
-"""Recovery succeeds when the relative error is below this."""
+"""Recovery succeeds when the relative error is below this, and the signed support is right."""
+ZERO = 0.05
+"""An estimate counts as zero below this. The true non-zeros have sizes from 1 to 2."""
+
+
+def is_recovered(estimate: Floats, beta: Floats) -> bool:
+    """The paper's criterion: both magnitude and signed support."""
+    kept = np.where(np.abs(estimate) < ZERO, 0.0, estimate)
+    return relative_error(estimate, beta) < SUCCESS and not support_errors(kept, beta)
 
 
 def _recovers(M: Floats, beta: Floats, noise_sd: float, rng: np.random.Generator) -> bool:
     v = M @ beta + noise_sd * rng.standard_normal(len(M))
-    return relative_error(minimise_l1(M, v, noise_sd * np.sqrt(len(M))).coef, beta) < SUCCESS
+    return is_recovered(minimise_l1(M, v, noise_sd * np.sqrt(len(M))).coef, beta)
 
 
 def _chances(trials: pd.DataFrame) -> pd.DataFrame:
@@ -55,6 +64,30 @@ def recovery_by_group_size(
                 (ensemble, "noisy sample", size, _recovers(M, beta, noise_sd / np.sqrt(size), rng)),
             ]
     return _chances(pd.DataFrame(rows, columns=["ensemble", "means", "group_size", "recovered"]))
+
+
+def isometry_by_group_size(
+    sizes: Sequence[int] = (1, 3, 10, 30, 100, 300, 1000),
+    groups: int = 400,
+    features: int = 12,
+    nonzeros: int = 2,
+    trials: int = 20,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The exact δ_2s of the true means, and of the means of samples from each group.
+
+    The theorems assume that the true means' δ is small, and need groups large enough for the
+    samples' to be small too.
+    """
+    rng, rows = np.random.default_rng(seed), []
+    for _ in range(trials):
+        true_means = random_means("gaussian", groups, features, rng)
+        scatter, limit = rng.standard_normal(true_means.shape), isometry(true_means, nonzeros).delta
+        for size in sizes:
+            delta = isometry(true_means + scatter / np.sqrt(size), nonzeros).delta
+            rows += [("true means", size, limit), ("sample means", size, delta)]
+    keys = ["means", "group_size"]
+    return mean_intervals(pd.DataFrame(rows, columns=[*keys, "delta"]), keys, "delta")
 
 
 def phase_diagram(

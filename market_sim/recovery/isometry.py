@@ -42,7 +42,8 @@ class Isometry:
             f"With {self.sparsity} non-zeros, exact recovery (δ < {EXACT_RECOVERY:.3f}) "
             f"{verdicts[self.covers(EXACT_RECOVERY)]}, and error of order ξ "
             f"(δ < {STABLE_RECOVERY:.3f}) {verdicts[self.covers(STABLE_RECOVERY)]}.\n"
-            "The conditions are sufficient, not necessary: recovery often works without them."
+            "The conditions are sufficient, not necessary: recovery often works without them. "
+            "This is δ of the means given, which for small groups can be far from the true means'."
         )
 
 

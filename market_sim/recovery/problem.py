@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from market_sim.core.numeric import Floats, Mask
-from market_sim.recovery.l1 import column_norms, least_squares, minimise_l1, reweighted_l1
-from market_sim.recovery.spike_slab import Posterior, sample_posterior
+from market_sim.core.numeric import Floats
+from market_sim.recovery.l1 import column_norms, least_squares, minimise_l1
+from market_sim.recovery.sparse_posterior import sparse_posterior
+from market_sim.recovery.spike_slab import Posterior
 
 _DIFFERENT_SCALES = 100
 _SPARE_ROWS = 5  # fewer than this say little about the noise
@@ -45,6 +46,18 @@ class Problem:
             X, y = X * np.sqrt(weights)[:, None], y * np.sqrt(weights)
         return X, y
 
+    @property
+    def has_intercept(self) -> bool:
+        return self._intercept
+
+    def centre(self, weights: Floats) -> tuple[Floats, float]:
+        """The means that the intercept takes out: all zero if there is none."""
+        if not self._intercept:
+            return np.zeros(self._X.shape[1]), 0.0
+        return np.average(self._X, axis=0, weights=weights), float(
+            np.average(self._y, weights=weights)
+        )
+
     def intercept(self, coef: Floats, weights: Floats) -> float:
         if not self._intercept:
             return 0.0
@@ -71,26 +84,26 @@ class Problem:
         return self.posterior(None, draws, seed).noise_sd
 
     def posterior(self, noise_sd: float | None, draws: int, seed: int) -> Posterior:
-        """Draws of β under a spike-and-slab prior, started from the reweighted solution."""
-        M, v = self.system(self.counts)
-        xi = 0.2 * np.linalg.norm(v) if noise_sd is None else noise_sd * np.sqrt(self.rows)
-        start: Mask = reweighted_l1(M, v, float(xi)).coef != 0
-        chain, noise = sample_posterior(M, v, self.rows, noise_sd, start, draws, seed)
+        """Draws of β under a spike-and-slab prior."""
+        chain, noise = sparse_posterior(*self.system(self.counts), self.rows, noise_sd, draws, seed)
         return Posterior(chain / self.scales, noise)
 
     def gaussian_posterior(self, noise_sd: float, root: Floats) -> tuple[Floats, Floats]:
-        """The mean and standard deviations of β under the prior N(0, root·rootᵀ)."""
+        """Under the prior N(0, root·rootᵀ): β's mean, and the standard deviations of β and of the
+        intercept, which comes last.
+        """
         M, v = self.system(self.counts)
         root = np.diag(root) if root.ndim == 1 else root
         left, singular, right = np.linalg.svd((M * self.scales) @ root, full_matrices=False)
         if not noise_sd:
             singular[singular < 1e-12 * singular[0]] = 0
         total = np.maximum(singular**2 + noise_sd**2, 1e-300)
+        root = np.vstack([root, self.centre(self.counts)[0] @ root])
         directions = root @ right.T
         left_over = np.where(singular > 0, noise_sd**2 / total, 1.0)
-        unseen = ((root - directions @ right) ** 2).sum(axis=1)
-        mean = directions @ (singular / total * (v @ left))
-        return mean, np.sqrt(unseen + directions**2 @ left_over)
+        variances = ((root - directions @ right) ** 2).sum(axis=1) + directions**2 @ left_over
+        variances[-1] += self._intercept * noise_sd**2 / self.counts.sum()
+        return directions[:-1] @ (singular / total * (v @ left)), np.sqrt(variances)
 
     def default_prior(self) -> Floats:
         """Prior standard deviations under which the features explain the answers' spread."""

@@ -1,32 +1,35 @@
 """A scikit-learn estimator for group means."""
 
-import warnings
+from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from market_sim.core.errors import InputError, suggest
-from market_sim.core.numeric import Floats, amounts, covariance_root
-from market_sim.recovery.l1 import minimise_l1, reweighted_l1
-from market_sim.recovery.problem import Problem
+from market_sim.core.numeric import Floats, Mask, amounts, finite_array
+from market_sim.recovery.families import FAMILIES, Groups, fit_family
+from market_sim.recovery.intervals import intervals
+from market_sim.recovery.linear import Choices, LinearFit, warn
 
-METHODS = ("l1", "reweighted", "ridge", "bayes")
+METHODS = ("l1", "reweighted", "ridge", "bayes", "wls")
+INTERCEPT = "(intercept)"
 
 
 class AggregateRegressor(RegressorMixin, BaseEstimator):
-    """Recover a linear model from the means of groups. Pass group sizes as `sample_weight`.
+    """Recover a model of people from the means of groups. Pass group sizes as `sample_weight`.
 
     Parameters
     ----------
     method
         "l1": min ‖β‖₁ with ‖Mβ − v‖₂ ≤ ξ. "reweighted": the same on rows weighted by count,
         reweighted twice and refitted. "ridge": the posterior mean under a Gaussian prior.
-        "bayes": the posterior mean under a sparse, spike-and-slab prior.
+        "bayes": the posterior mean under a sparse, spike-and-slab prior. "wls": weighted least
+        squares.
     xi
         ξ, in the units of the means. By default it follows from the noise, counts and bins.
     noise_sd
@@ -38,15 +41,22 @@ class AggregateRegressor(RegressorMixin, BaseEstimator):
     fit_intercept
         Add an intercept, which is not penalised.
     standardize
-        Penalise coefficients as if all columns were equally long. "auto" does so when their
-        lengths differ more than a hundredfold.
+        Penalise coefficients as if all columns were equally long. "auto" always does so for
+        "bayes", and for the others when the lengths differ more than a hundredfold.
     draws, random_state
         The length and seed of the sampler behind "bayes" and `intervals`.
+    family
+        "gaussian" for a linear model, "binomial" for a logistic model of shares of yes answers,
+        or "poisson" for a log-linear model of mean counts.
+    robust
+        Give HC3 intervals, which allow for groups that are noisier than their sizes say.
 
     Attributes
     ----------
     coef_, intercept_, support_
         The estimate, and which coefficients it takes to be non-zero.
+    identified_
+        Which coefficients the data determine without a prior.
     noise_sd_, xi_, xi_widened_, standardized_, residual_
         What was used; whether ξ had to grow to admit any solution; and ‖Mβ − v‖₂.
     """
@@ -63,6 +73,8 @@ class AggregateRegressor(RegressorMixin, BaseEstimator):
         standardize: bool | str = "auto",
         draws: int = 1_000,
         random_state: int = 0,
+        family: str = "gaussian",
+        robust: bool = False,
     ) -> None:
         self.method = method
         self.xi = xi
@@ -73,70 +85,102 @@ class AggregateRegressor(RegressorMixin, BaseEstimator):
         self.standardize = standardize
         self.draws = draws
         self.random_state = random_state
+        self.family = family
+        self.robust = robust
 
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit to feature means X and answer means y. Groups of size 0 are ignored, even if nan."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        sampling_weight: ArrayLike | None = None,
+        members: Sequence[ArrayLike] | None = None,
+        added_variance: ArrayLike | None = None,
+    ) -> Self:
+        """Fit to feature means X and answer means y. Groups of size 0 are ignored, even if nan.
+
+        Parameters
+        ----------
+        sample_weight
+            Each group's size. By default it is the number of its `members`, or else 1.
+        sampling_weight
+            How many people of the population each member of a group stands for: one over their
+            chance of being included. Only the ratios matter. It makes the intervals robust.
+        members
+            For "binomial" and "poisson": a table of features for each group, with a row per person.
+        added_variance
+            The variance of any noise that was added to each mean, as for privacy.
+        """
         self._check_parameters()
-        X, y, counts = self._validate(X, y, sample_weight)
-        problem = self._problem = Problem(X, y, counts, bool(self.fit_intercept), self.standardize)
-        self.standardized_ = problem.standardized
-        self.noise_sd_ = self._choose_noise(problem)
-        self.xi_ = self._choose_xi(problem)
-        self.xi_widened_ = False
-        self._draws: Floats | None = None
-        weights = np.ones(len(X)) if self.method == "l1" else counts
-        if self.method == "ridge":
-            self.coef_ = self._gaussian_posterior()[0]
-        elif self.method == "bayes" and self._total_noise:
-            self._draws = self.sample()
-            self.coef_ = self._draws.mean(axis=0)
+        if sample_weight is None and members is not None:
+            sample_weight = [np.shape(table)[0] for table in members]
+        X, y, counts, kept = self._validate(X, y, sample_weight)
+        sampling = _per_group("sampling_weight", sampling_weight, kept)
+        added = _per_group("added_variance", added_variance, kept)
+        if sampling is not None and not sampling.all():
+            raise InputError("sampling_weight must be above zero for every group with people in it")
+        choices = Choices(**{field.name: getattr(self, field.name) for field in fields(Choices)})
+        if self.family == "gaussian":
+            fit = LinearFit(choices, X, y, self._effective(counts, added), sampling)
         else:
-            self._fit_sparse(problem, weights)
-        chosen = self.coef_[None] if self._draws is None else self._draws
-        self.support_ = (chosen != 0).mean(axis=0) > 0.5
-        self.intercept_ = problem.intercept(self.coef_, weights)
-        self.residual_ = float(np.linalg.norm(y - X @ self.coef_ - self.intercept_))
+            groups = self._groups(X, y, counts, added, members, kept)
+            fit = fit_family(FAMILIES[self.family], choices, groups, sampling)
+        fit.warn_of_no_answer()
+        self._fit = fit
+        self.coef_, self.intercept_, self.support_ = fit.coef, fit.intercept, fit.support
+        self.noise_sd_, self.xi_, self.xi_widened_ = fit.noise_sd, fit.xi, fit.xi_widened
+        self.standardized_ = fit.problem.standardized
+        self.residual_ = float(np.linalg.norm(y - self._expected(X)))
         return self
 
     def predict(self, X: Any) -> Floats:
+        """The answer expected of a person with these features: a chance or a mean count too."""
         check_is_fitted(self)
-        predictions: Floats = validate_data(self, X, reset=False) @ self.coef_ + self.intercept_
-        return predictions
+        return self._expected(validate_data(self, X, reset=False))
+
+    def _expected(self, X: Floats) -> Floats:
+        linear: Floats = X @ self.coef_ + self.intercept_
+        return linear if self.family == "gaussian" else FAMILIES[self.family].mean(linear)
+
+    @property
+    def identified_(self) -> Mask:
+        return self._fit.least_squares.identified[:-1]
 
     def sample(self) -> Floats:
         """Draws of β from the spike-and-slab posterior, one per row."""
         check_is_fitted(self)
-        if self._draws is not None:
-            return self._draws
-        # Noise that was estimated is sampled too, so that its uncertainty widens the intervals.
-        noise = None if self._noise_is == "estimated" and self._total_noise else self._total_noise
-        return self._problem.posterior(noise, self.draws, self.random_state).draws
+        return self._fit.draws
 
-    def intervals(self, level: float = 0.95) -> pd.DataFrame:
-        """Each coefficient with a credible interval, and the probability that it is not zero.
+    def intervals(self, level: float = 0.95, *, intercept: bool = False) -> pd.DataFrame:
+        """Each coefficient with an interval and, if the method is sparse, its chance of an effect.
 
-        "ridge" uses its Gaussian posterior; the others use the spike-and-slab one. An ℓ1
-        estimate is shrunk towards zero and may fall outside its interval. If the noise was
-        neither given nor estimable, the intervals are null.
+        Where the data determine a coefficient, its interval is that of weighted least squares.
+        Elsewhere it is a credible interval: Gaussian for "ridge", and spike-and-slab for the sparse
+        methods. "ridge" with a `prior_cov` always uses that prior. An ℓ1 estimate is shrunk and may
+        fall outside its interval. Intervals that cannot be trusted come with a warning, and they
+        are null if the noise is unknown. `intercept` adds a last row for the intercept, if fitted.
         """
         check_is_fitted(self)
         if not 0 < level < 1:
             raise InputError(f"level is a probability such as 0.95 (got {level})")
-        tails = np.array([1 - level, 1 + level]) / 2
-        low = high = nonzero = np.full(len(self.coef_), np.nan)
-        if self.method == "ridge" and self._noise_is != "unknown":
-            law = stats.t(self._problem.spare) if self._noise_is == "estimated" else stats.norm
-            low, high = self.coef_ + np.outer(law.ppf(tails), self._gaussian_posterior()[1])
-        elif self._noise_is != "unknown":
-            draws = self.sample()
-            (low, high), nonzero = np.quantile(draws, tails, axis=0), (draws != 0).mean(axis=0)
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(low))])
-        columns = {"coefficient": self.coef_, "low": low, "high": high, "nonzero": nonzero}
-        return pd.DataFrame(columns, index=pd.Index(names, name="feature"))
+        low, high = intervals(self._fit, level, self.robust)
+        nonzero = np.full(len(low), np.nan)
+        if self.method not in ("ridge", "wls") and self._fit.noise_is != "unknown":
+            nonzero[:-1] = (self.sample() != 0).mean(axis=0)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(self.coef_))])
+        estimates = np.append(self.coef_, self.intercept_)
+        columns = {"coefficient": estimates, "low": low, "high": high, "nonzero": nonzero}
+        table = pd.DataFrame(columns, index=pd.Index([*names, INTERCEPT], name="feature"))
+        return table if intercept and self.fit_intercept else table.iloc[:-1]
 
     def _check_parameters(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"unknown method {self.method!r}. {suggest(self.method, METHODS)}")
+        if self.family not in (families := ("gaussian", *FAMILIES)):
+            raise InputError(f"unknown family {self.family!r}. {suggest(self.family, families)}")
+        if self.family != "gaussian" and self.bin_width:
+            raise InputError(f"the {self.family} family needs exact means, not histograms")
         if self.standardize not in (True, False, "auto"):
             raise InputError(f"standardize is True, False or 'auto' (got {self.standardize!r})")
         if not isinstance(self.draws, int | np.integer) or self.draws < 10:
@@ -145,7 +189,10 @@ class AggregateRegressor(RegressorMixin, BaseEstimator):
             if getattr(self, name) is not None:
                 amounts(name, getattr(self, name), 0)
 
-    def _validate(self, X: Any, y: Any, sizes: ArrayLike | None) -> tuple[Floats, Floats, Floats]:
+    def _validate(
+        self, X: Any, y: Any, sizes: ArrayLike | None
+    ) -> tuple[Floats, Floats, Floats, Mask]:
+        """The groups that have people in them, and which those are."""
         counts = None if sizes is None else amounts("sample_weight", sizes)
         if counts is not None:
             X, y = X if isinstance(X, pd.DataFrame) else np.asarray(X), np.asarray(y)
@@ -153,49 +200,53 @@ class AggregateRegressor(RegressorMixin, BaseEstimator):
                 raise InputError("X, y and sample_weight must each have one row per group")
             if not counts.any():
                 raise InputError("every sample_weight is zero; give at least one non-empty group")
-            X, y, counts = X[counts > 0], y[counts > 0], counts[counts > 0]
+            X, y = X[counts > 0], y[counts > 0]
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
-        return X, y.astype(np.float64), np.ones(len(X)) if counts is None else counts
+        counts = np.ones(len(X)) if counts is None else counts
+        return X, y.astype(np.float64), counts[counts > 0], counts > 0
 
-    def _choose_noise(self, problem: Problem) -> float:
-        self._noise_is = "given"
-        if self.noise_sd is not None:
-            return float(self.noise_sd)
-        if self.xi is not None:
-            return self.xi / (problem.noise_norm(1.0) or 1.0)
-        estimate = problem.estimate_noise(self.draws, self.random_state)
-        self._noise_is = "unknown" if estimate is None else "estimated"
-        if estimate is None:
-            warnings.warn(
-                f"{len(problem.counts)} groups are too few to estimate the noise, so it is taken "
-                "to be zero and there are no intervals; give noise_sd (--noise-sd)",
-                stacklevel=3,
-            )
-        return float(np.sqrt(max(0.0, (estimate or 0.0) ** 2 - self.bin_width**2 / 12)))
+    def _effective(self, counts: Floats, added: Floats | None) -> Floats:
+        """How many answers, with no added noise, would be as precise as each mean."""
+        if added is None or not added.any():
+            return counts
+        if not self.noise_sd:
+            raise InputError("added_variance needs a noise_sd above zero to be weighed against")
+        return counts / (1 + counts * added / self.noise_sd**2)
 
-    @property
-    def _total_noise(self) -> float:
-        """One answer's noise, with its rounding to a bin's midpoint taken as uniform."""
-        return float(np.sqrt(self.noise_sd_**2 + self.bin_width**2 / 12))
+    def _groups(
+        self,
+        X: Floats,
+        y: Floats,
+        counts: Floats,
+        added: Floats | None,
+        members: Sequence[ArrayLike] | None,
+        kept: Mask,
+    ) -> Groups:
+        added, highest = np.zeros(len(y)) if added is None else added, FAMILIES[self.family].highest
+        if (outside := ((y < 0) | (y > highest)) & (added == 0)).any():
+            meant = "the share of yes answers, from 0 to 1" if highest == 1 else "a mean count"
+            raise InputError(f"y has the value {y[outside][0]:g}; give each group {meant}")
+        if members is None:
+            if (counts > 1).any():
+                warn(
+                    "with only the groups' mean features, this model is an approximation that "
+                    "shrinks effects; give each person's features as members (--members)"
+                )
+            return Groups(y, counts, added, X, np.arange(len(X)))
+        if len(members) != len(kept):
+            raise InputError(f"members needs a table for each of the {len(kept)} groups")
+        tables = [
+            finite_array(f"members[{g}]", members[g], 2) for g in np.flatnonzero(kept).tolist()
+        ]
+        if not all(len(table) and table.shape[1] == X.shape[1] for table in tables):
+            raise InputError(f"each table of members needs rows, and the {X.shape[1]} columns of X")
+        group_of = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+        return Groups(y, counts, added, np.concatenate(tables), group_of)
 
-    def _choose_xi(self, problem: Problem) -> float:
-        if self.xi is not None:
-            return float(self.xi)
-        if self.method != "l1":
-            return problem.noise_norm(self._total_noise)
-        binning = np.sqrt(len(problem.counts)) * self.bin_width / 2
-        return float(problem.noise_norm(self.noise_sd_) + binning)
 
-    def _fit_sparse(self, problem: Problem, weights: Floats) -> None:
-        solve = minimise_l1 if self.method == "l1" else reweighted_l1
-        # Weights are scaled to leave the noise's expected length, and so ξ, as it was.
-        beta, xi = solve(*problem.system(weights * (1 / weights).mean()), self.xi_)
-        self.coef_ = beta / problem.scales
-        self.xi_, self.xi_widened_ = xi, xi > self.xi_
-
-    def _gaussian_posterior(self) -> tuple[Floats, Floats]:
-        if self.prior_cov is None:
-            root = self._problem.default_prior()
-        else:
-            root = covariance_root(self.prior_cov, self.n_features_in_)
-        return self._problem.gaussian_posterior(self._total_noise, root)
+def _per_group(name: str, numbers: ArrayLike | None, kept: Mask) -> Floats | None:
+    if numbers is None:
+        return None
+    if np.shape(numbers) != kept.shape:
+        raise InputError(f"{name} needs one number for each of the {len(kept)} groups")
+    return amounts(name, np.asarray(numbers)[kept])

@@ -31,7 +31,7 @@ def _choices() -> Iterator[tuple[str, dict[str, Any]]]:
     """The scenario's mechanisms, then the built-in ones that need no parameters."""
     for entry in _SCENARIO.mechanisms:
         own = {"kind": entry.part, "value": entry.value, "recovery": entry.recovery}
-        yield str(entry.label), own
+        yield str(entry.label), own | {"aggregation": entry.aggregation}
     listed = {entry.label for entry in _SCENARIO.mechanisms}
     for kind in MECHANISMS:
         if kind.kind not in listed and kind.examples(_BUDGET)[0] == {}:

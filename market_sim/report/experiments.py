@@ -3,6 +3,7 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
+from market_sim.recovery.isometry import EXACT_RECOVERY
 from market_sim.report import style
 
 
@@ -24,6 +25,15 @@ def recovery_chance(
     ax.set_ylim(-0.03, 1.03)
     caption = "Gaussian means" if ensemble == "gaussian" else "±1 means"
     return _by_group_size(ax, rows, "means", "probability of recovery", caption)
+
+
+def isometry_curve(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """How large must groups be for their means to meet the theorems' condition?"""
+    ax = style.new_axes(ax)
+    ax.axhline(EXACT_RECOVERY, color=style.GREY, linewidth=0.8, gid="limit for exact recovery")
+    ax = _by_group_size(ax, table, "means", "restricted isometry constant δ", "")
+    ax.set_ylim(bottom=0)
+    return ax
 
 
 def table_errors(

@@ -24,7 +24,7 @@ def unread_keys(swept: list[str], scenarios: list[Scenario]) -> Iterator[tuple[s
 
 
 def _why_unread(key: str, scenario: Scenario, entry: Contender) -> str | None:
-    table, release = key.partition(".")[0], scenario.aggregation.release
+    table, release = key.partition(".")[0], (entry.aggregation or scenario.aggregation).release
     if table in ("value", "recovery") and getattr(entry, table) is not None:
         return f"the entry has a {table} of its own; sweep that, or remove it"
     if key == "aggregation.bin_width" and release in ("means", "individual"):

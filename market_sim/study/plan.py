@@ -132,7 +132,7 @@ def _point(
             people.input_hash() if isinstance(people, RealTable) else None,
         )
     source, input_hash = loaded[key]
-    scenario.check_prior(source)
+    scenario.check_against(source)
     return Point(swept, scenario, source, input_hash)
 
 

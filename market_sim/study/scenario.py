@@ -16,12 +16,15 @@ from pydantic import (
 from market_sim.core.errors import InputError, blamed_on, located, suggest
 from market_sim.core.numeric import covariance_root
 from market_sim.core.registry import Component
+from market_sim.market.buyer import ESTIMATORS
 from market_sim.market.observation import USERS
 from market_sim.market.rules.schema import Contender, ContenderEntry, Rules, with_labels
 from market_sim.population import RealTable, Source, Synthetic
+from market_sim.population.real import LoadedTable
 from market_sim.study.agent_classes import Agents
 
 _SOURCES = ("synthetic", "table", "diabetes", "breast-cancer", "digits")
+_FAMILY_KEYS = {"binary": "binomial", "counts": "poisson"}
 
 
 def _population(table: Any, info: ValidationInfo) -> Synthetic | RealTable:
@@ -50,6 +53,45 @@ class Scenario(Rules):
     mechanisms: list[ContenderEntry] = Field(min_length=1)
     agents: Agents = Agents()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _suit_recovery_to_answers(cls, given: Any) -> Any:
+        population = given.get("population") if isinstance(given, Mapping) else None
+        if not isinstance(population, Mapping):
+            return given
+        family = next((f for key, f in _FAMILY_KEYS.items() if population.get(key) is True), None)
+        aggregation = given.get("aggregation")
+        is_binned = isinstance(aggregation, Mapping) and aggregation.get("release") == "histogram"
+        if family is None or is_binned:
+            return given
+        method = next(kind.kind for kind in ESTIMATORS if kind.family == family)
+
+        def with_method(table: Any) -> Any:
+            if isinstance(table, Mapping) and isinstance(table.get("recovery"), Mapping):
+                return {**table, "recovery": {"method": method, **table["recovery"]}}
+            return table
+
+        given = with_method({"recovery": {}, **given})
+        if isinstance(given.get("mechanisms"), list):
+            given = {**given, "mechanisms": [with_method(entry) for entry in given["mechanisms"]]}
+        return given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _share_aggregation(cls, given: Any) -> Any:
+        """An entry that changes its batches must not slip out of the study's privacy rules."""
+        if not (isinstance(given, Mapping) and isinstance(given.get("mechanisms"), list)):
+            return given
+        shared = given.get("aggregation", {})
+
+        def completed(entry: Any) -> Any:
+            own = entry.get("aggregation") if isinstance(entry, Mapping) else None
+            if isinstance(own, Mapping) and isinstance(shared, Mapping):
+                return {**entry, "aggregation": {**shared, **own}}
+            return entry
+
+        return {**given, "mechanisms": [completed(entry) for entry in given["mechanisms"]]}
+
     @field_validator("mechanisms")
     @classmethod
     def _complete(cls, contenders: list[Contender], info: ValidationInfo) -> list[Contender]:
@@ -71,7 +113,7 @@ class Scenario(Rules):
         for contender in self.mechanisms:
             estimator = (contender.recovery or self.recovery).part
             with blamed_on(f"the estimator {estimator.kind!r}"):
-                estimator.check(self.population.binary, self.aggregation)
+                estimator.check(self.population, contender.aggregation or self.aggregation)
         names = self.log.attributes
         if taken := [n for n in names if n in (*USERS, "mechanism", "replicate", "run")]:
             raise ValueError(
@@ -85,7 +127,13 @@ class Scenario(Rules):
         with located("population"):
             return self.population.load(self.costs.column)
 
-    def check_prior(self, source: Source) -> None:
+    def check_against(self, source: Source) -> None:
+        """What can be checked only once the population's table has been read."""
+        if isinstance(source, LoadedTable):
+            with located("recovery"):
+                for entry in self.mechanisms:  # fitted here once, and not in every worker
+                    source.references.of((entry.recovery or self.recovery).part.family)
+                source.references.of("least squares")
         if self.experimenter.prior_cov is not None:
             with located("experimenter"):
                 covariance_root(self.experimenter.prior_cov, source.shape[1])
@@ -101,7 +149,8 @@ class Scenario(Rules):
         parts = [entry.part for entry in (*self.strategies, *self.mechanisms)]
         values = [self.value, *(entry.value for entry in self.mechanisms if entry.value)]
         recoveries = [self.recovery, *(entry.recovery for entry in self.mechanisms)]
-        chosen = [choice.part for choice in (*recoveries, self.aggregation) if choice]
+        releases = [self.aggregation, *(entry.aggregation for entry in self.mechanisms)]
+        chosen = [choice.part for choice in (*recoveries, *releases) if choice]
         return [part for part in (*parts, *values, *chosen) if not part.is_built_in()]
 
 

@@ -37,7 +37,10 @@ class ClassifierInformation(HypothesisInformation):
 
 
 class LogisticInformation(InformationGain):
-    """Laplace's approximation for logistic regression at the estimate `coef` (default zero)."""
+    """Laplace's approximation for logistic regression at the estimate `coef` (default zero).
+
+    `added_variance` is that of any noise which is put on each answer, as for privacy.
+    """
 
     def __init__(
         self,
@@ -45,11 +48,15 @@ class LogisticInformation(InformationGain):
         coef: ArrayLike | None = None,
         prior_cov: ArrayLike = 1.0,
         intercept: float = 0.0,
+        added_variance: float = 0.0,
     ) -> None:
         features = finite_array("X", X, 2)
         weights = np.zeros(features.shape[1]) if coef is None else finite_array("coef", coef, 1)
         if len(weights) != features.shape[1]:
             raise InputError(f"coef needs {features.shape[1]} weights, one per feature")
         logits = features @ weights + intercept
-        spread = np.sqrt(expit(logits) * expit(-logits))
+        variances = expit(logits) * expit(-logits)
+        spread = np.sqrt(variances)
+        if amounts("added_variance", added_variance, 0):
+            spread = variances / np.sqrt(variances + added_variance)
         super().__init__(features * spread[:, None], 1.0, prior_cov)

@@ -38,7 +38,8 @@ class BatchInformation(ValueFunction):
 
     `information` gives members of a group the same row, and `pending[g]` answers of group g are
     already waiting. Members complement each other, so this is not submodular: only mechanisms
-    that do not rely on that accept it.
+    that do not rely on that accept it. If a batch of n gets noise of variance c/n², `privacy` is
+    c/σ², and `information` must be that of an answer in a batch of `min_group_size`.
     """
 
     submodular = False
@@ -49,6 +50,7 @@ class BatchInformation(ValueFunction):
         groups: ArrayLike,
         min_group_size: int,
         pending: ArrayLike | None = None,
+        privacy: float = 0.0,
     ) -> None:
         if not is_gaussian(information):
             raise InputError("information must be a Gaussian value, such as GroupInformation")
@@ -56,7 +58,7 @@ class BatchInformation(ValueFunction):
         self.rows, self.groups = group_means(information.z, groups)
         if len(self.rows) < self.rows.shape[1]:  # the same inner products in fewer columns
             self.rows = np.linalg.qr(self.rows.T).R.T
-        self.min_group_size = min_group_size
+        self.min_group_size, self._privacy = min_group_size, float(amounts("privacy", privacy, 0))
         self.pending = np.zeros(len(self.rows))
         if pending is not None:
             self.pending = amounts("pending", pending)[np.unique(np.asarray(groups))]
@@ -72,8 +74,13 @@ class BatchInformation(ValueFunction):
         counts = self.pending + np.bincount(self.groups[users], minlength=len(self.rows))
         return np.where(counts >= self.min_group_size, counts, 0.0)
 
+    def _weights(self, sizes: Floats) -> Floats:
+        """How many times a batch counts its row. Larger batches get less noise per answer."""
+        least = 1 + self._privacy / self.min_group_size
+        return sizes * least / (1 + self._privacy / np.maximum(sizes, 1))
+
     def evaluate(self, users: Indices) -> float:
-        batches = np.sqrt(self.released(users))[:, None] * self.rows
+        batches = np.sqrt(self._weights(self.released(users)))[:, None] * self.rows
         return InformationGain(batches)(range(len(batches)))
 
     def basket(self, users: Iterable[int] = ()) -> Basket:
@@ -85,13 +92,15 @@ class _BatchBasket(Basket):
 
     def _refresh(self) -> None:
         self._sizes = self._function.released(np.fromiter(self.members, np.intp))
-        batches = InformationGain(np.sqrt(self._sizes)[:, None] * self._function.rows)
+        weights = self._function._weights(self._sizes)
+        batches = InformationGain(np.sqrt(weights)[:, None] * self._function.rows)
         self._batches = batches.basket(np.arange(len(batches)))
         self.value = self._batches.value
 
     def losses(self, users: Indices) -> Floats:
         whole = self._batches.losses(np.arange(len(self._sizes)))
-        # One answer in n carries 1/n of its batch's leverage, unless the batch falls with it.
-        one = -0.5 * np.log1p(np.expm1(-2 * whole) / np.maximum(self._sizes, 2))
+        # An answer carries its share of its batch's leverage, unless the batch falls with it.
+        sizes, weights = np.maximum(self._sizes, 2), self._function._weights
+        one = -0.5 * np.log1p(np.expm1(-2 * whole) * (1 - weights(sizes - 1) / weights(sizes)))
         by_group = np.where(self._sizes > self._function.min_group_size, one, whole)
         return by_group[self._function.groups[users]]

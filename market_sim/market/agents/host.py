@@ -7,6 +7,7 @@ import mesa
 from market_sim.core.errors import blamed_on
 from market_sim.market.agents.experimenter import Experimenter, Supervised
 from market_sim.market.aggregator import Aggregator
+from market_sim.market.aggregator.pool import Assumptions
 from market_sim.market.buyer import Buyer, Knowledge
 from market_sim.market.rules import Contender, Market, Offer, Rules
 from market_sim.market.rules.streams import Purpose, Streams
@@ -28,8 +29,10 @@ class Host(mesa.Model):
         self.rules, self.world, self.streams = rules, world, streams
         public, seed = world.population.public, streams.seed(Purpose.ESTIMATION)
         recovery, valuation = contender.recovery or rules.recovery, contender.value or rules.value
-        prior = Knowledge.prior(public, rules.experimenter, rules.aggregation, recovery, seed)
-        aggregator = Aggregator(rules.aggregation, public)
+        aggregation = contender.aggregation or rules.aggregation
+        prior = Knowledge.prior(public, rules.experimenter, aggregation, recovery, seed)
+        assumptions = Assumptions(prior.noise_sd, prior.prior_cov, prior.has_intercept)
+        aggregator = Aggregator(aggregation, public, assumptions)
         buyer = Buyer(contender.part, valuation, prior)  # so that an __init__ can read `round`
         self.market = Market(world, buyer, aggregator, rules.market == "cumulative")
         with blamed_on(f"the experimenter class {experimenter_class.__name__!r}"):

@@ -5,6 +5,7 @@ import numpy as np
 from market_sim.core.errors import InputError, blamed_on, checked_reply
 from market_sim.core.numeric import Floats, Indices, amounts, finite_array
 from market_sim.market.aggregator.batches import Batches
+from market_sim.market.aggregator.pool import Assumptions, Pool
 from market_sim.market.aggregator.releases import Aggregation
 from market_sim.population import Public
 from market_sim.value.groups import group_means
@@ -16,8 +17,13 @@ class Aggregator:
     Each answer is released once, so the buyer cannot subtract one batch from another.
     """
 
-    def __init__(self, rules: Aggregation, public: Public) -> None:
+    def __init__(
+        self, rules: Aggregation, public: Public, assumptions: Assumptions | None = None
+    ) -> None:
         self._rules, self.public = rules, public
+        self._assumptions = assumptions or Assumptions(
+            public.noise_sd or 1.0, public.prior_variance, public.has_intercept
+        )
         self._name = f"the release {rules.part.kind!r}"
         self.forget()
 
@@ -31,6 +37,8 @@ class Aggregator:
         self, users: Indices, answers: Floats, rng: np.random.Generator | None = None
     ) -> None:
         """Take these answers, and release every batch that now has enough."""
+        if self._rules.clip:
+            answers = answers.clip(*self._rules.clip)
         users = np.concatenate([self.pending, users])
         answers = np.concatenate([self._pending_answers, answers])
         if not len(users):
@@ -44,8 +52,9 @@ class Aggregator:
             self.released = self.released.followed_by(batches)
 
     def _assign(self, users: Indices) -> Indices:
+        pool = Pool(users.copy(), self.public, self.released, self._assumptions)
         with blamed_on(self._name):
-            labels = self._rules.part.assign(users.copy(), self.public, self._rules)
+            labels = self._rules.part.assign(pool, self._rules)
         with checked_reply(self._name):
             if np.shape(labels) != users.shape:
                 raise InputError(f"give a batch label for each of the {len(users)} users")

@@ -1,20 +1,20 @@
 """The kinds of release: who is put in a batch with whom, and what is said of each batch."""
 
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from market_sim.core.choice import Choice
 from market_sim.core.numeric import Floats, Indices
 from market_sim.core.registry import Component, Registry
-from market_sim.population import Public
+from market_sim.market.aggregator.pool import Pool
 from market_sim.recovery.histograms import bin_midpoints
 
 
 class Release(Component):
-    """How bought answers reach the buyer. As it stands, it gives the mean of each public group."""
+    """How bought answers reach the buyer. As it stands, it gives each batch's mean."""
 
     def least_batch(self, rules: "Aggregation") -> int:
         """The aggregator holds back any batch that is smaller than this."""
@@ -24,15 +24,21 @@ class Release(Component):
         """The width of the bins to whose midpoints answers are rounded; 0 if they are not."""
         return 0.0
 
-    def assign(self, users: Indices, public: Public, rules: "Aggregation") -> ArrayLike:
-        """A batch label for each of the waiting `users`. No answer may decide it."""
-        return public.groups[users]
+    def assign(self, pool: Pool, rules: "Aggregation") -> ArrayLike:
+        """A batch label for each of `pool.users`."""
+        if rules.batches == "designed":
+            return pool.designed_batches(rules.batch_size, rules.added_variance)
+        return pool.public.groups[pool.users]
 
     def publish(
         self, answers: Floats, batch_of: Indices, rules: "Aggregation", rng: np.random.Generator
     ) -> tuple[ArrayLike, ArrayLike]:
         """For batches 0, 1, 2 and so on: each one's mean, and the variance of any noise added."""
-        return np.bincount(batch_of, answers) / np.bincount(batch_of), 0.0
+        sizes = np.bincount(batch_of)
+        means = np.bincount(batch_of, answers) / sizes
+        if rules.epsilon:
+            means = rng.laplace(means, rules.laplace_scale(sizes))
+        return means, rules.added_variance(sizes)
 
 
 class _FunctionRelease(Release):
@@ -65,8 +71,8 @@ class Individual(Release):
     def least_batch(self, rules: "Aggregation") -> int:
         return 1
 
-    def assign(self, users: Indices, public: Public, rules: "Aggregation") -> ArrayLike:
-        return users
+    def assign(self, pool: Pool, rules: "Aggregation") -> ArrayLike:
+        return pool.users
 
 
 @RELEASES.register
@@ -92,9 +98,45 @@ class Aggregation(Choice):
 
     release: Any = Field("means", description="One of the releases below, or your own.")
     min_group_size: int = Field(
-        1, ge=1, description="A group's answers wait until this many are pending. Not for rows."
+        1, ge=1, description="Answers wait until a batch has this many. Not for rows."
     )
     bin_width: float = Field(1.0, gt=0, description="For histograms, in the answers' units.")
+
+    batches: Literal["groups", "designed"] = Field(
+        "groups", description="Batch by public group, or choose who is averaged with whom."
+    )
+    epsilon: float | None = Field(
+        None, gt=0, description="Make each answer ε-differentially private. It needs `clip`."
+    )
+    clip: tuple[float, float] | None = Field(
+        None, description="`[low, high]`: answers outside this range are moved to its ends."
+    )
+
+    @model_validator(mode="after")
+    def _check_privacy(self) -> Self:
+        if self.clip and self.clip[0] >= self.clip[1]:
+            raise ValueError("clip is [low, high]; give the lower end first")
+        if self.epsilon and not self.clip:
+            raise ValueError("epsilon needs the range of the answers; add clip = [low, high]")
+        if self.epsilon and type(self.part) not in (Means, Individual):
+            raise ValueError(
+                'the noise for epsilon protects means only; use the release "means" or "individual"'
+            )
+        return self
+
+    def laplace_scale(self, size: Any) -> Any:
+        """One answer moves a mean of `size` by at most the range ÷ size. 0 without privacy."""
+        if not (self.epsilon and self.clip):
+            return 0.0 * size
+        return (self.clip[1] - self.clip[0]) / (size * self.epsilon)
+
+    def added_variance(self, size: Any) -> Any:
+        return 2 * self.laplace_scale(size) ** 2
+
+    @property
+    def added_per_answer(self) -> float:
+        """The noise on each answer that would blur a batch of the least size as privacy does."""
+        return float(self.batch_size * self.added_variance(self.batch_size))
 
     @property
     def batch_size(self) -> int:

@@ -13,6 +13,7 @@ from market_sim.core.numeric import Floats, Mask, finite_array
 from market_sim.core.registry import Component, Registry
 from market_sim.market.aggregator import Aggregation
 from market_sim.market.buyer.evidence import Evidence
+from market_sim.population import RealTable, Synthetic
 
 
 class Estimate(NamedTuple):
@@ -27,7 +28,7 @@ class Estimator(Component):
     """Turns releases into coefficients. Subclasses declare parameters and write `fit`."""
 
     family: ClassVar[str] = "gaussian"
-    """The kind of answer that it models."""
+    """The kind of model: "gaussian", "binomial" or "poisson". It is scored against the like."""
 
     @abstractmethod
     def fit(self, evidence: Evidence) -> Estimate | ArrayLike | None:
@@ -37,7 +38,7 @@ class Estimator(Component):
         """The answers expected of people with these features."""
         return features @ estimate.coef + estimate.intercept
 
-    def check(self, binary: bool, aggregation: Aggregation) -> None:
+    def check(self, population: Synthetic | RealTable, aggregation: Aggregation) -> None:
         """Raise InputError if it cannot work with such answers, released in that way."""
 
     def estimate(self, evidence: Evidence) -> Estimate | None:
@@ -80,7 +81,7 @@ ESTIMATORS: Registry[Estimator] = Registry(
 class _Regression(Estimator):
     method: ClassVar[str]
 
-    def fit(self, evidence: Evidence) -> Estimate:
+    def fit(self, evidence: Evidence) -> Estimate | None:
         model = evidence.regression(self.method)
         return Estimate(model.coef_, model.intercept_, model.support_)
 
@@ -114,6 +115,18 @@ class Ridge(_Regression):
 
 
 @ESTIMATORS.register
+class WeightedLeastSquares(_Regression):
+    """Least squares weighted by precision. It has no estimate until it has a batch per unknown."""
+
+    kind = method = "wls"
+
+    def fit(self, evidence: Evidence) -> Estimate | None:
+        batches, varying = evidence.batches, np.ptp(evidence.public.features, axis=0) > 0
+        is_determined = len(batches.sizes) >= varying.sum() + evidence.intercept
+        return super().fit(evidence) if is_determined else None
+
+
+@ESTIMATORS.register
 class NoEstimate(Estimator):
     """Estimate nothing, which saves time in a study of the auction alone."""
 
@@ -129,5 +142,11 @@ class Recovery(Choice):
     registry = ESTIMATORS
     chosen_by = "method"
 
-    method: Any = Field("bayes", description="One of the estimators below, or your own.")
+    method: Any = Field(
+        "bayes",
+        description="An estimator below, or your own. For 0/1 answers the default is `logistic`.",
+    )
     xi: float | None = Field(None, ge=0, description="ξ; default from the noise, counts and bins.")
+    intercept: bool | None = Field(
+        None, description="Fit an intercept. By default a table has one, and made-up people do not."
+    )

@@ -20,20 +20,25 @@ class Evidence:
     public: Public
     noise_sd: float
     """The noise in one person's answer."""
-    prior_cov: Any
+    stated_prior: Any
+    """The experimenter's own prior covariance, if it gave one."""
     intercept: bool
     bin_width: float
     xi: float | None
     seed: int
     _fits: dict[str, AggregateRegressor] = field(default_factory=dict, repr=False)
 
+    @property
+    def prior_cov(self) -> Any:
+        return self.public.prior_variance if self.stated_prior is None else self.stated_prior
+
     def regression(self, method: str) -> AggregateRegressor:
-        """An `AggregateRegressor` fitted to the batches. Each method is fitted only once."""
+        """A linear `AggregateRegressor` fitted to the batches. Each method is fitted only once."""
         if method not in self._fits:
             batches = self.batches
             # Weights need some noise in an answer to compare the added noise with.
             noise_sd = self.noise_sd or 1e-3 * float(np.sqrt(batches.added_variance.max()))
-            self._fits[method] = AggregateRegressor(
+            model = AggregateRegressor(
                 method,
                 self.xi,
                 noise_sd=noise_sd,
@@ -43,5 +48,22 @@ class Evidence:
                 standardize=False if self.public.comparable_scales else "auto",
                 draws=_DRAWS,
                 random_state=self.seed,
-            ).fit(batches.features, batches.answers, batches.effective_sizes(noise_sd))
+            )
+            self._fits[method] = self.fitted(model)
         return self._fits[method]
+
+    def fitted(self, model: AggregateRegressor) -> AggregateRegressor:
+        """The model, fitted with all that is known of the batches."""
+        batches, members = self.batches, None
+        if model.family != "gaussian":
+            in_order = batches.members[np.argsort(batches.batch_of, kind="stable")]
+            members = np.split(
+                self.public.features[in_order], np.bincount(batches.batch_of).cumsum()[:-1]
+            )
+        return model.fit(
+            batches.features,
+            batches.answers,
+            batches.sizes,
+            members=members,
+            added_variance=batches.added_variance,
+        )

@@ -71,12 +71,25 @@ class Knowledge:
     def min_group_size(self) -> int:
         return self.aggregation.batch_size
 
+    @property
+    def released_noise_sd(self) -> float:
+        """`noise_sd`, with an answer's share of the privacy noise in a batch of the least size."""
+        added = self.aggregation.added_per_answer
+        return float(np.sqrt(self.noise_sd**2 + added)) if added else self.noise_sd
+
+    @property
+    def has_intercept(self) -> bool:
+        if self.recovery.intercept is not None:
+            return self.recovery.intercept
+        # A linear model of yes/no answers or counts has a level, even where theirs has none.
+        return self.public.has_intercept or self.recovery.part.family != self.public.family
+
     def information(self, rows: Floats) -> InformationGain:
-        return InformationGain(rows, self.noise_sd, self.prior_cov)
+        return InformationGain(rows, self.released_noise_sd, self.prior_cov)
 
     def released_rows(self) -> Floats:
-        """A row per batch, scaled so that one answer at it would teach as much as the batch."""
-        return self.released.rows(self.noise_sd)
+        """A row per batch, scaled so that `information` gives what the batch teaches."""
+        return self.released.rows(self.noise_sd) * (self.released_noise_sd / self.noise_sd)
 
     @cached_property
     def estimate(self) -> Estimate | None:
@@ -96,8 +109,8 @@ class Knowledge:
             self.released,
             self.public,
             self.beliefs.noise_sd or self.public.noise_sd,
-            self.prior_cov,
-            self.public.has_intercept,
+            self.beliefs.prior_cov,
+            self.has_intercept,
             self.aggregation.part.bin_width(self.aggregation),
             self.recovery.xi,
             self.seed,

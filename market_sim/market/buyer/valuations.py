@@ -80,7 +80,7 @@ class GroupInformation(Valuation):
         """Group information given the released batches, but not the answers still pending."""
         means, codes = group_means(knowledge.public.features, knowledge.public.groups)
         if self.steer and len(knowledge.released.sizes) > 1:
-            by_group = value.InformationGain(means, knowledge.noise_sd, knowledge.doubt())
+            by_group = value.InformationGain(means, knowledge.released_noise_sd, knowledge.doubt())
         else:
             by_group = knowledge.information(means).given_rows(knowledge.released_rows())
         return by_group.subset(codes)
@@ -99,7 +99,10 @@ class BatchInformation(GroupInformation):
         groups = knowledge.public.groups
         pending = np.bincount(groups[knowledge.pending], minlength=groups.max() + 1)
         information = self.released_only(knowledge)
-        return value.BatchInformation(information, groups, knowledge.min_group_size, pending)
+        privacy = knowledge.aggregation.added_variance(1) / knowledge.noise_sd**2
+        return value.BatchInformation(
+            information, groups, knowledge.min_group_size, pending, privacy
+        )
 
 
 @VALUES.register
@@ -126,6 +129,8 @@ class Hypotheses(Valuation):
 
     def build(self, knowledge: Knowledge) -> value.ValueFunction:
         features = knowledge.public.features
+        if knowledge.aggregation.epsilon:
+            raise InputError("value: hypotheses cannot allow for privacy noise; use 'logistic'")
         if self.answers is None:
             sampled = value.ClassifierInformation(features, self.classifiers, seed=knowledge.seed)
             answers = sampled.codes

@@ -99,7 +99,7 @@ COEFFICIENTS = {
     "feature": Column("The feature's name.", lambda seen: seen.population.feature_names),
     "true": Column(
         "Its coefficient in β, which for a real table is a reference and not the truth.",
-        lambda seen: seen.population.beta,
+        lambda seen: seen.beta,
     ),
     "estimate": Column("Its coefficient in β̂ after the last round.", _estimate),
 }

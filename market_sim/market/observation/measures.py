@@ -15,6 +15,7 @@ from market_sim.market.observation.declaration import ROUNDS, measure
 from market_sim.market.observation.observation import Observation
 from market_sim.mechanisms.response import TOLERANCE
 from market_sim.recovery import measures as errors
+from market_sim.value import InformationGain
 
 __all__ = ["ROUNDS"]
 
@@ -173,15 +174,16 @@ def value_lost(seen: Observation) -> float | None:
 
 @measure("information released (nats)", running=True)
 def released_information(seen: Observation) -> float:
-    """Nats about β in what has been released so far."""
+    """Nats about β in what has been released so far, net of privacy noise but not of binning."""
     return seen.released_information
 
 
 @measure("information lost to grouping (nats)", running=True)
 def information_lost(seen: Observation) -> float:
-    """Further nats that the same answers would give as single rows."""
+    """Further nats that the same answers would give as single rows, with no added noise."""
     members = np.sort(seen.knowledge.released.members)
-    as_rows = seen.information_in(seen.population.public.features[members])
+    rows, knowledge = seen.population.public.features[members], seen.knowledge
+    as_rows = InformationGain(rows, knowledge.noise_sd, knowledge.prior_cov)(np.arange(len(rows)))
     released = seen.released_information
     return as_rows - released if as_rows > released * (1 + 1e-12) else 0.0
 
@@ -259,14 +261,14 @@ def budget_overrun(seen: Observation) -> float:
 @measure("recovery error, ‖β̂ − β‖ ÷ ‖β‖", running=True, no_estimate=_unless_beta_is_zero(1.0))
 def recovery_error(seen: Observation) -> float | None:
     """‖β̂ − β‖ ÷ ‖β‖."""
-    beta = seen.population.beta
+    beta = seen.beta
     return errors.relative_error(seen.estimate.coef, beta) if seen.estimate and beta.any() else None
 
 
 @measure("bias, β̂ᵀβ ÷ ‖β‖² − 1", running=True, no_estimate=_unless_beta_is_zero(-1.0))
 def recovery_bias(seen: Observation) -> float | None:
     """β̂ᵀβ ÷ ‖β‖² − 1: below zero when effects are underestimated."""
-    beta = seen.population.beta
+    beta = seen.beta
     if seen.estimate is None or not beta.any():
         return None
     return float(seen.estimate.coef @ beta / (beta @ beta) - 1)
@@ -283,7 +285,7 @@ def support_errors(seen: Observation) -> int | None:
     """Coefficients whose sign (−, 0 or +) is wrong."""
     if seen.estimate is None:
         return None
-    return errors.support_errors(seen.estimate.coef * seen.estimate.support, seen.population.beta)
+    return errors.support_errors(seen.estimate.coef * seen.estimate.support, seen.beta)
 
 
 @measure("held-out RMSE (answer's units)", running=True, no_estimate=itemgetter("rmse_of_zero"))
@@ -366,3 +368,17 @@ def expected_truthful_value(seen: Observation) -> float | None:
         return expected_value(seen) if seen.honest else None
     expected = over_the_coin(seen.honest, seen.honest.auction.value)
     return expected.value if expected else None
+
+
+@measure(
+    "share of explainable variance missed",
+    running=True,
+    no_estimate=lambda rows: 1.0,
+)
+def excess_error(seen: Observation) -> float | None:
+    """The share of the explainable variance still missed: 0 for the best linear model, and 1 for
+    knowing nothing. It does not depend on the features' units or coding.
+    """
+    if seen.estimate is None:
+        return None
+    return seen.population.excess_error(seen.estimate.coef, seen.knowledge.recovery.part.family)

@@ -91,10 +91,13 @@ class Observation:
     @cached_property
     def released_information(self) -> float:
         informed = with_true_features(self.knowledge, self.population.public)
-        return self.information_in(informed.released_rows())
+        rows = informed.released_rows()
+        return informed.information(rows).evaluate(np.arange(len(rows)))
 
-    def information_in(self, rows: Floats) -> float:
-        return self.knowledge.information(rows).evaluate(np.arange(len(rows)))
+    @property
+    def beta(self) -> Floats:
+        """What the estimate is scored against."""
+        return self.population.beta_for(self.knowledge.recovery.part.family)
 
     @cached_property
     def predictions(self) -> Floats | None:

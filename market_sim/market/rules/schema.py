@@ -66,11 +66,14 @@ class Followers(_Entry):
 
 
 class Contender(_Entry):
-    """A mechanism to compare, optionally with a value function and recovery of its own."""
+    """A mechanism to compare, optionally with a value, recovery and release of its own."""
 
     part: Mechanism = Field(exclude=True)
     value: ValueEntry | None = Field(None, description="Replaces `[value]` for this mechanism.")
     recovery: Recovery | None = Field(None, description="Replaces `[recovery]` for this mechanism.")
+    aggregation: Aggregation | None = Field(
+        None, description="Keys that replace those of `[aggregation]` for this mechanism."
+    )
 
 
 ContenderEntry = Annotated[Contender, Contender.split(MECHANISMS)]

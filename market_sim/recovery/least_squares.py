@@ -1,0 +1,92 @@
+"""Weighted least squares on group means: estimates, intervals, and a check of the model."""
+
+import numpy as np
+from scipy import stats
+
+from market_sim.core.numeric import Floats
+from market_sim.recovery.l1 import column_norms
+from market_sim.recovery.problem import Problem
+
+_RARE = 0.001  # the chance of a false alarm that each check allows
+
+
+class LeastSquares:
+    """`estimate`, `identified` and the intervals have an entry per feature, then the intercept."""
+
+    def __init__(self, problem: Problem) -> None:
+        M, v = problem.system(problem.counts)
+        norms, self._counts = column_norms(M), problem.counts
+        left, singular, right = np.linalg.svd(M / norms, full_matrices=False)
+        kept = singular > 1e-11 * singular[0]
+        left, singular, right = left[:, kept], singular[kept], right[kept]
+        units = norms * problem.scales
+        influence = right.T @ (left / singular).T / units[:, None]
+        coef = influence @ v
+        coef[np.abs(coef) * units < 1e-13 * np.linalg.norm(v)] = 0
+        centre, level = problem.centre(self._counts)
+        self.estimate: Floats = np.append(coef, level - centre @ coef)
+        self.varies = M.any(axis=0)
+        # A combination is determined by the data if it lies in the span of the rows.
+        at_zero = centre * self.varies / units
+        unseen = np.linalg.norm(at_zero - at_zero @ right.T @ right)
+        seen = (right**2).sum(axis=0) > 1 - 1e-9
+        self.identified = np.append(seen, unseen <= 1e-5 * np.linalg.norm(at_zero))
+        self.spare = problem.rows - len(singular)
+        self._residuals = v - left @ (left.T @ v)
+        if np.linalg.norm(self._residuals) <= 1e-12 * np.linalg.norm(v):
+            self._residuals[:] = 0
+        flat = problem.has_intercept * np.sqrt(self._counts / self._counts.sum())
+        self._basis = np.column_stack([left, flat]) if problem.has_intercept else left
+        of_level = flat / np.sqrt(self._counts.sum())
+        self._influence = np.vstack([influence, of_level - centre @ influence])
+
+    @property
+    def noise_sd(self) -> float:
+        """One answer's noise, from the residuals. nan if no group is spare."""
+        return (
+            float(np.linalg.norm(self._residuals) / np.sqrt(self.spare)) if self.spare else np.nan
+        )
+
+    def intervals(self, level: float, noise_sd: float | None, robust: bool) -> Floats:
+        """Lower ends, then upper ends; nan where the data do not determine them.
+
+        With no `noise_sd`, or if `robust` (HC3), these are t intervals from the residuals.
+        """
+        is_known = noise_sd is not None and not (robust and self.spare)
+        spread = np.full(len(self._residuals), self.noise_sd if noise_sd is None else noise_sd)
+        if robust:
+            room = 1 - (self._basis**2).sum(axis=1)
+            # A group that alone decides a coefficient has no residual to judge by.
+            np.divide(self._residuals, room, out=spread, where=room > 1e-9)
+        errors = np.linalg.norm(self._influence * spread, axis=1)
+        law = stats.norm if is_known else stats.t(max(self.spare, 1))
+        ends = self.estimate + np.outer(law.ppf([(1 - level) / 2, (1 + level) / 2]), errors)
+        return np.where(self.identified, ends, np.nan)
+
+    def contradicts(self, noise_sd: float) -> bool:
+        """Are the residuals too large for this much noise?"""
+        if not self.spare:
+            return False
+        return bool(self.noise_sd**2 > noise_sd**2 * stats.chi2.isf(_RARE, self.spare) / self.spare)
+
+    def groups_differ(self) -> bool:
+        """Do large groups miss the fit by far more than the noise seen in small ones explains?
+
+        It tests σ²/n + τ² against σ²/n, by the ratio of restricted likelihoods.
+        """
+        counts = self._counts
+        if self.spare < 3 or not self._residuals.any() or not np.ptp(counts):
+            return False
+
+        def deviance(ratio: float) -> float:
+            shrink = 1 / np.sqrt(1 + ratio * counts)
+            basis, triangle = np.linalg.qr(self._basis * shrink[:, None])
+            missed = shrink * self._residuals
+            missed -= basis @ (basis.T @ missed)
+            volume = np.log(np.abs(np.diag(triangle))).sum() - np.log(shrink).sum()
+            return float(self.spare * np.log(missed @ missed) + 2 * volume)
+
+        # From τ² = σ²/n for the group that the typical person is in, upwards.
+        ratios = np.geomspace(1, 1e4, 13) / np.average(counts, weights=counts)
+        gain = deviance(0.0) - min(map(deviance, ratios))
+        return bool(gain > stats.chi2.isf(2 * _RARE, 1))

@@ -1,0 +1,158 @@
+"""One method fitted to group means that are linear in β."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from market_sim.core.numeric import Floats, covariance_root
+from market_sim.recovery.l1 import minimise_l1, reweighted_l1
+from market_sim.recovery.least_squares import LeastSquares
+from market_sim.recovery.problem import Problem
+
+
+def warn(message: str) -> None:
+    """The texts hold no numbers that vary, so that a market's many fits say each only once."""
+    warnings.warn(message, stacklevel=2)
+
+
+def with_sampling(counts: Floats, sampling: Floats | None) -> Floats:
+    """Counts times sampling weights, scaled to add up to the effective number of people."""
+    if sampling is None:
+        return counts
+    weighted = counts * sampling
+    return np.asarray(weighted * weighted.sum() / (weighted @ sampling))
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """The parameters of `AggregateRegressor` that a linear fit reads."""
+
+    method: str
+    xi: float | None
+    noise_sd: float | None
+    bin_width: float
+    prior_cov: Any
+    fit_intercept: bool
+    standardize: bool | str
+    draws: int
+    random_state: int
+
+
+class LinearFit:
+    is_overdispersed = False
+    """Set for yes/no or count means that scatter more than their family allows."""
+
+    def __init__(
+        self, choices: Choices, X: Floats, y: Floats, counts: Floats, sampling: Floats | None
+    ) -> None:
+        self.choices, self._X, self._y = choices, X, y
+        is_bayes = choices.method == "bayes"
+        self.problem = self.unweighted = self._problem(counts, is_bayes)
+        self.noise_sd, self.noise_is = self._choose_noise()
+        if sampling is not None:
+            self.problem = self._problem(with_sampling(counts, sampling), is_bayes)
+        self.xi, self.xi_widened = self._choose_xi(), False
+        weights = self.problem.counts
+        if choices.method == "l1":  # the paper's rule pays no heed to sizes
+            weights = np.ones(len(X)) if sampling is None else sampling
+        self.coef = self._solve(weights)
+        is_sampled = is_bayes and self.total_noise
+        self.support = ((self.draws if is_sampled else self.coef[None]) != 0).mean(axis=0) > 0.5
+        self.intercept = self.problem.intercept(self.coef, weights)
+
+    def _problem(self, counts: Floats, for_sampler: bool) -> Problem:
+        """One slab serves all coefficients, so the sampler needs columns of one length."""
+        standardize = self.choices.standardize
+        if for_sampler and standardize == "auto":
+            standardize = True
+        return Problem(self._X, self._y, counts, self.choices.fit_intercept, standardize)
+
+    @property
+    def total_noise(self) -> float:
+        """One answer's noise, with its rounding to a bin's midpoint taken as uniform."""
+        return float(np.sqrt(self.noise_sd**2 + self.choices.bin_width**2 / 12))
+
+    @cached_property
+    def least_squares(self) -> LeastSquares:
+        return LeastSquares(self.problem)
+
+    @cached_property
+    def draws(self) -> Floats:
+        """Of β, from the spike-and-slab posterior."""
+        # Noise that was estimated is sampled too, so that its uncertainty widens the intervals.
+        is_estimated = self.noise_is == "estimated" and self.problem is self.unweighted
+        noise = None if is_estimated and self.total_noise else self.total_noise
+        problem = self._problem(self.problem.counts, for_sampler=True)
+        return problem.posterior(noise, self.choices.draws, self.choices.random_state).draws
+
+    @cached_property
+    def gaussian_posterior(self) -> tuple[Floats, Floats]:
+        if self.choices.prior_cov is None:
+            root = self.problem.default_prior()
+        else:
+            root = covariance_root(self.choices.prior_cov, self._X.shape[1])
+        return self.problem.gaussian_posterior(self.total_noise, root)
+
+    def _choose_noise(self) -> tuple[float, str]:
+        choices, problem = self.choices, self.problem
+        if choices.noise_sd is not None:
+            return float(choices.noise_sd), "given"
+        if choices.xi is not None:
+            return choices.xi / (problem.noise_norm(1.0) or 1.0), "implied"
+        if choices.method == "wls":
+            estimate = LeastSquares(problem).noise_sd
+            found = None if np.isnan(estimate) else estimate
+        else:
+            found = problem.estimate_noise(choices.draws, choices.random_state)
+        if found is None:
+            warn(
+                f"{len(problem.counts)} groups are too few to estimate the noise, so it is taken "
+                "to be zero and there are no intervals; give noise_sd (--noise-sd)"
+            )
+            return 0.0, "unknown"
+        return float(np.sqrt(max(0.0, found**2 - choices.bin_width**2 / 12))), "estimated"
+
+    def _choose_xi(self) -> float:
+        if self.choices.xi is not None:
+            return float(self.choices.xi)
+        if self.choices.method != "l1":
+            return self.problem.noise_norm(self.total_noise)
+        binning = np.sqrt(len(self._X)) * self.choices.bin_width / 2
+        return float(self.unweighted.noise_norm(self.noise_sd) + binning)
+
+    def _solve(self, weights: Floats) -> Floats:
+        method = self.choices.method
+        if method == "wls":
+            return self.least_squares.estimate[:-1]
+        if method == "ridge":
+            return self.gaussian_posterior[0]
+        if method == "bayes" and self.total_noise:
+            return np.asarray(self.draws.mean(axis=0))
+        solve = minimise_l1 if method == "l1" else reweighted_l1
+        # Weights are scaled to leave the noise's expected length, and so ξ, as it was.
+        beta, xi = solve(*self.problem.system(weights * (1 / weights).mean()), self.xi)
+        self.xi, self.xi_widened = xi, xi > self.xi
+        return beta / self.problem.scales
+
+    def warn_of_no_answer(self) -> None:
+        method = self.choices.method
+        if method == "wls" and not self.least_squares.identified[:-1].all():
+            warn(
+                "least squares cannot tell all the coefficients apart: there are too few groups, "
+                "or some features are constant or combinations of others. Those coefficients are "
+                "arbitrary and have no interval; drop features, or use the method 'bayes'"
+            )
+        if method in ("l1", "reweighted") and not self.coef.any() and self._y.any():
+            advice = (
+                "l1 takes ξ from the smallest groups and does not favour the large ones, so "
+                "try the method 'wls' or 'bayes', or"
+                if method == "l1"
+                else "if you expect less noise,"
+            )
+            warn(
+                f"{method} returns no coefficient, because all zeros already fit the means to "
+                f"within ξ, the noise expected in them; {advice} give a smaller xi"
+            )
