@@ -38,7 +38,7 @@ def test_run_report_export_and_replay(cli):
     assert exported.payments.to_numpy() == pytest.approx(rounds.payments.to_numpy())
     assert cli("export", "my out", "--table", "users", "--out", "s.toml").code == 2
     assert cli("report", "my out").code == 0
-    page = Path("my out/report.html").read_text(encoding="utf-8").replace("&#39;", "'")
+    page = Path("my out/report.html").read_text(encoding="utf-8").replace("&#34;", '"')
     replayed = cli(*shlex.split(re.search("<pre>market-sim (replay.*?)</pre>", page)[1]))
     assert replayed.code == 1
     assert f"gains {rounds.max_regret.max():.6g}" in replayed.out
