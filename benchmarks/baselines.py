@@ -98,3 +98,21 @@ class IdleModel(mesa.Model):
     def step(self):
         self.agents.do("step")
         self.datacollector.collect(self)
+
+
+def microaggregate(X, size):
+    labels, left = np.full(len(X), len(X) // size - 1), np.arange(len(X))
+    lengths = (X**2).sum(axis=1)
+    for batch in range(len(X) // size - 1):
+        here = X[left]
+        farthest = here[(lengths[left] - 2 * here @ here.mean(axis=0)).argmax()]
+        nearest = np.argpartition(lengths[left] - 2 * here @ farthest, size)[:size]
+        labels[left[nearest]] = batch
+        left = np.delete(left, nearest)
+    return labels
+
+
+def variance_left(X, labels):
+    sums = np.zeros((labels.max() + 1, X.shape[1]))
+    np.add.at(sums, labels, X)
+    return np.trace(np.linalg.inv(np.eye(X.shape[1]) + sums.T / np.bincount(labels) @ sums))

@@ -20,6 +20,11 @@ from market_sim.study.summary import overview, with_interval
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 FILES = {"medicare": "DE1_0_2008_Beneficiary_Summary_File_Sample_1.zip", "rand": "randhie.csv"}
+CLOCKS = [
+    "deferred-acceptance",
+    {"kind": "deferred-acceptance", "power": 0.5, "label": "deferred-acceptance (power=0.5)"},
+    "deferred-acceptance-adaptive",
+]
 
 
 def run(scenario, name=None, **overrides):
@@ -60,10 +65,9 @@ def league():
     table = pooled(results, runs, "of_ceiling")
     table = table.assign(**{column: as_text(pooled(results, runs, column)) for column in columns})
     show(table.sort_values("mean", ascending=False)[["mechanism", *columns]])
-    save("league", report.league, results, 4.8, column="of_ceiling")
-    means = runs.groupby(["mechanism", "population", "replicate"]).of_ceiling.mean().reset_index()
-    table = mean_intervals(means, ["mechanism", "population"], "of_ceiling")
-    show(overview(table.rename(columns={"population": "metric"}), ["mechanism"]))
+    save("league", report.league, results, 5.6, column="of_ceiling")
+    show_by(results, "population", "of_ceiling")
+    show_by(results, "costs", "efficiency")
     small = run("league-small")
     table = pooled(small, small.per_run(["efficiency"]), "efficiency")
     show(table.assign(efficiency=as_text)[["mechanism", "efficiency"]])
@@ -72,9 +76,28 @@ def league():
 def league_on_rand():
     paired = {"population": [real_population("rand") | {"users": 400}]}
     paired |= {"experimenter.prior_cov": [1 / 24], "experimenter.noise_sd": [1.0]}
-    mechanisms = ["deferred-acceptance", "knapsack-truthful", "proportional-share"]
+    mechanisms = [*CLOCKS, "knapsack-truthful", "proportional-share"]
     results = run("league", "league-rand", mechanisms=mechanisms, **{"sweep.paired": paired})
     show(pooled(results, results.per_run(["of_ceiling"]), "of_ceiling").round(3))
+
+
+def league_on_other_costs():
+    """Laws that are far from the lognormal one which the adaptive clock fits."""
+    laws = [
+        {"distribution": "uniform"},
+        {"distribution": "pareto", "b": 1.5, "scale": 0.5},
+        {"distribution": "beta", "a": 0.5, "b": 0.5, "loc": 0.2, "scale": 2},
+        {"distribution": "beta", "a": 5, "b": 1, "scale": 1.2},
+    ]
+    changes = {"mechanisms": CLOCKS, "replicates": 10, "benchmarks.bound": False}
+    results = run("league", "league-costs", **changes, **{"sweep.costs": laws})
+    show_by(results, "costs", "efficiency")
+
+
+def show_by(results, key, column):
+    means = results.per_run([column]).groupby(["mechanism", key, "replicate"])[column].mean()
+    table = mean_intervals(means.reset_index(), ["mechanism", key], column)
+    show(overview(table.rename(columns={key: "metric"}), ["mechanism"]))
 
 
 def misreporting():
@@ -96,8 +119,23 @@ def misreporting():
         show(part.earnings(rounds=window).round(4))
     show(run("ring").earnings(rounds=(21, 60)).round(4))
     show(run("waiting").earnings().round(4))
-    bias = run("selection-bias")
-    show(overview(bias.summary("recovery_bias"), bias.keys))
+
+
+def selection_bias():
+    lean = {"replicates": 200, "benchmarks.public_costs": False, "log.users_every": 0}
+    columns = ["recovery_bias", "recovery_error", "winners"]
+    results = run("selection-bias", **lean)
+    show(overview(results.summary(columns), results.keys))
+    batches = {"release": "means", "batches": "designed", "min_group_size": 3}
+    variants = {
+        "ridge": {"recovery": {"method": "ridge"}},
+        "no weights": {"aggregation": {"weighted": False}},
+        "batches of 3": {"aggregation": batches},
+    }
+    entries = [{"kind": "posted-price-random", "label": k, **v} for k, v in variants.items()]
+    sweep = {"costs.answer_correlation": [0.0, 0.9]}
+    results = run("selection-bias", "bias-variants", mechanisms=entries, sweep=sweep, **lean)
+    show(overview(results.summary(columns), results.keys))
 
 
 def aggregate():
@@ -147,8 +185,8 @@ def privacy(target=0.05):
 
 
 FINDINGS = [
-    *(league, league_on_rand, misreporting, aggregate, steering),
-    *(aggregate_on_real_tables, estimators, privacy),
+    *(league, league_on_rand, league_on_other_costs, misreporting, selection_bias),
+    *(aggregate, steering, aggregate_on_real_tables, estimators, privacy),
 ]
 
 if __name__ == "__main__":

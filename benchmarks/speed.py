@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import market_sim as ms
 from market_sim.recovery.ensembles import sparse_coefficients
+from market_sim.selection.batching import design_batches
 from market_sim.study.plan import plan
 from market_sim.study.recording import record
 
@@ -97,6 +98,16 @@ def _recovery(job, M, v, xi):
     yield job, "spgl1, to 4 digits", ours, measure(lambda: with_spgl1(loosest), 21)
 
 
+def batches():
+    """The baseline is the first step alone, over everyone at once, with no swaps after it."""
+    X, _ = market(10_000, 30)
+    design_batches(X[:100], 5, X[:0], np.eye(30))
+    ours = measure(lambda: design_batches(X, 5, X[:0], np.eye(30)), 3)
+    theirs = measure(lambda: baselines.microaggregate(X, 5), 1)
+    assert baselines.variance_left(X, ours.result) < baselines.variance_left(X, theirs.result)
+    yield "designed batches, 10,000 × 30", "NumPy microaggregation", ours, theirs
+
+
 def audit():
     X, costs = market(1_000)
     clear("knapsack", X, costs, 60)
@@ -153,7 +164,8 @@ def learners():
             yield f"1,000 {kind} users, 1,000 rounds", "truthful users", play(kind), truthful
 
 
-JOBS = [proportional_share, deferred_acceptance, knapsack, recovery, audit, mesa_round, learners]
+JOBS = [proportional_share, deferred_acceptance, knapsack, recovery, batches, audit]
+JOBS += [mesa_round, learners]
 
 if __name__ == "__main__":
     print("| job | baseline | ours, s | MB | baseline, s | MB | baseline ÷ ours |")

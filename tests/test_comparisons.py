@@ -46,7 +46,7 @@ def test_a_round_with_no_estimate_counts_as_an_estimate_of_zero(tmp_path):
         table = opened.summary(metrics).query("mechanism == 'patchy'")
         assert table["mean"].tolist() == pytest.approx([0.75, -0.75, 0.75], abs=0.003)
         assert table[["no_estimate", "estimates_due", "n"]].iloc[0].tolist() == [3, 4, 2]
-    assert "steady had the lowest recovery error" in said(results)
+    assert "steady had the lowest excess error" in said(results)
     assert "scored as an estimate of zero: patchy in 3 of 4" in said(results)
     assert console.comparison(results)[0].no_estimate.tolist() == ["3 of 4", "0 of 4"]
     line = report.by_round(results, "recovery_error", Figure().subplots()).lines[0]

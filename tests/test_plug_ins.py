@@ -24,8 +24,8 @@ class Slope(Estimator):
 class Doubled(Release):
     factor: float = 2.0
 
-    def publish(self, answers, batch_of, rules, rng):
-        return super().publish(self.factor * answers, batch_of, rules, rng)
+    def publish(self, held, rules, rng):
+        return held.means(self.factor * held.answers), 0.0
 """
 
 
@@ -109,8 +109,8 @@ def test_a_release_chooses_batches_but_cannot_go_below_the_least_size():
 
 def test_noise_that_a_release_adds_reaches_the_estimator_and_the_log():
     class Blurred(Release):
-        def publish(self, answers, batch_of, rules, rng):
-            return super().publish(answers, batch_of, rules, rng)[0] + rng.normal(), [0.5, 8.0]
+        def publish(self, held, rules, rng):
+            return held.means(held.answers) + rng.normal(), [0.5, 8.0]
 
     changes = {"aggregation": {"release": Blurred}, "recovery": {"method": "ridge"}}
     beliefs = {"budget": 7, "noise_sd": 2.0, "prior_cov": 3.0}

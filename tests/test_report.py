@@ -114,14 +114,16 @@ def test_findings_name_the_lower_error_and_say_when_a_lead_may_be_chance():
         return {"kind": "knapsack", "label": label, "recovery": {"method": method}}
 
     def fixed(label, slopes):
-        """The reference slope is 2, so the error is half the distance from it."""
+        """The reference slope is 2, so the excess error is a quarter of the squared distance."""
         waiting = iter(slopes)
         return entry(label, lambda seen: [next(waiting)])
 
     for slopes, verdict in (([3.1, 3, 3.2], "excludes"), ([5, 2, 3], "includes")):
         entries = [fixed("far", slopes), fixed("near", [2.4] * 3)]
         sentences = findings(ms.run(ten_people(mechanisms=entries, replicates=3)))
-        assert re.search(f"near had the lowest .*: 0.20.*{verdict} zero", " ".join(sentences))
+        assert re.search(
+            f"near had the lowest excess error.*: 0.040.*{verdict} zero", " ".join(sentences)
+        )
 
 
 def test_plots_show_the_numbers_of_a_market_worked_out_by_hand():

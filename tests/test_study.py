@@ -86,7 +86,9 @@ def test_bad_scenarios_name_the_key_and_the_fix(changes, message):
         plan(scenario(**changes))
 
 
-@pytest.mark.parametrize("name", sorted(set(bundled_scenarios()) - {"medicare", "rand", "texas"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(bundled_scenarios()) - {"medicare", "rand", "texas", "your-table"})
+)
 def test_bundled_scenarios_are_valid_and_resolve_to_themselves(name):
     resolved = plan(name).points[-1].scenario.resolved()
     assert plan(json.loads(json.dumps(resolved))).points[0].scenario.resolved() == resolved

@@ -28,6 +28,7 @@ FUNCTIONS = {
     "concave": v.Concave(InformationGain(X), np.sqrt),
     "own": v.SetFunction(6, lambda users: len({user // 2 for user in users})),
 }
+PREDICTION = v.PredictionGain(X, 0.7, [1, 2, 0.5], intercept=True)
 BATCHES = v.BatchInformation(FUNCTIONS["groups"], GROUPS, 2, pending=[0, 0, 1])
 
 
@@ -43,7 +44,11 @@ def test_normalised_monotone_and_submodular(name):
             assert worth[base | {i, j}] - worth[base | {j}] <= gain + 1e-12
 
 
-@pytest.mark.parametrize("function", [*FUNCTIONS.values(), BATCHES], ids=[*FUNCTIONS, "batches"])
+@pytest.mark.parametrize(
+    "function",
+    [*FUNCTIONS.values(), BATCHES, PREDICTION],
+    ids=[*FUNCTIONS, "batches", "prediction"],
+)
 def test_basket_agrees_with_direct_evaluation(function, rng):
     basket, held = function.basket(), set()
     for user in rng.integers(6, size=40).tolist():
@@ -138,7 +143,11 @@ class Root:
         return float(np.sqrt(super().evaluate(users)))
 
 
-@pytest.mark.parametrize("function", [*FUNCTIONS.values(), BATCHES], ids=[*FUNCTIONS, "batches"])
+@pytest.mark.parametrize(
+    "function",
+    [*FUNCTIONS.values(), BATCHES, PREDICTION],
+    ids=[*FUNCTIONS, "batches", "prediction"],
+)
 @pytest.mark.parametrize("mixed_in", [False, True])
 def test_a_subclass_that_changes_the_value_gets_no_inherited_shortcut(function, mixed_in, rng):
     class Direct(type(function)):

@@ -8,12 +8,15 @@ from market_sim.core.errors import InputError, located
 from market_sim.core.settings import plain_errors
 from market_sim.mechanisms import (  # noqa: F401 (importing registers them)
     deferred_acceptance,
+    deferred_acceptance_adaptive,
     iterative_pruning,
     knapsack,
     knapsack_truthful,
     posted_price,
     posted_price_bayesian,
+    posted_price_random,
     posted_price_ucb,
+    potential,
     proportional_share,
     triple_eagle,
     uniform_price,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from market_sim.core.errors import InputError, PluginError, blamed_on
+from market_sim.core.errors import InputError, PluginError, blamed_on, checked_reply
 from market_sim.core.numeric import Floats, Indices, amounts, first_best
 from market_sim.core.registry import Component, Registry
 from market_sim.selection import affordable
@@ -93,6 +93,8 @@ class Outcome:
     payments: Floats
     value: float
     bids: Floats
+    chances: Floats | None = None
+    """If the mechanism samples: each user's chance of winning at their bid."""
 
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
@@ -132,6 +134,8 @@ class Mechanism(Component):
     """Bids in, winners and payments out. Subclasses declare parameters and write `allocate`."""
 
     needs_submodular: ClassVar[bool] = False
+    starts_from_singles: ClassVar[bool] = False
+    """It builds on what users are worth alone, and buys nobody if that is nothing."""
 
     @abstractmethod
     def allocate(self, auction: Auction) -> Allocation:
@@ -146,7 +150,8 @@ class Mechanism(Component):
 
     def check(self, value: ValueFunction) -> None:
         """Raise InputError if this mechanism cannot take this value function."""
-        if self.needs_submodular and not value.submodular:
+        is_blind = self.starts_from_singles and value.needs_company
+        if is_blind or (self.needs_submodular and not value.submodular):
             raise InputError(
                 f"{self.kind} needs a submodular value, and this one is not; "
                 "use deferred-acceptance, or the 'group-information' value"
@@ -156,6 +161,13 @@ class Mechanism(Component):
     def examples(cls, budget: float) -> list[dict[str, Any]]:
         """Parameters that suit this budget, for listings and tests: one set per variant."""
         return [{}]
+
+    def inclusion_chances(self, auction: Auction) -> Floats | None:
+        """For a mechanism that samples users: each one's chance of winning at their bid.
+
+        A market then weights each answer by one over that chance.
+        """
+        return None
 
     def _branches(self) -> list[tuple[float, Callable[[Auction], Allocation]]]:
         """For built-ins that toss one coin: each rule that it can pick, with its chance.
@@ -173,8 +185,11 @@ class Mechanism(Component):
     def decide(self, auction: Auction) -> tuple[Indices, Floats]:
         """`allocate`, with its answer checked for sense."""
         self.check(auction.value)
-        if not len(auction.eligible):
-            return auction.eligible, np.zeros(len(auction.bids))
+        eligible = auction.eligible
+        if not len(eligible) or (
+            self.starts_from_singles and not auction.value.singles[eligible].any()
+        ):
+            return eligible[:0], np.zeros(len(auction.bids))
         with blamed_on(f"the mechanism {self.kind!r}"):
             answer = self.allocate(auction)
         try:
@@ -200,7 +215,19 @@ class Mechanism(Component):
 
     def clear(self, auction: Auction) -> Outcome:
         winners, payments = self.decide(auction)
-        return Outcome(winners, payments, auction.value.evaluate(winners), auction.bids)
+        worth, chances = auction.value.evaluate(winners), self._checked_chances(auction, winners)
+        return Outcome(winners, payments, worth, auction.bids, chances)
+
+    def _checked_chances(self, auction: Auction, winners: Indices) -> Floats | None:
+        with blamed_on(name := f"the mechanism {self.kind!r}"):
+            chances = self.inclusion_chances(auction)
+        if chances is None:
+            return None
+        with checked_reply(name):
+            chances = amounts("chances", chances).reshape(auction.bids.shape)
+            if not chances[winners].all():
+                raise InputError("a winner's inclusion chance must be above zero")
+        return chances
 
     def outcome_for(self, auction: Auction, user: int, bid: float) -> tuple[bool, float]:
         """Rerun with one bid changed: does that user win, and what are they paid?"""

@@ -1,10 +1,28 @@
 """A Milgrom-Segal descending clock that stops when the budget is met."""
 
 import numpy as np
+from pydantic import Field
 
 from market_sim.core.numeric import Floats, Indices, at_most, first_best, per
 from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
 from market_sim.value import Basket
+
+_LEAST_FAST_POWER = 0.1  # below it, bids to the power 1/α can underflow
+
+
+class Dial:
+    """How a clock weighs bids. This plain one takes them at face value and learns nothing."""
+
+    def asks(self, active: Indices, bids: Floats) -> Floats:
+        """What the `active` users' bids count as. It must rise with the bid."""
+        return bids[active]
+
+    def prices(self, asks: Floats) -> Floats:
+        """The bids that would count as these."""
+        return asks
+
+    def note_exit(self, bid: float, prices: Floats) -> None:
+        """Hear all that the clock reveals: a leaver's bid, and the prices of those who stay."""
 
 
 @MECHANISMS.register
@@ -13,26 +31,56 @@ class DeferredAcceptance(Mechanism):
 
     kind = "deferred-acceptance"
 
+    power: float = Field(
+        1.0, ge=0, le=1, description="Prices follow marginal value to this power; 0 is one price."
+    )
+
     def promises(self) -> Promises:
         return Promises(truthful=True)
 
     def allocate(self, auction: Auction) -> Allocation:
-        value, bids, budget = auction.value, auction.bids, auction.budget
-        # Prices never fall below bids, so the clock cannot stop while the bids exceed the budget.
-        leavers, scores = value.early_exits(bids, auction.eligible, budget)
+        leavers, scores, budget = self._early_exits(auction)
         active = np.setdiff1d(auction.eligible, leavers, assume_unique=True)
-        basket = value.basket(active)
+        basket = auction.value.basket(active)
         prices = _prices_so_far(basket.copy(), active, leavers, scores, budget)
-        while not at_most(prices.sum(), budget):
+        if self.power != 1:
+            prices = auction.budget * prices**self.power
+        return self._run_clock(auction, basket, active, prices, Dial())
+
+    def _early_exits(self, auction: Auction) -> tuple[Indices, Floats, float]:
+        """Prices never fall below bids, so the clock cannot stop while the bids exceed the budget.
+
+        A power α orders users as bids to the power 1/α would. Scores and budget are on that scale.
+        """
+        value, bids, budget, users = auction.value, auction.bids, auction.budget, auction.eligible
+        if self.power == 1:
+            return *value.early_exits(bids, users, budget), budget
+        if self.power < _LEAST_FAST_POWER or at_most(bids[users].sum(), budget):
+            return users[:0], np.empty(0), 1.0
+        stretched = (np.minimum(bids, budget) / budget) ** (1 / self.power)
+        # Bids that pass the budget together still add up to at least this, once stretched.
+        least = len(users) ** (1 - 1 / self.power)
+        leavers, scores = value.early_exits(stretched, users, least)
+        asked = bids[users].sum() - (bids[leavers].cumsum() - bids[leavers])
+        count = int((asked > budget * (1 + 1e-9)).sum())
+        return leavers[:count], scores[:count], 1.0
+
+    def _run_clock(
+        self, auction: Auction, basket: Basket, active: Indices, prices: Floats, dial: Dial
+    ) -> Allocation:
+        while not at_most(prices.sum(), auction.budget):
             losses = basket.losses(active)
+            worths = losses if self.power == 1 else (losses > 0) * losses**self.power
             # Whoever adds nothing leaves first, even at a bid of zero. If a zero bid kept them
             # in until their duplicate had left, bidding zero would pay.
-            scores = per(bids[active], losses)
+            scores = per(dial.asks(active, auction.bids), worths)
             place = len(active) - 1 - first_best(scores[::-1])
             if losses[place] > 0:
-                prices = np.minimum(prices, losses * scores.max())
-            basket.remove(int(active[place]))
-            active, prices = np.delete(active, place), np.delete(prices, place)
+                prices = np.minimum(prices, dial.prices(worths * scores.max()))
+            leaver, stays = int(active[place]), np.arange(len(active)) != place
+            basket.remove(leaver)
+            active, prices = active[stays], prices[stays]
+            dial.note_exit(auction.bids[leaver], prices)
         return auction.award(active, prices)
 
 

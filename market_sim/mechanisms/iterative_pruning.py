@@ -11,7 +11,7 @@ class IterativePruning(Mechanism):
     """Double a target value in phases, offering each user their share of it."""
 
     kind = "iterative-pruning"
-    needs_submodular = True
+    starts_from_singles = True
 
     def promises(self) -> Promises:
         return Promises(truthful=True, ratio=4.75)

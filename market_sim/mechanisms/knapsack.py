@@ -6,8 +6,10 @@ import numpy as np
 from pydantic import Field
 
 from market_sim import selection
+from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, per
 from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
+from market_sim.value import ValueFunction
 
 _SOLVERS = {
     "greedy": (selection.greedy, 1 / 0.405),
@@ -21,7 +23,7 @@ class Knapsack(Mechanism):
     """Maximise value within the budget and pay each winner's bid."""
 
     kind = "knapsack"
-    needs_submodular = True
+    starts_from_singles = True
 
     solver: Literal["greedy", "sviridenko", "exact"] = Field(
         "greedy", description="How the set is found."
@@ -34,6 +36,11 @@ class Knapsack(Mechanism):
     def examples(cls, budget: float) -> list[dict[str, Any]]:
         return [{"solver": solver} for solver in _SOLVERS]
 
+    def check(self, value: ValueFunction) -> None:
+        super().check(value)
+        if self.solver == "exact" and not value.submodular:
+            raise InputError('the exact solver needs a submodular value; use solver = "greedy"')
+
     def allocate(self, auction: Auction) -> Allocation:
         solve: Any = _SOLVERS[self.solver][0]
         winners = solve(auction.value, auction.bids, auction.budget)
@@ -41,7 +48,7 @@ class Knapsack(Mechanism):
 
     def winning_limits(self, auction: Auction, users: Indices) -> Floats:
         limits = super().winning_limits(auction, users)
-        if self.solver != "greedy":
+        if self.solver != "greedy" or not auction.value.submodular:
             return limits
         value, budget = auction.value, auction.budget
         walk = value.walk(auction.bids, auction.eligible, spend=budget)

@@ -9,7 +9,8 @@ from market_sim.selection.greedy import affordable, fractional
 
 
 def _sorted_rule(auction: Auction) -> Allocation:
-    singles, users = auction.value.singles, auction.eligible
+    singles = auction.value.singles
+    users = auction.eligible[singles[auction.eligible] > 0]
     users = users[ranked(per(singles[users], auction.bids[users]))]
     values, bids = singles[users], auction.bids[users]
     accepted = at_most(bids, auction.budget * values / values.cumsum())
@@ -25,7 +26,7 @@ class KnapsackTruthful(Mechanism):
     """Rank by stand-alone value per cost and share the budget by value, or buy the best user."""
 
     kind = "knapsack-truthful"
-    needs_submodular = True
+    starts_from_singles = True
 
     def promises(self) -> Promises:
         return Promises(truthful=True, ratio=2 + np.sqrt(2), ratio_for="additive")
@@ -46,7 +47,7 @@ class KnapsackTruthfulRandom(Mechanism):
     """Buy the best single user one time in three; otherwise rank by stand-alone value per cost."""
 
     kind = "knapsack-truthful-random"
-    needs_submodular = True
+    starts_from_singles = True
 
     def promises(self) -> Promises:
         return Promises(truthful=True, ratio=3, ratio_for="additive", in_expectation=True)

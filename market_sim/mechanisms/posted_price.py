@@ -61,7 +61,7 @@ class PostedPriceMarginal(Mechanism):
     """Offer each user a fixed rate for the value that they would add."""
 
     kind = "posted-price-marginal"
-    needs_submodular = True
+    starts_from_singles = True
 
     rate: float = Field(ge=0, description="Money offered per unit of marginal value.")
 
@@ -74,6 +74,7 @@ class PostedPriceMarginal(Mechanism):
 
     def allocate(self, auction: Auction) -> Allocation:
         users, basket = queue(auction), auction.value.basket()
-        # No offer exceeds the user's stand-alone value, so the others would refuse anyway.
-        users = users[auction.bids[users] <= self.rate * auction.value.singles[users] * (1 + 1e-9)]
+        if auction.value.submodular:  # nobody is then offered more than they are worth alone
+            highest = self.rate * auction.value.singles[users] * (1 + 1e-9)
+            users = users[auction.bids[users] <= highest]
         return make_offers(auction, users, lambda user: self.rate * basket.gain(user), basket.add)

@@ -102,6 +102,7 @@ class ProportionalShareRelaxed(ProportionalShare):
         return self._guarantee(1 + _RELAXED_FACTOR, ratio_for="unit-norm Gaussian")
 
     def check(self, value: ValueFunction) -> None:
+        super().check(value)
         if not is_gaussian(value):
             raise InputError(
                 f"{self.kind} needs a Gaussian value, such as 'information'; "

@@ -12,7 +12,7 @@ class TripleEagle(Mechanism):
     """Make each user one offer, at a rate that falls as value accumulates; keep the last takers."""
 
     kind = "triple-eagle"
-    needs_submodular = True
+    starts_from_singles = True
 
     def promises(self) -> Promises:
         return Promises(truthful=True, ratio=2 + np.sqrt(6))

@@ -57,6 +57,9 @@ class RealTable(TableFormat):
     id: str | None = Field(None, description="A column that names people in the results.")
     groups: Any = Field(10, description="A number of k-means groups, or a column of labels.")
     users: int | None = Field(None, ge=1, description="Sample this many; default all the rest.")
+    max_users: int | None = Field(
+        None, ge=1, description="Without `users`, sample at most this many."
+    )
     holdout: float = Field(0.2, ge=0, lt=1, description="Share of rows kept to test predictions.")
     binary: bool = Field(False, description="The target is 0 or 1.")
 
@@ -204,7 +207,7 @@ class RealTable(TableFormat):
 
     def _split(self, rows: int) -> tuple[int, int]:
         held_out = int(rows * self.holdout)
-        users = self.users or rows - held_out
+        users = self.users or min(rows - held_out, self.max_users or rows)
         if users > rows - held_out:
             raise InputError(
                 f"users is {users}, but {rows - held_out} rows are left after holdout; lower one"

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
+from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, covariance_root
 from market_sim.recovery.least_squares import LeastSquares
 from market_sim.recovery.linear import Choices, LinearFit, warn, with_sampling
@@ -43,17 +44,25 @@ class Groups:
     members: Floats
     """A row of features per person."""
     group_of: Indices
+    weights: Floats | float = 1.0
+    """How much each person counts in their group's mean."""
+
+    def weighted_by(self, weights: Floats) -> "Groups":
+        if weights.shape != self.group_of.shape or not weights.all():
+            raise InputError("member_weights needs a number above zero for each row of members")
+        return replace(self, weights=weights)
 
     def linearised(
         self, family: Family, coef: Floats, intercept: float
     ) -> tuple[Floats, Floats, Floats]:
         """X, y and counts of the linear problem near this fit. Its noise is 1."""
         means = family.mean(self.members @ coef + intercept).clip(1e-13, family.highest - 1e-13)
-        slopes, people = family.variance(means), np.bincount(self.group_of)
+        weights = np.broadcast_to(self.weights, means.shape)
+        slopes, people = weights * family.variance(means), np.bincount(self.group_of, weights)
         slope = np.bincount(self.group_of, slopes) / people
         shares = slopes / (slope * people)[self.group_of]
         X = csr_array((shares, (self.group_of, np.arange(len(shares))))) @ self.members
-        missed = self.answers - np.bincount(self.group_of, means) / people
+        missed = self.answers - np.bincount(self.group_of, weights * means) / people
         y = X @ coef + intercept + missed / slope
         return X, y, slope**2 / (slope / self.counts + self.added_variance)
 

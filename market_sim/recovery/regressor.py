@@ -96,6 +96,7 @@ class AggregateRegressor(RegressorMixin, BaseEstimator):
         *,
         sampling_weight: ArrayLike | None = None,
         members: Sequence[ArrayLike] | None = None,
+        member_weights: Sequence[ArrayLike] | None = None,
         added_variance: ArrayLike | None = None,
     ) -> Self:
         """Fit to feature means X and answer means y. Groups of size 0 are ignored, even if nan.
@@ -109,6 +110,8 @@ class AggregateRegressor(RegressorMixin, BaseEstimator):
             chance of being included. Only the ratios matter. It makes the intervals robust.
         members
             For "binomial" and "poisson": a table of features for each group, with a row per person.
+        member_weights
+            A list for each table of `members`, if the groups' means are weighted ones.
         added_variance
             The variance of any noise that was added to each mean, as for privacy.
         """
@@ -125,6 +128,9 @@ class AggregateRegressor(RegressorMixin, BaseEstimator):
             fit = LinearFit(choices, X, y, self._effective(counts, added), sampling)
         else:
             groups = self._groups(X, y, counts, added, members, kept)
+            if member_weights is not None:
+                lists = [member_weights[group] for group in np.flatnonzero(kept).tolist()]
+                groups = groups.weighted_by(amounts("member_weights", np.concatenate(lists)))
             fit = fit_family(FAMILIES[self.family], choices, groups, sampling)
         fit.warn_of_no_answer()
         self._fit = fit

@@ -17,7 +17,9 @@ def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
         wanted, note = ["total_value", "total_efficiency", "spent"], "Totals after the last round"
     else:
         wanted, note = ["value", "payments", "efficiency", "of_ceiling"], "Means per round"
-    wanted += ["recovery_error", "accuracy", "violation_rate"]
+    error = Comparison(results).error
+    wanted = [error, *wanted] if error == "excess_error" else [*wanted, error]
+    wanted += ["accuracy", "violation_rate"]
     scored = results.summary(wanted)
     metrics = scored.dropna(subset="mean")["metric"].unique().tolist()
     scored, notes = scored[scored["metric"].isin(metrics)], []
@@ -31,6 +33,8 @@ def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
         pd.Series(found, audits.index, name="profitable_lies"), on=keys
     )
     notes.append(f"{note}; ± is a 95% interval.")
+    if "excess_error" in metrics:
+        notes.append("excess_error is the share of the explainable variance that is still missed.")
     if rounds["audited"].any():
         notes.append(
             "profitable_lies counts audits, each of one user in one round. violation_rate weights "

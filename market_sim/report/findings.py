@@ -16,11 +16,12 @@ def findings(results: Results) -> list[str]:
     value, feat = "value", "bought the most value per round"
     if Comparison(results).is_cumulative:
         value, feat = "total_value", "bought the most value in all"
+    error = Comparison(results).error
     is_mixed = Comparison(results).mixes_values(results.runs, value)
     sentences = [
         *faults,  # first, as they put the rest in doubt
         "" if is_mixed else _leader(results, value, feat, 1),
-        _leader(results, "recovery_error", "had the lowest recovery error", -1),
+        _leader(results, error, f"had the lowest {error.replace('_', ' ')}", -1),
         _leader(results, "accuracy", "had the best held-out accuracy", 1),
         *caveats(results),
         _truthfulness(results),

@@ -166,24 +166,27 @@ def budget_split(results: Results, ax: Axes | None = None, where: Where = None) 
     return ax
 
 
-def error_by_spend(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
-    """What budget do I need? Follows a sweep of budgets if there is one, or else the rounds."""
+def error_by_spend(
+    results: Results, ax: Axes | None = None, where: Where = None, column: str | None = None
+) -> Axes:
+    """What budget do I need? Follows a sweep of budgets if there is one, or else the rounds.
+
+    By default the error is `excess_error` for a real table, and otherwise `recovery_error`.
+    """
+    compared = Comparison(results)
+    column = column or compared.error
     if (step := "experimenter.budget") in results.swept:
-        rows, fixed = results.per_run(["spent", "recovery_error"]), _others(results, step)
+        rows, fixed = results.per_run(["spent", column]), _others(results, step)
     else:
-        rows, fixed, step = (
-            Comparison(results).rounds(["spent", "recovery_error"]),
-            results.swept,
-            "round",
-        )
+        rows, fixed, step = compared.rounds(["spent", column]), results.swept, "round"
     rows, caption = style.narrow(rows, where, fixed)
     rows = rows.assign(spent=rows.groupby(["mechanism", step])["spent"].transform("mean"))
     ax = style.new_axes(ax)
-    spent = _lines(ax, results, rows, "spent", "recovery_error")["spent"]
+    spent = _lines(ax, results, rows, "spent", column)["spent"]
     if 0 < 15 * spent.min() <= spent.max():
         ax.set_xscale("log")
         style.plain_log_ticks(ax.xaxis)
-    return style.finish(ax, style.axis_title("spent"), style.axis_title("recovery_error"), caption)
+    return style.finish(ax, style.axis_title("spent"), style.axis_title(column), caption)
 
 
 def coefficients(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
@@ -208,7 +211,7 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
 
         figure = pyplot.figure()
     rounds, caption = style.narrow(results.rounds, where, results.swept)
-    learned = "accuracy" if rounds["accuracy"].notna().any() else "recovery_error"
+    learned = "accuracy" if rounds["accuracy"].notna().any() else Comparison(results).error
     questions = {
         "total_value" if Comparison(results).is_cumulative else "value": "What did the money buy?",
         "payments": "What was paid?",

@@ -54,7 +54,7 @@ def _plots(results: Results) -> Iterator[tuple[str, Callable[..., Any]]]:
     varied = [key for key in results.swept if results.runs[key].nunique() > 1][:3]
     value = "total_value" if Comparison(results).is_cumulative else "value"
     for key in varied:
-        for column in sorted(measured & {value, "recovery_error"}, reverse=True):
+        for column in sorted(measured & {value, Comparison(results).error}, reverse=True):
             title = f"How does {column.replace('_', ' ')} depend on {key}?"
             yield title, partial(outcomes.by_key, key=key, column=column)
     for x, y in combinations(varied, 2):

@@ -24,13 +24,19 @@ SKY, PURPLE, BLACK, GREY = "#56B4E9", "#CC79A7", "#222222", "#888888"
 PALETTE = (BLUE, RED, GREEN, PURPLE, ORANGE, SKY, BLACK, GREY)
 _DASHES, _MARKERS = ("-", "--", ":", "-."), "sox^Dv+P"
 _FAMILIES = {
-    BLUE: ("posted-price", "posted-price-marginal", "posted-price-ucb", "posted-price-bayesian"),
+    BLUE: (
+        "posted-price",
+        "posted-price-marginal",
+        "posted-price-ucb",
+        "posted-price-bayesian",
+        "posted-price-random",
+    ),
     GREEN: tuple(f"proportional-share{end}" for end in ("", "-random", "-exact", "-relaxed")),
     RED: ("knapsack",),
     ORANGE: ("knapsack-truthful", "knapsack-truthful-random"),
     SKY: ("uniform-price",),
-    PURPLE: ("deferred-acceptance",),
-    BLACK: ("iterative-pruning",),
+    PURPLE: ("deferred-acceptance", "deferred-acceptance-adaptive"),
+    BLACK: ("iterative-pruning", "potential", "potential-random"),
     GREY: ("triple-eagle",),
 }
 _PLACES = {kind: (hue, i) for hue, kinds in _FAMILIES.items() for i, kind in enumerate(kinds)}

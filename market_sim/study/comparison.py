@@ -20,6 +20,13 @@ class Comparison(Layout):
             p.scenario["market"] == "cumulative" for p in study.manifest.points
         )
 
+    @property
+    def error(self) -> str:
+        """The headline error. A real table has no true β, and its units decide `recovery_error`."""
+        points, logged = self._study.manifest.points, self._study.rounds
+        is_real = any(point.scenario["population"]["source"] != "synthetic" for point in points)
+        return "excess_error" if is_real and "excess_error" in logged else "recovery_error"
+
     def of_matched_runs(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.merge(self.matched(self._study.runs)[self._run], on=self._run)
 

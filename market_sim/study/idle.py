@@ -25,7 +25,8 @@ def unread_keys(swept: list[str], scenarios: list[Scenario]) -> Iterator[tuple[s
 
 def _why_unread(key: str, scenario: Scenario, entry: Contender) -> str | None:
     table, release = key.partition(".")[0], (entry.aggregation or scenario.aggregation).release
-    if table in ("value", "recovery") and getattr(entry, table) is not None:
+    is_replaced = table in ("value", "recovery") and getattr(entry, table) is not None
+    if is_replaced and key != "recovery.intercept":
         return f"the entry has a {table} of its own; sweep that, or remove it"
     if key == "aggregation.bin_width" and release in ("means", "individual"):
         return 'it is read only if aggregation.release = "histogram"'

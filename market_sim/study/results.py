@@ -34,11 +34,9 @@ class Results(Stored):
         compared = Comparison(self)
         names = [metrics] if isinstance(metrics, str) else list(metrics)
         if metrics is summary.HEADLINE and "total_efficiency" in self.rounds:
-            names = [
-                *["total_value", "total_efficiency"] * compared.is_cumulative,
-                *names,
-                "violation_rate",
-            ]
+            lead = ["total_value", "total_efficiency"] if compared.is_cumulative else []
+            lead += [compared.error] if compared.error not in names else []
+            names = [*lead, *names, "violation_rate"]
         scored = compared.rounds(names, rounds)
         runs = summary.per_run(scored, [*self.keys, "replicate"], names)
         table = summary.compare(runs, self.keys, compared, names, baseline)

@@ -78,19 +78,20 @@ class Scenario(Rules):
 
     @model_validator(mode="before")
     @classmethod
-    def _share_aggregation(cls, given: Any) -> Any:
-        """An entry that changes its batches must not slip out of the study's privacy rules."""
+    def _share_with_entries(cls, given: Any) -> Any:
+        """An entry with batches or an estimator of its own keeps the privacy and the intercept."""
         if not (isinstance(given, Mapping) and isinstance(given.get("mechanisms"), list)):
             return given
-        shared = given.get("aggregation", {})
 
-        def completed(entry: Any) -> Any:
-            own = entry.get("aggregation") if isinstance(entry, Mapping) else None
-            if isinstance(own, Mapping) and isinstance(shared, Mapping):
-                return {**entry, "aggregation": {**shared, **own}}
-            return entry
+        def completed(entry: Any, name: str) -> Any:
+            own, shared = entry.get(name) if isinstance(entry, Mapping) else None, given.get(name)
+            if not (isinstance(own, Mapping) and isinstance(shared, Mapping)):
+                return entry
+            kept = {k: v for k, v in shared.items() if name == "aggregation" or k == "intercept"}
+            return {**entry, name: {**kept, **own}}
 
-        return {**given, "mechanisms": [completed(entry) for entry in given["mechanisms"]]}
+        entries = [completed(completed(e, "aggregation"), "recovery") for e in given["mechanisms"]]
+        return {**given, "mechanisms": entries}
 
     @field_validator("mechanisms")
     @classmethod

@@ -6,6 +6,7 @@ from market_sim.value.classification import ClassifierInformation, LogisticInfor
 from market_sim.value.gaussian import InformationGain
 from market_sim.value.groups import BatchInformation, GroupInformation
 from market_sim.value.hypotheses import HypothesesRuledOut, HypothesisInformation
+from market_sim.value.prediction import PredictionGain
 from market_sim.value.simple import Additive, Concave, SetFunction, Symmetric
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "HypothesisInformation",
     "InformationGain",
     "LogisticInformation",
+    "PredictionGain",
     "SetFunction",
     "Symmetric",
     "ValueFunction",

@@ -16,13 +16,15 @@ _FAST_PATHS = ("basket", "singles", "useful", "given", "subset", "walk", "early_
 
 
 class ValueFunction(ABC):
-    """What a set of users is worth: normalised, non-decreasing and submodular.
+    """What a set of users is worth: normalised, non-decreasing and, unless it says so, submodular.
 
     A subclass needs only `evaluate`. The other methods may be overridden for speed. A subclass
     that changes what its parent computes does not inherit those shortcuts: it gets the plain ones.
     """
 
     submodular: bool = True
+    needs_company: bool = False
+    """Users are worth nothing until several are bought together, so no greedy rule can start."""
     _redefined: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -110,7 +112,7 @@ class View(ValueFunction):
     def __init__(self, whole: ValueFunction, users: Indices, owned: Indices) -> None:
         super().__init__(len(users))
         self.whole, self.users, self.owned = whole, users, owned
-        self.submodular = whole.submodular
+        self.submodular, self.needs_company = whole.submodular, whole.needs_company
         self.is_new = ~np.isin(users, owned)
         self.owned_value = whole.evaluate(owned)
 

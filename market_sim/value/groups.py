@@ -43,6 +43,7 @@ class BatchInformation(ValueFunction):
     """
 
     submodular = False
+    needs_company = True
 
     def __init__(
         self,

@@ -84,7 +84,7 @@ class Concave(ValueFunction):
     def __init__(self, inner: ValueFunction, f: Callable[[float], float]) -> None:
         super().__init__(len(inner))
         self.inner, self.f = inner, np.vectorize(f, otypes=[float])
-        self.submodular = inner.submodular
+        self.submodular, self.needs_company = inner.submodular, inner.needs_company
         _check_concave("f", self.f(np.linspace(0, inner.singles.sum() or 1.0, 65)))
 
     @property
@@ -138,10 +138,22 @@ def _check_concave(name: str, levels: Floats) -> None:
 
 
 class SetFunction(ValueFunction):
-    """Your own function of a sorted list of user indices. You vouch that it is submodular."""
+    """Your own function of a sorted list of user indices.
 
-    def __init__(self, users: int, function: Callable[[list[int]], float], name: str = "") -> None:
+    You vouch that it is submodular, unless you pass `submodular=False`. Mechanisms whose promises
+    would then fail refuse it.
+    """
+
+    def __init__(
+        self,
+        users: int,
+        function: Callable[[list[int]], float],
+        name: str = "",
+        *,
+        submodular: bool = True,
+    ) -> None:
         super().__init__(users)
+        self.submodular = submodular
         self._function = function
         self._name = name or getattr(function, "__name__", repr(function))
 

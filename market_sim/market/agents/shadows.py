@@ -53,5 +53,5 @@ class PublicCostRun(Host):
         self.experimenter.mechanism = Knapsack.parse({})
         try:
             self.total += self.market.resolve(offer.honest_reports()).outcome.value
-        except InputError:  # not submodular, or past a limit that the real buyer has not reached
+        except InputError:  # or it has passed a limit that the real buyer has not reached
             self.total = None

@@ -1,14 +1,15 @@
 """The trusted party that holds bought answers and releases them in batches."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from market_sim.core.errors import InputError, blamed_on, checked_reply
 from market_sim.core.numeric import Floats, Indices, amounts, finite_array
-from market_sim.market.aggregator.batches import Batches
+from market_sim.market.aggregator.batches import Batches, Held
 from market_sim.market.aggregator.pool import Assumptions, Pool
 from market_sim.market.aggregator.releases import Aggregation
 from market_sim.population import Public
-from market_sim.value.groups import group_means
 
 
 class Aggregator:
@@ -31,24 +32,34 @@ class Aggregator:
         """Drop what is pending and what has been released, for a repeated market."""
         self.pending: Indices = np.empty(0, dtype=np.intp)
         self._pending_answers: Floats = np.empty(0)
+        self._pending_weights: Floats = np.empty(0)
         self.released = Batches.none(self.public.features.shape[1])
 
     def submit(
-        self, users: Indices, answers: Floats, rng: np.random.Generator | None = None
+        self,
+        users: Indices,
+        answers: Floats,
+        rng: np.random.Generator | None = None,
+        weights: Floats | None = None,
     ) -> None:
-        """Take these answers, and release every batch that now has enough."""
+        """Take these answers, with any sampling weights, and release every batch that is ready."""
         if self._rules.clip:
             answers = answers.clip(*self._rules.clip)
+        if weights is None or not self._rules.weighted:
+            weights = np.ones(len(users))
         users = np.concatenate([self.pending, users])
         answers = np.concatenate([self._pending_answers, answers])
+        weights = np.concatenate([self._pending_weights, weights])
         if not len(users):
             return
         labels = self._assign(users)
         ready = np.bincount(labels)[labels] >= self._rules.batch_size
-        self.pending, self._pending_answers = users[~ready], answers[~ready]
+        self.pending = users[~ready]
+        self._pending_answers, self._pending_weights = answers[~ready], weights[~ready]
         if ready.any():
-            rng = rng or np.random.default_rng()
-            batches = self._publish(users[ready], answers[ready], labels[ready], rng)
+            batch_of = np.unique(labels[ready], return_inverse=True)[1]
+            held = Held(answers[ready], batch_of, weights[ready])
+            batches = self._publish(users[ready], held, rng or np.random.default_rng())
             self.released = self.released.followed_by(batches)
 
     def _assign(self, users: Indices) -> Indices:
@@ -60,17 +71,20 @@ class Aggregator:
                 raise InputError(f"give a batch label for each of the {len(users)} users")
             return np.unique(labels, return_inverse=True)[1]
 
-    def _publish(
-        self, users: Indices, answers: Floats, labels: Indices, rng: np.random.Generator
-    ) -> Batches:
-        features, batch_of = group_means(self.public.features[users], labels)
-        sizes = np.bincount(batch_of).astype(float)
+    def _publish(self, users: Indices, held: Held, rng: np.random.Generator) -> Batches:
+        release = self._rules.part
+        if not release.weighs_members:  # then each member carries their batch's mean weight
+            held = replace(held, weights=held.evenly_weighted())
+        features, sizes = (
+            held.means(self.public.features[users]),
+            np.bincount(held.batch_of).astype(float),
+        )
         with blamed_on(self._name):
-            reply = self._rules.part.publish(answers, batch_of.copy(), self._rules, rng)
+            reply = release.publish(held, self._rules, rng)
         with checked_reply(self._name):
             means, noise = reply
             means = finite_array("means", means, 1)
             if means.shape != sizes.shape:
                 raise InputError(f"give a mean for each of the {len(sizes)} batches")
             added = amounts("variances", np.broadcast_to(noise, sizes.shape))
-        return Batches(features, means, sizes, added, users, batch_of)
+        return Batches(features, means, sizes, added, users, held.batch_of, held.weights)

@@ -1,20 +1,24 @@
 """The kinds of release: who is put in a batch with whom, and what is said of each batch."""
 
-from typing import Any, Literal, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
 from market_sim.core.choice import Choice
-from market_sim.core.numeric import Floats, Indices
 from market_sim.core.registry import Component, Registry
+from market_sim.market.aggregator.batches import Held
 from market_sim.market.aggregator.pool import Pool
 from market_sim.recovery.histograms import bin_midpoints
 
 
 class Release(Component):
     """How bought answers reach the buyer. As it stands, it gives each batch's mean."""
+
+    weighs_members: ClassVar[bool] = True
+    """Whether `publish` heeds the members' sampling weights, as `held.means` does."""
 
     def least_batch(self, rules: "Aggregation") -> int:
         """The aggregator holds back any batch that is smaller than this."""
@@ -31,11 +35,10 @@ class Release(Component):
         return pool.public.groups[pool.users]
 
     def publish(
-        self, answers: Floats, batch_of: Indices, rules: "Aggregation", rng: np.random.Generator
+        self, held: Held, rules: "Aggregation", rng: np.random.Generator
     ) -> tuple[ArrayLike, ArrayLike]:
         """For batches 0, 1, 2 and so on: each one's mean, and the variance of any noise added."""
-        sizes = np.bincount(batch_of)
-        means = np.bincount(batch_of, answers) / sizes
+        means, sizes = held.means(held.answers), 1 / held.largest_shares()
         if rules.epsilon:
             means = rng.laplace(means, rules.laplace_scale(sizes))
         return means, rules.added_variance(sizes)
@@ -44,11 +47,13 @@ class Release(Component):
 class _FunctionRelease(Release):
     """Wraps a function from one batch's answers to the number that stands for their mean."""
 
+    weighs_members = False
+
     def publish(
-        self, answers: Floats, batch_of: Indices, rules: "Aggregation", rng: np.random.Generator
+        self, held: Held, rules: "Aggregation", rng: np.random.Generator
     ) -> tuple[ArrayLike, ArrayLike]:
-        in_order = answers[np.argsort(batch_of, kind="stable")]
-        batches = np.split(in_order, np.bincount(batch_of).cumsum()[:-1])
+        in_order = held.answers[np.argsort(held.batch_of, kind="stable")]
+        batches = np.split(in_order, np.bincount(held.batch_of).cumsum()[:-1])
         return [type(self).origin(batch) for batch in batches], 0.0
 
 
@@ -85,9 +90,10 @@ class Histogram(Release):
         return rules.bin_width
 
     def publish(
-        self, answers: Floats, batch_of: Indices, rules: "Aggregation", rng: np.random.Generator
+        self, held: Held, rules: "Aggregation", rng: np.random.Generator
     ) -> tuple[ArrayLike, ArrayLike]:
-        return super().publish(bin_midpoints(answers, rules.bin_width), batch_of, rules, rng)
+        binned = replace(held, answers=bin_midpoints(held.answers, rules.bin_width))
+        return super().publish(binned, rules, rng)
 
 
 class Aggregation(Choice):
@@ -104,6 +110,9 @@ class Aggregation(Choice):
 
     batches: Literal["groups", "designed"] = Field(
         "groups", description="Batch by public group, or choose who is averaged with whom."
+    )
+    weighted: bool = Field(
+        True, description="If the mechanism samples, weight answers by one over their chance."
     )
     epsilon: float | None = Field(
         None, gt=0, description="Make each answer ε-differentially private. It needs `clip`."

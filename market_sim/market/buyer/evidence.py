@@ -32,38 +32,39 @@ class Evidence:
     def prior_cov(self) -> Any:
         return self.public.prior_variance if self.stated_prior is None else self.stated_prior
 
+    @property
+    def weighing_noise_sd(self) -> float:
+        """`noise_sd`, but never 0 if noise was added, since weights compare the two."""
+        return self.noise_sd or 1e-3 * float(np.sqrt(self.batches.added_variance.max()))
+
+    def regressor(self, method: str, noise_sd: float | None) -> AggregateRegressor:
+        """A linear model with the buyer's assumptions, not yet fitted."""
+        return AggregateRegressor(
+            method,
+            self.xi,
+            noise_sd=noise_sd,
+            bin_width=self.bin_width,
+            prior_cov=self.prior_cov,
+            fit_intercept=self.intercept,
+            standardize=False if self.public.comparable_scales else "auto",
+            draws=_DRAWS,
+            random_state=self.seed,
+        )
+
     def regression(self, method: str) -> AggregateRegressor:
-        """A linear `AggregateRegressor` fitted to the batches. Each method is fitted only once."""
+        """That model fitted to the batches. Each method is fitted only once."""
         if method not in self._fits:
-            batches = self.batches
-            # Weights need some noise in an answer to compare the added noise with.
-            noise_sd = self.noise_sd or 1e-3 * float(np.sqrt(batches.added_variance.max()))
-            model = AggregateRegressor(
-                method,
-                self.xi,
-                noise_sd=noise_sd,
-                bin_width=self.bin_width,
-                prior_cov=self.prior_cov,
-                fit_intercept=self.intercept,
-                standardize=False if self.public.comparable_scales else "auto",
-                draws=_DRAWS,
-                random_state=self.seed,
-            )
-            self._fits[method] = self.fitted(model)
+            self._fits[method] = self.fitted(self.regressor(method, self.weighing_noise_sd))
         return self._fits[method]
 
     def fitted(self, model: AggregateRegressor) -> AggregateRegressor:
         """The model, fitted with all that is known of the batches."""
-        batches, members = self.batches, None
+        batches, sizes = self.batches, self.batches.plain_sizes()
+        known: dict[str, Any] = {"added_variance": batches.added_variance}
+        known["sampling_weight"] = batches.sampling_weights()
         if model.family != "gaussian":
-            in_order = batches.members[np.argsort(batches.batch_of, kind="stable")]
-            members = np.split(
-                self.public.features[in_order], np.bincount(batches.batch_of).cumsum()[:-1]
-            )
-        return model.fit(
-            batches.features,
-            batches.answers,
-            batches.sizes,
-            members=members,
-            added_variance=batches.added_variance,
-        )
+            order = np.argsort(batches.batch_of, kind="stable")
+            cuts = np.bincount(batches.batch_of).cumsum()[:-1]
+            known["members"] = np.split(self.public.features[batches.members[order]], cuts)
+            known["member_weights"] = np.split(batches.weights[order], cuts)
+        return model.fit(batches.features, batches.answers, sizes, **known)

@@ -45,7 +45,9 @@ class LogisticFit(Generalised):
 
     def fit(self, evidence: Evidence) -> Estimate | None:
         batches = evidence.batches
-        are_rows = (batches.sizes == 1).all() and not batches.added_variance.any()
+        are_rows = (batches.sizes == 1).all() and not (
+            batches.added_variance.any() or batches.is_weighted
+        )
         if not (are_rows and np.isin(batches.answers, (0, 1)).all() and np.ptp(batches.answers)):
             return super().fit(evidence)
         # Published results for single rows rest on scikit-learn's solver, to its last digit.

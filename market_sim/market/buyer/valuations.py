@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from market_sim import value
-from market_sim.core.errors import InputError
+from market_sim.core.errors import InputError, located
 from market_sim.core.registry import Component, Registry
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.value.groups import group_means
@@ -40,9 +40,16 @@ class Valuation(Component):
 class _FunctionValuation(Valuation):
     """Wraps a function of the feature rows of a set of users."""
 
+    submodular: bool | None = None  # left out of stored scenarios unless it is set
+
     def build(self, knowledge: Knowledge) -> value.ValueFunction:
         features, worth = knowledge.public.features, type(self).origin
-        whole = value.SetFunction(len(features), lambda users: worth(features[users]), self.kind)
+        whole = value.SetFunction(
+            len(features),
+            lambda users: worth(features[users]),
+            self.kind,
+            submodular=self.submodular is not False,
+        )
         return whole.given(knowledge.bought)
 
 
@@ -63,6 +70,27 @@ class Information(Valuation):
 
     def build(self, knowledge: Knowledge) -> value.ValueFunction:
         return knowledge.information(knowledge.public.features).given(knowledge.bought)
+
+
+@VALUES.register
+class Prediction(Valuation):
+    """The fall in the variance of predictions, for everyone or for given rows. Not submodular."""
+
+    kind = "prediction"
+    unit = "squared answers"
+
+    targets: list[list[float]] | None = Field(
+        None,
+        min_length=1,
+        description="Rows at which to predict, scaled as in the market. Default: everyone.",
+    )
+
+    def build(self, knowledge: Knowledge) -> value.ValueFunction:
+        assumed = knowledge.released_noise_sd, knowledge.prior_cov
+        features, intercept = knowledge.public.features, knowledge.has_intercept
+        with located("value"):
+            whole = value.PredictionGain(features, *assumed, self.targets, intercept)
+        return whole.given(knowledge.bought)
 
 
 @VALUES.register

@@ -38,11 +38,11 @@ class Yardsticks:
     def _optimise(self, value: ValueFunction, costs: Floats, factors: Floats) -> Optima:
         wanted, law = self._rules.benchmarks, self._rules.costs.law
         budget, optima = self._budget, {}
-        if wanted.public_costs and value.submodular:
+        if wanted.public_costs and not value.needs_company:
             optima["benchmark"] = value(greedy(value, costs, budget))
         if wanted.bound and is_gaussian(value):
             optima["bound"] = relax(value, costs, budget, gap=1e-4).upper
-        if wanted.ceiling and law and value.submodular:
+        if wanted.ceiling and law and not value.needs_company:
             virtual = np.minimum(factors * law.virtual_costs(costs / factors), 2 * budget + 1)
             optima["ceiling"] = value(greedy(value, virtual, budget))
         return Optima(**optima)

@@ -42,8 +42,8 @@ class Market:
         before = world.population, world.costs.copy(), buyer.knowledge, buyer.mechanism
         auction, outcome = buyer.buy(reports.owners, reports.bids, world.coins(number))
         played = Round(number, reports, *before, auction, outcome)
-        answers = reports.answers[outcome.winners]
-        self.aggregator.submit(played.winners, answers, world.release_noise(number))
+        answers, noise = reports.answers[outcome.winners], world.release_noise(number)
+        self.aggregator.submit(played.winners, answers, noise, played.sampling_weights)
         buyer.learn(auction, played.winners, self.aggregator)
         self._false_features |= {user: claims[user] for user in claims if played.won[user]}
         return played

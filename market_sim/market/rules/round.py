@@ -66,6 +66,12 @@ class Round:
     def winners(self) -> Indices:
         return self.sellers[self.outcome.winners]
 
+    @property
+    def sampling_weights(self) -> Floats | None:
+        """For each winner, one over their chance of being bought, if the mechanism samples."""
+        chances = self.outcome.chances
+        return None if chances is None else 1 / chances[self.outcome.winners]
+
     @cached_property
     def won(self) -> Mask:
         won = np.zeros(len(self.costs), dtype=bool)

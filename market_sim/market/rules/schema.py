@@ -70,7 +70,9 @@ class Contender(_Entry):
 
     part: Mechanism = Field(exclude=True)
     value: ValueEntry | None = Field(None, description="Replaces `[value]` for this mechanism.")
-    recovery: Recovery | None = Field(None, description="Replaces `[recovery]` for this mechanism.")
+    recovery: Recovery | None = Field(
+        None, description="Replaces `[recovery]` for this mechanism, but keeps its `intercept`."
+    )
     aggregation: Aggregation | None = Field(
         None, description="Keys that replace those of `[aggregation]` for this mechanism."
     )

@@ -1,0 +1,178 @@
+"""How much answers sharpen a linear model's predictions."""
+
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from market_sim.core.compiled import compiled_sums
+from market_sim.core.errors import InputError
+from market_sim.core.limits import check_table_size
+from market_sim.core.numeric import Floats, Indices, Mask, finite_array
+from market_sim.value.base import ValueFunction
+from market_sim.value.basket import Basket
+from market_sim.value.gaussian_basket import factorise
+from market_sim.value.linear_model import LinearModel
+
+_LEAST_ROOM = 1e-4  # below this, 1 − leverage has too few digits
+_DRIFT_NATS = 2.0  # how much information may come or go between factorisations
+
+
+class PredictionGain(ValueFunction):
+    """V(S) = tr(CΣ) − tr(C·A_S⁻¹): the fall in the variance of predictions, in squared answers.
+
+    It is not submodular, as one answer can help to make sense of another.
+
+    Parameters
+    ----------
+    X, noise_sd, prior_cov
+        As for `InformationGain`.
+    targets
+        The rows at which to predict. By default C is the covariance of `X`.
+    intercept
+        Allow for an unknown intercept, which the answers must also teach.
+    """
+
+    submodular = False
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        noise_sd: float = 1.0,
+        prior_cov: ArrayLike = 1.0,
+        targets: ArrayLike | None = None,
+        intercept: bool = False,
+    ) -> None:
+        features = finite_array("X", X, 2)
+        check_table_size(*features.shape)
+        rows = None if targets is None else finite_array("targets", targets, 2)
+        if not features.shape[1] or (rows is not None and rows.shape[1] != features.shape[1]):
+            raise InputError("X needs at least one column, and targets the same number as X")
+        super().__init__(len(features))
+        model = LinearModel(features, noise_sd, prior_cov, intercept)
+        self.z, self.root = np.ascontiguousarray(model.rows(features)), model.targets(rows)
+        """In these terms V(S) = tr(RᵀR) − tr(Rᵀ(I + Σ z·zᵀ)⁻¹R), where R is `root`."""
+        if np.abs(self.z).max(initial=0) > 1e6:
+            raise InputError(
+                "features are over 1e6 times the noise, too much for exact payments by this "
+                "value; rescale the features, or lower prior_cov"
+            )
+
+    def _with(self, z: Floats, root: Floats) -> "PredictionGain":
+        other = PredictionGain.__new__(PredictionGain)
+        ValueFunction.__init__(other, len(z))
+        other.z, other.root = np.ascontiguousarray(z), np.ascontiguousarray(root)
+        return other
+
+    def evaluate(self, users: Indices) -> float:
+        _, singular, directions = np.linalg.svd(self.z[users], full_matrices=False)
+        learned = singular**2 / (1 + singular**2)
+        return float(learned @ ((directions @ self.root) ** 2).sum(axis=1))
+
+    @property
+    def useful(self) -> Mask:
+        return np.asarray(self.z.any(axis=1) & self.root.any())
+
+    def basket(self, users: Iterable[int] = ()) -> Basket:
+        return _PredictionBasket(self, users)
+
+    def subset(self, users: Iterable[int]) -> "PredictionGain":
+        return self._with(self.z[self.indices(users)], self.root)
+
+    def given(self, bought: Iterable[int]) -> "PredictionGain":
+        owned = np.unique(self.indices(bought))
+        whitener = factorise(self.z[owned])[0]
+        z = self.z @ whitener.T
+        z[owned] = 0
+        return self._with(z, whitener @ self.root)
+
+
+class _PredictionBasket(Basket):
+    """Keeps zᵀA⁻¹z and ‖RᵀA⁻¹z‖² for every user, so that a change costs O(nd)."""
+
+    _function: PredictionGain
+
+    def _refresh(self) -> None:
+        members = np.fromiter(self.members, np.intp, len(self.members))
+        self._covariance, self._image = self._posterior(members)
+        self._leverages, self._reaches = _measure(self._function.z, self._covariance, self._image)
+        self.value, self._drift = self._function.evaluate(members), 0.0
+
+    def _posterior(self, members: Indices) -> tuple[Floats, Floats]:
+        whitener = factorise(self._function.z[members])[0]
+        return whitener.T @ whitener, whitener.T @ (whitener @ self._function.root)
+
+    def gains(self, users: Indices) -> Floats:
+        return np.asarray(self._reaches[users].clip(min=0) / (1 + self._leverages[users]))
+
+    def losses(self, users: Indices) -> Floats:
+        room = 1 - self._leverages[users]
+        losses: Floats = self._reaches[users].clip(min=0) / room.clip(min=_LEAST_ROOM)
+        for place in np.flatnonzero(room < _LEAST_ROOM):  # ask what these few would add back
+            others = np.array([m for m in self.members if m != users[place]], dtype=np.intp)
+            row = self._function.z[users[place : place + 1]]
+            leverage, reach = _measure(row, *self._posterior(others))
+            losses[place] = reach[0] / (1 + leverage[0])
+        return losses
+
+    def add(self, user: int) -> None:
+        self.members[user] = None
+        self._change(user, 1.0)
+
+    def remove(self, user: int) -> None:
+        del self.members[user]
+        self._change(user, -1.0)
+
+    def _change(self, user: int, sign: float) -> None:
+        z, pivot = self._function.z, 1 + sign * self._leverages[user]
+        self._drift += abs(np.log(max(pivot, 1e-300))) / 2
+        if self._drift > _DRIFT_NATS or not self.members:
+            self._refresh()
+            return
+        self.value += sign * self._reaches[user] / pivot
+        direction, reach = self._covariance @ z[user], z[user] @ self._image
+        step, across = sign / pivot, self._image @ reach
+        _shift(z, direction, across, step, float(reach @ reach), self._leverages, self._reaches)
+        self._covariance = self._covariance - step * np.outer(direction, direction)
+        self._image = self._image - step * np.outer(direction, reach)
+
+    def copy(self) -> Self:
+        duplicate = super().copy()
+        duplicate._leverages, duplicate._reaches = self._leverages.copy(), self._reaches.copy()
+        return duplicate
+
+
+# Unlike BLAS, these loops give identical rows identical results, so that ties stay ties.
+@compiled_sums
+def _measure(z: Floats, covariance: Floats, image: Floats) -> tuple[Floats, Floats]:
+    leverages, reaches, across = np.zeros(len(z)), np.zeros(len(z)), image.T.copy()
+    for user in range(len(z)):
+        for i in range(len(covariance)):
+            entry = reach = 0.0
+            for j in range(len(covariance)):
+                entry += covariance[i, j] * z[user, j]
+                reach += across[i, j] * z[user, j]
+            leverages[user] += entry * z[user, i]
+            reaches[user] += reach * reach
+    return leverages, reaches
+
+
+@compiled_sums
+def _shift(
+    z: Floats,
+    direction: Floats,
+    across: Floats,
+    step: float,
+    reach: float,
+    leverages: Floats,
+    reaches: Floats,
+) -> None:
+    """Follow A⁻¹ ← A⁻¹ − step·direction·directionᵀ."""
+    for user in range(len(z)):
+        along = overlap = 0.0
+        for j in range(len(direction)):
+            along += direction[j] * z[user, j]
+            overlap += across[j] * z[user, j]
+        leverages[user] -= step * along * along
+        reaches[user] += step * along * (step * along * reach - 2 * overlap)
