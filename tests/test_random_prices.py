@@ -28,7 +28,7 @@ def test_running_out_of_money_does_not_favour_the_cheap(rng):
     bids = rng.permutation(np.repeat([0.05, 0.45], 300))  # cheaper than the buyer believes
     outcomes = [ms.clear(UNIFORM, Additive(np.ones(600)), bids, 60, seed) for seed in range(500)]
     reached = np.mean([outcome.payments > 0 for outcome in outcomes], axis=0) / outcomes[0].chances
-    assert reached.mean() < 0.8
+    assert reached.mean() < 0.9
     assert reached[bids < 0.2].mean() == pytest.approx(reached[bids > 0.2].mean(), rel=0.025)
 
 

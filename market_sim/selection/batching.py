@@ -12,7 +12,8 @@ from market_sim.core.compiled import compiled, compiled_sums
 from market_sim.core.numeric import Floats, Indices
 from market_sim.value.gaussian_basket import factorise
 
-_BLOCK = 600  # people among whom partners are sought; the work grows with its square
+# Neighbours, and then partners to swap with, are sought among this many people at most.
+_NEIGHBOURS, _PARTNERS = 12_000, 600
 _MOST_PASSES = 6
 
 
@@ -34,14 +35,15 @@ def design_batches(
     whitener = factorise(np.vstack([known, rows]))[0]
     z, targets = np.ascontiguousarray(rows @ whitener.T), whitener @ targets
     earlier = np.vstack([known @ whitener.T, whitener.T])
-    blocks = list(_blocks(z @ targets, np.arange(len(z)), size))
-    labels, first = np.empty(len(z), dtype=np.intp), 0
-    for block in blocks:
-        labels[block] = first + _microaggregate(z[block] @ targets, size)
+    points, labels, first = z @ targets, np.empty(len(z), dtype=np.intp), 0
+    for block in _blocks(points, np.arange(len(z)), size, _NEIGHBOURS):
+        labels[block] = first + _microaggregate(points[block], size)
         first += len(block) // size
     sizes = np.bincount(labels).astype(float)
     weights, means = weight(sizes), np.zeros((len(sizes), z.shape[1]))
     np.add.at(means, labels, z / sizes[labels, None])
+    alike = _blocks(means @ targets, np.arange(len(sizes)), 1, _PARTNERS // size)
+    blocks = [np.flatnonzero(np.isin(labels, batches)) for batches in alike]
     for _ in range(_MOST_PASSES if len(blocks) == 1 else 2):
         root = np.linalg.inv(
             np.linalg.qr(np.vstack([earlier, np.sqrt(weights)[:, None] * means]), "r")
@@ -53,32 +55,44 @@ def design_batches(
     return labels
 
 
-def _blocks(points: Floats, people: Indices, size: int) -> Iterator[Indices]:
-    """Halve along the direction of most spread, until each part is small."""
-    if len(people) <= max(_BLOCK, 8 * size):
+def _blocks(points: Floats, people: Indices, size: int, most: int) -> Iterator[Indices]:
+    """Halve along the direction of most spread, in whole batches, until each part is small."""
+    if len(people) <= max(most, 8 * size):
         yield people
         return
     centred = points[people] - points[people].mean(axis=0)
     direction = np.linalg.eigh(centred.T @ centred)[1][:, -1]
     direction *= np.sign(direction[np.abs(direction).argmax()])
-    order, cut = (
-        people[np.argsort(centred @ direction, kind="stable")],
-        len(people) // (2 * size) * size,
-    )
-    yield from _blocks(points, order[:cut], size)
-    yield from _blocks(points, order[cut:], size)
+    order = people[np.argsort(centred @ direction, kind="stable")]
+    cut = len(people) // (2 * size) * size
+    yield from _blocks(points, order[:cut], size, most)
+    yield from _blocks(points, order[cut:], size, most)
 
 
 def _microaggregate(points: Floats, size: int) -> Indices:
     """Batch the person farthest from the centre with those nearest them, and repeat."""
     labels, left = np.full(len(points), len(points) // size - 1), np.arange(len(points))
+    total = points.sum(axis=0)
     for batch in range(len(points) // size - 1):
-        here = points[left]
-        farthest = here[((here - here.mean(axis=0)) ** 2).sum(axis=1).argmax()]
-        nearest = np.argsort(((here - farthest) ** 2).sum(axis=1), kind="stable")[:size]
+        farthest = left[_distances(points, left, total / len(left)).argmax()]
+        distances = _distances(points, left, points[farthest])
+        near = np.flatnonzero(distances <= np.partition(distances, size - 1)[size - 1])
+        nearest = near[np.argsort(distances[near], kind="stable")[:size]]
         labels[left[nearest]] = batch
+        total -= points[left[nearest]].sum(axis=0)
         left = np.delete(left, nearest)
     return labels
+
+
+@compiled_sums
+def _distances(points: Floats, people: Indices, origin: Floats) -> Floats:
+    squares = np.zeros(len(people))
+    for place, person in enumerate(people):
+        total = 0.0
+        for j in range(len(origin)):
+            total += (points[person, j] - origin[j]) ** 2
+        squares[place] = total
+    return squares
 
 
 @compiled_sums
