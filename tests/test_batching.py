@@ -7,6 +7,8 @@ import pytest
 from helpers import scenario
 
 import market_sim as ms
+from market_sim.market.aggregator import Aggregation, Aggregator
+from market_sim.population import Public
 from market_sim.selection.batching import design_batches
 from market_sim.study import build_model
 
@@ -111,3 +113,17 @@ def test_designed_batches_teach_more_than_groups_from_the_same_winners():
     rounds = ms.run(designed() | changes | {"mechanisms": entries}).rounds.set_index("mechanism")
     assert rounds.winners["designed"] == rounds.winners["groups"]
     assert rounds.released_information["designed"] > 1.5 * rounds.released_information["groups"]
+
+
+def test_a_later_round_makes_up_for_what_earlier_releases_taught():
+    X = np.array([[30.0, 0], [30, 0], [-30, 0], [-30, 0], [2, 1], [2, -1], [-2, 1], [-2, -1]])
+    public = Public(np.r_[X, X[:4, ::-1]], np.zeros(12, dtype=int), 1.0, 1.0, binary=False)
+    rules = Aggregation.parse({"batches": "designed", "min_group_size": 2})
+    partners = []
+    for earlier in (np.arange(0), np.arange(4)):
+        aggregator = Aggregator(rules, public)
+        for users in (earlier, np.arange(4, 8)):
+            aggregator.submit(users, np.zeros(len(users)))
+        labels = aggregator.released.batch_of[-4:]
+        partners.append(np.flatnonzero(labels == labels[0]).tolist())
+    assert partners == [[0, 1], [0, 2]]

@@ -82,11 +82,13 @@ def curved_table(rng, rows=500):
 def test_excess_error_is_the_share_of_explainable_variance_missed(rng):
     table = curved_table(rng)
     people = {"data": table, "target": "y", "standardize": False}
-    results = ms.run(scenario(population=people, rounds=1, recovery={"method": "ridge"}))
+    buying = {"mechanisms": ["uniform-price"], "experimenter": {"budget": 60}, "rounds": 1}
+    results = ms.run(scenario(population=people, recovery={"method": "bayes"}, **buying))
     X, coef = table[[*"abcd"]].to_numpy(), results.coefficients.estimate.to_numpy()
     best, moments = np.linalg.lstsq(np.c_[X, np.ones(500)], table.y)[0][:4], np.cov(X.T)
     expected = (coef - best) @ moments @ (coef - best) / (best @ moments @ best)
     assert results.rounds.excess_error[0] == pytest.approx(expected)
+    assert 0.01 < expected < 0.9
 
 
 @pytest.mark.parametrize("guard", [0.0, 2.0])

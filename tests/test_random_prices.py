@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from scipy.special import expit
 
 import market_sim as ms
 from market_sim.mechanisms import create
@@ -69,3 +70,33 @@ def test_random_prices_remove_the_bias_of_buying_cheap():
     assert results.scenario["mechanisms"][1]["recovery"]["intercept"] is True
     random, uniform = results.summary("recovery_bias")["mean"]
     assert abs(random) < 0.15 < -uniform / 2
+
+
+def test_nobody_is_bought_after_the_first_offer_that_the_budget_cannot_cover():
+    value, waste = Additive(np.ones(200)), []
+    for seed in range(100):
+        outcome = ms.clear(UNIFORM, value, np.zeros(200), 5, seed)
+        order = np.random.default_rng(seed).permutation(200)
+        assert set(outcome.winners) == set(order[: len(outcome.winners)])
+        waste.append(5 - outcome.payments.sum())
+    assert 0 < np.mean(waste) < 1
+
+
+def test_privacy_noise_covers_the_heaviest_member_of_a_weighted_batch():
+    model = build_model(market(aggregation={"epsilon": 2.0, "clip": [-5, 5]}))
+    model.step()
+    released = model.aggregator.released
+    for batch, added in enumerate(released.added_variance):
+        weights = released.weights[released.batch_of == batch]
+        assert added == pytest.approx(2 * (10 * weights.max() / weights.sum() / 2.0) ** 2)
+
+
+def test_a_logistic_model_weights_the_members_of_each_batch():
+    people = {"users": 900, "features": 1, "nonzeros": 1, "groups": 1, "binary": True}
+    recovery = {"method": "logistic", "intercept": False}
+    experimenter = {"budget": 400, "prior_cov": 1e8}
+    model = build_model(market(population=people, recovery=recovery, experimenter=experimenter))
+    model.step()
+    released, estimate = model.aggregator.released, model.experimenter.knowledge.estimate
+    chances = expit(model.world.population.public.features[released.members] @ estimate.coef)
+    assert np.average(chances, weights=released.weights) == pytest.approx(released.answers[0])
