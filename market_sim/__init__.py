@@ -8,12 +8,22 @@ if TYPE_CHECKING:
     from market_sim.core.errors import InputError
     from market_sim.incentives import audit
     from market_sim.mechanisms import clear
+    from market_sim.planning import plan
     from market_sim.recovery import AggregateRegressor
     from market_sim.study import load, run
     from market_sim.value import InformationGain
 
 __version__ = "0.2.0"
-__all__ = ["AggregateRegressor", "InformationGain", "InputError", "audit", "clear", "load", "run"]
+__all__ = [
+    "AggregateRegressor",
+    "InformationGain",
+    "InputError",
+    "audit",
+    "clear",
+    "load",
+    "plan",
+    "run",
+]
 
 # Imported on first use, so that `import market_sim` loads no solver and no Mesa.
 _HOMES = {
@@ -23,6 +33,7 @@ _HOMES = {
     "audit": "incentives",
     "clear": "mechanisms",
     "load": "study",
+    "plan": "planning",
     "run": "study",
 }
 __getattr__ = on_first_use(__name__, _HOMES)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from market_sim import __version__
-from market_sim.cli import auctions, catalogue, recovery, studies
+from market_sim.cli import auctions, catalogue, clearing, planning, recovery, studies
 from market_sim.cli.shared import say
 from market_sim.core.errors import InputError, PluginError
 
@@ -27,7 +27,8 @@ for command in (
     studies.report,
     studies.export,
     studies.dashboard,
-    auctions.clear,
+    planning.plan,
+    clearing.clear,
     auctions.audit,
     auctions.replay,
     recovery.recover,

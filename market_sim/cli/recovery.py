@@ -25,7 +25,9 @@ def recover(
     ] = None,
     group: Annotated[str | None, typer.Option(help="Group names. Default: group or id.")] = None,
     features: Features = None,
-    method: Annotated[str, typer.Option(help="bayes, wls, l1, reweighted or ridge.")] = "bayes",
+    method: Annotated[
+        str, typer.Option(help="bayes, blend, wls, l1, reweighted or ridge.")
+    ] = "bayes",
     noise_sd: Annotated[float | None, typer.Option(help="Default: estimated.")] = None,
     xi: Annotated[float | None, typer.Option(help="Default: from the noise and counts.")] = None,
     intercept: Annotated[bool, typer.Option("--intercept", help="Fit an intercept.")] = False,

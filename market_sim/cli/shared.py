@@ -5,7 +5,7 @@ import sys
 import tomllib
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
@@ -27,6 +27,9 @@ Overrides = Annotated[
 ]
 Features = Annotated[
     str | None, typer.Option(help="Feature columns, comma-separated. Default: other numeric ones.")
+]
+Categorical = Annotated[
+    str | None, typer.Option(help="Feature columns whose values are labels, comma-separated.")
 ]
 
 _TABLE_OPTIONS = {
@@ -57,7 +60,7 @@ def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
         from market_sim.tables import TableFormat
 
         given = {key: value for key in _TABLE_OPTIONS if (value := arguments.pop(key)) is not None}
-        given |= {key: names(given[key]) for key in ("header", "missing") if key in given}
+        given |= {key: names(given[key]) or [""] for key in ("header", "missing") if key in given}
         command(**arguments, format=TableFormat.parse(given))
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "format"]
@@ -72,8 +75,8 @@ def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
     return with_format
 
 
-def names(comma_separated: str) -> list[str]:
-    return [name.strip() for name in comma_separated.split(",")]
+def names(comma_separated: str | None) -> list[str]:
+    return [name.strip() for name in comma_separated.split(",")] if comma_separated else []
 
 
 def assignments(given: list[str] | None) -> dict[str, Any]:
@@ -94,7 +97,7 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def print_table(frame: "pd.DataFrame", text_columns: int = 1) -> None:
+def print_table(frame: "pd.DataFrame", text_columns: int = 1, file: TextIO | None = None) -> None:
     """Aligned plain text that no terminal width truncates. Numbers go to the right."""
     rows = [list(map(str, row)) for row in (frame.columns, *frame.itertuples(index=False))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -103,4 +106,4 @@ def print_table(frame: "pd.DataFrame", text_columns: int = 1) -> None:
             cell.ljust(width) if place < text_columns else cell.rjust(width)
             for place, (cell, width) in enumerate(zip(row, widths, strict=True))
         ]
-        print("  ".join(cells).rstrip())
+        print("  ".join(cells).rstrip(), file=file)

@@ -2,14 +2,21 @@
 
 import numpy as np
 
-from market_sim.core.numeric import at_most, per
+from market_sim.core.numeric import Floats, at_most, per
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 from market_sim.mechanisms.cents import floor_to_cent
+from market_sim.mechanisms.quotas import ClockWithQuotas
 from market_sim.mechanisms.response import Response
 
 
 def explain(
-    mechanism: Mechanism, auction: Auction, outcome: Outcome, user: int, name: str, cents: bool
+    mechanism: Mechanism,
+    auction: Auction,
+    outcome: Outcome,
+    user: int,
+    name: str,
+    cents: bool,
+    unit: str = "nats",
 ) -> str:
     """Every figure comes from rerunning the auction with only this person's bid changed."""
 
@@ -19,17 +26,24 @@ def explain(
     bid, won = float(auction.bids[user]), user in outcome.winners
     response = Response(mechanism, auction, user, bid).search()
     result = f"won, and is paid {money(outcome.payments[user])}" if won else "lost"
-    lines = [
-        f"{name} bid {money(bid)}{', in whole cents,' * cents} and {result}.",
-        f"The rule: {mechanism.summary()}",
-    ]
+    rounded = ", in whole cents," if cents else ""
+    lines = [f"{name} bid {money(bid)}{rounded} and {result}.", f"The rule: {mechanism.summary()}"]
+    for quota in mechanism.quotas if isinstance(mechanism, ClockWithQuotas) else ():
+        if user in quota.members:
+            bought = np.isin(quota.members, outcome.winners).sum()
+            lines.append(
+                f"They count towards {quota.name}: {bought} won, for a quota of {quota.least}."
+            )
     if not auction.value.useful[user]:
         return "\n".join([*lines, "Their data adds no information, so no bid would have won."])
     if at_most(bid, auction.budget):
-        merit = per(auction.value.singles, auction.bids)
+        worths, setting = auction.value.singles, "Alone"
+        if not auction.value.submodular:  # one answer alone may teach nothing
+            worths, setting = _beside(auction, outcome), "Beside the winners"
+        merit = per(worths, auction.bids)
         rank = 1 + int(np.sum(merit[auction.eligible] > merit[user]))
         lines.append(
-            f"Alone, their data is worth {auction.value.singles[user]:.4g} nats, which ranks "
+            f"{setting}, their data is worth {worths[user]:.4g} {unit}, which ranks "
             f"{rank} of {len(auction.eligible)} eligible bidders in value for money. "
             "It adds less next to people with similar data. "
             f"The auction had {len(outcome.winners)} winner{'s' * (len(outcome.winners) != 1)}."
@@ -53,3 +67,11 @@ def explain(
     else:
         lines.append("They won because they asked no more than that.")
     return "\n".join(lines)
+
+
+def _beside(auction: Auction, outcome: Outcome) -> Floats:
+    """What each user adds to the winners other than themselves."""
+    basket, worths = auction.value.basket(outcome.winners), np.zeros(len(auction.bids))
+    losers = np.setdiff1d(np.arange(len(worths)), outcome.winners)
+    worths[outcome.winners], worths[losers] = basket.losses(outcome.winners), basket.gains(losers)
+    return worths

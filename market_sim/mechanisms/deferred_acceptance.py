@@ -3,26 +3,12 @@
 import numpy as np
 from pydantic import Field
 
-from market_sim.core.numeric import Floats, Indices, at_most, first_best, per
+from market_sim.core.numeric import Floats, Indices, at_most
 from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
+from market_sim.mechanisms.clock import Clock, Dial
 from market_sim.value import Basket
 
 _LEAST_FAST_POWER = 0.1  # below it, bids to the power 1/α can underflow
-
-
-class Dial:
-    """How a clock weighs bids. This plain one takes them at face value and learns nothing."""
-
-    def asks(self, active: Indices, bids: Floats) -> Floats:
-        """What the `active` users' bids count as. It must rise with the bid."""
-        return bids[active]
-
-    def prices(self, asks: Floats) -> Floats:
-        """The bids that would count as these."""
-        return asks
-
-    def note_exit(self, bid: float, prices: Floats) -> None:
-        """Hear all that the clock reveals: a leaver's bid, and the prices of those who stay."""
 
 
 @MECHANISMS.register
@@ -45,7 +31,16 @@ class DeferredAcceptance(Mechanism):
         prices = _prices_so_far(basket.copy(), active, leavers, scores, budget)
         if self.power != 1:
             prices = auction.budget * prices**self.power
-        return self._run_clock(auction, basket, active, prices, Dial())
+        return Clock(auction, self.power, Dial(), basket, active, prices).run()
+
+    def _dial(self) -> Dial:
+        return Dial()
+
+    def started(self, auction: Auction) -> Clock:
+        """The clock before anyone has left."""
+        active, prices = auction.eligible, np.full(len(auction.eligible), auction.budget)
+        basket = auction.value.basket(active)
+        return Clock(auction, self.power, self._dial(), basket, active, prices)
 
     def _early_exits(self, auction: Auction) -> tuple[Indices, Floats, float]:
         """Prices never fall below bids, so the clock cannot stop while the bids exceed the budget.
@@ -64,24 +59,6 @@ class DeferredAcceptance(Mechanism):
         asked = bids[users].sum() - (bids[leavers].cumsum() - bids[leavers])
         count = int((asked > budget * (1 + 1e-9)).sum())
         return leavers[:count], scores[:count], 1.0
-
-    def _run_clock(
-        self, auction: Auction, basket: Basket, active: Indices, prices: Floats, dial: Dial
-    ) -> Allocation:
-        while not at_most(prices.sum(), auction.budget):
-            losses = basket.losses(active)
-            worths = losses if self.power == 1 else (losses > 0) * losses**self.power
-            # Whoever adds nothing leaves first, even at a bid of zero. If a zero bid kept them
-            # in until their duplicate had left, bidding zero would pay.
-            scores = per(dial.asks(active, auction.bids), worths)
-            place = len(active) - 1 - first_best(scores[::-1])
-            if losses[place] > 0:
-                prices = np.minimum(prices, dial.prices(worths * scores.max()))
-            leaver, stays = int(active[place]), np.arange(len(active)) != place
-            basket.remove(leaver)
-            active, prices = active[stays], prices[stays]
-            dial.note_exit(auction.bids[leaver], prices)
-        return auction.award(active, prices)
 
 
 def _prices_so_far(

@@ -5,7 +5,8 @@ from scipy.special import log_ndtr
 
 from market_sim.core.numeric import Floats, Indices
 from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction
-from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance, Dial
+from market_sim.mechanisms.clock import Dial
+from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance
 
 _EXITS_PER_FIT = 20
 _STANDARD = np.linspace(-8, 8, 257)
@@ -20,9 +21,10 @@ class DeferredAcceptanceAdaptive(DeferredAcceptance):
     kind = "deferred-acceptance-adaptive"
 
     def allocate(self, auction: Auction) -> Allocation:
-        active = auction.eligible
-        prices = np.full(len(active), auction.budget)
-        return self._run_clock(auction, auction.value.basket(active), active, prices, _Virtual())
+        return self.started(auction).run()
+
+    def _dial(self) -> Dial:
+        return _Virtual()
 
 
 class _Virtual(Dial):
@@ -73,10 +75,8 @@ def fit_censored_normal(seen: Floats, ceilings: Floats) -> tuple[float, float]:
     origin, unit = float(seen.mean()), max(float(seen.std()), 0.01)
     exact, bounds = ((part - origin) / unit for part in (seen, ceilings))
     rows = np.column_stack([-np.ones(len(exact) + len(bounds)), np.concatenate([exact, bounds])])
-    count, floor = (
-        len(exact),
-        1.0,
-    )  # a slight penalty keeps the spread above 0 if all bids are alike
+    count = len(exact)
+    floor = 1.0  # a slight penalty keeps the spread above 0 if all bids are alike
     point = np.array([0.0, 1.0])
     for _ in range(40):
         standard = rows @ point

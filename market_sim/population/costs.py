@@ -1,21 +1,23 @@
 """Private costs, and who is in the market when."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 from scipy import stats
 
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.laws import CostLaw
 from market_sim.core.numeric import Floats, Indices
-from market_sim.core.settings import Settings
+from market_sim.core.settings import Settings, folder_of
 from market_sim.population.base import Population
+from market_sim.tables import TableFormat, read_table
 
 
 class Costs(Settings):
-    """What giving up their answer costs each user: a scipy.stats law, or a column of the table."""
+    """What giving up their answer costs each user: a scipy.stats law, a column or a file."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -23,6 +25,12 @@ class Costs(Settings):
         None, description="A scipy.stats name. Keys not listed here are its arguments."
     )
     column: str | None = Field(None, description="A column of the population's table instead.")
+    path: Path | None = Field(
+        None, description="A file of asking prices to draw from, in its `column` (default `cost`)."
+    )
+    format: TableFormat | None = Field(
+        None, description="How to read that file, with the keys that a table's population has."
+    )
     redraw: bool = Field(False, description="Draw new costs every round.")
     group_spread: float = Field(
         0.0, ge=0, le=20, description="Each group's costs are multiplied by exp(N(0, spread²))."
@@ -31,15 +39,22 @@ class Costs(Settings):
         0.0, ge=-1, le=1, description="Gaussian-copula correlation with the private answer."
     )
 
+    @field_validator("path")
+    @classmethod
+    def _from_scenario_folder(cls, path: Path | None, info: ValidationInfo) -> Path | None:
+        return path and (folder_of(info) / path.expanduser()).resolve()
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         for key in self.model_extra or {}:
             hint = suggest(key, type(self).model_fields)
             if self.distribution is None or (len(key) > 5 and hint.startswith("Did")):
                 raise ValueError(f"unknown key {key!r}. {hint}")
-        if (self.distribution is None) == (self.column is None):
-            raise ValueError("give either distribution or column")
-        if self.law is None and (self.redraw or self.answer_correlation):
+        if (self.distribution is None) == (self.column is None and self.path is None):
+            raise ValueError("give either distribution or column, or the path of asking prices")
+        if self.format and not self.path:
+            raise ValueError("format is for a file of asking prices; add its path")
+        if self.law is None and not self.path and (self.redraw or self.answer_correlation):
             raise ValueError("redraw and answer_correlation need a distribution, not a column")
         return self
 
@@ -49,6 +64,22 @@ class Costs(Settings):
             return None
         return CostLaw.parse({"distribution": self.distribution, **(self.model_extra or {})})
 
+    @property
+    def population_column(self) -> str | None:
+        return None if self.path else self.column
+
+    @cached_property
+    def asking_prices(self) -> list[float] | None:
+        """In rising order."""
+        if self.path is None:
+            return None
+        table = read_table(self.path, self.format)
+        column = table.column(self.column or "cost", "Name it in costs.column (or --cost).")
+        prices = table.checked(numbers={column: "fill it in"}, amounts=[column]).amounts(column)
+        if not len(prices):
+            raise InputError(f"{table.name}: there are no asking prices; add some")
+        return sorted(prices.tolist())
+
     def group_factors(self, population: Population, rng: np.random.Generator) -> Floats:
         """Each user's multiplier."""
         factors = rng.lognormal(0, self.group_spread, len(population.group_names))
@@ -56,7 +87,7 @@ class Costs(Settings):
 
     def draw(self, population: Population, answers: Floats, rng: np.random.Generator) -> Floats:
         """Costs before the group factors."""
-        if self.law is None:
+        if self.population_column:
             assert population.recorded_costs is not None
             return population.recorded_costs
         latent = rng.standard_normal(len(population))
@@ -65,6 +96,9 @@ class Costs(Settings):
             ranks = np.lexsort((rng.random(len(answers)), answers)).argsort()
             standing = stats.norm.ppf((ranks + 0.5) / len(answers))
             latent = rho * standing + np.sqrt(1 - rho**2) * latent
+        if self.law is None:
+            prices = np.asarray(self.asking_prices)
+            return np.asarray(np.quantile(prices, stats.norm.cdf(latent), method="inverted_cdf"))
         costs = np.asarray(self.law.frozen().ppf(stats.norm.cdf(latent)), dtype=np.float64)
         if not np.isfinite(costs).all():
             raise InputError(

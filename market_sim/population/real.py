@@ -14,13 +14,15 @@ from sklearn import datasets
 from sklearn.linear_model import LogisticRegression
 
 from market_sim.core.errors import InputError
+from market_sim.core.limits import check_table_size
 from market_sim.core.numeric import Floats
 from market_sim.core.settings import folder_of
 from market_sim.population.base import Population, Public
-from market_sim.population.design import design_matrix, matching_rows, varies
 from market_sim.population.references import Fit, References, lasso, least_squares, poisson
+from market_sim.population.rows import matching_rows
 from market_sim.recovery.measures import Reference, cluster, reference_lasso
 from market_sim.tables import Table, TableFormat, from_frame, read_table
+from market_sim.tables.design import design_matrix, spreads, standardised, varies
 
 _BUNDLED = {
     "diabetes": datasets.load_diabetes,
@@ -59,6 +61,9 @@ class RealTable(TableFormat):
     users: int | None = Field(None, ge=1, description="Sample this many; default all the rest.")
     max_users: int | None = Field(
         None, ge=1, description="Without `users`, sample at most this many."
+    )
+    resample: bool = Field(
+        False, description="If `users` is more than the table has, draw its rows with replacement."
     )
     holdout: float = Field(0.2, ge=0, lt=1, description="Share of rows kept to test predictions.")
     binary: bool = Field(False, description="The target is 0 or 1.")
@@ -119,9 +124,8 @@ class RealTable(TableFormat):
                 "check population.where"
             )
         X, names = design_matrix(table, features, categorical)
-        if self.standardize:
-            varying = varies(X)
-            X = (X - X.mean(axis=0)) * varying / np.where(varying, X.std(axis=0), 1)
+        units = spreads(X) if self.standardize else np.ones(len(names))
+        X = standardised(X) if self.standardize else X
         y = table.numbers(target)
         return LoadedTable(
             X,
@@ -131,9 +135,10 @@ class RealTable(TableFormat):
             ids=table.labels(person) if person else np.arange(len(table)),
             groups=table.labels(group) if group else self.groups,
             costs=table.amounts(cost) if cost else None,
-            sizes=self._split(len(table)),
+            sizes=self._split(*X.shape),
             binary=self.binary,
             standardized=self.standardize,
+            units=units,
         )
 
     def _read(self) -> Table:
@@ -205,15 +210,19 @@ class RealTable(TableFormat):
             )
         return reference
 
-    def _split(self, rows: int) -> tuple[int, int]:
+    def _split(self, rows: int, features: int) -> tuple[int, int]:
         held_out = int(rows * self.holdout)
         users = self.users or min(rows - held_out, self.max_users or rows)
-        if users > rows - held_out:
+        check_table_size(users, features)
+        if users > rows - held_out and not self.resample:
             raise InputError(
-                f"users is {users}, but {rows - held_out} rows are left after holdout; lower one"
+                f"users is {users}, but {rows - held_out} rows are left after holdout; lower one, "
+                "or set resample = true"
             )
-        if isinstance(self.groups, int) and self.groups > users:
-            raise InputError(f"groups ({self.groups}) exceeds the {users} users; lower it")
+        if isinstance(self.groups, int) and self.groups > min(users, rows - held_out):
+            raise InputError(
+                f"groups ({self.groups}) exceeds the {min(users, rows - held_out)} users; lower it"
+            )
         return users, held_out
 
 
@@ -230,6 +239,8 @@ class LoadedTable:
     """How many rows are users, and how many are held out."""
     binary: bool
     standardized: bool
+    units: Floats
+    """How many of the table's own units make one unit of each column of X."""
 
     @cached_property
     def references(self) -> References:
@@ -240,9 +251,15 @@ class LoadedTable:
     def shape(self) -> tuple[int, int]:
         return self.sizes[0], self.X.shape[1]
 
+    @property
+    def is_resampled(self) -> bool:
+        return sum(self.sizes) > len(self.X)
+
     def draw(self, rng: np.random.Generator) -> Population:
         order = rng.permutation(len(self.X))
         users, held_out = np.sort(order[: self.sizes[0]]), order[len(order) - self.sizes[1] :]
+        if self.is_resampled:
+            users = np.sort(rng.choice(order[: len(order) - self.sizes[1]], self.sizes[0]))
         features = self.X[users]
         if isinstance(self.groups, int):
             group_names, groups = np.arange(self.groups), cluster(features, self.groups, rng)
@@ -260,7 +277,7 @@ class LoadedTable:
                 True,
                 self.standardized,
             ),
-            ids=self.ids[users],
+            ids=np.arange(len(users)) if self.is_resampled else self.ids[users],
             group_names=group_names,
             feature_names=self.feature_names,
             beta=self.reference.coef,

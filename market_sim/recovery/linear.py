@@ -1,13 +1,14 @@
 """One method fitted to group means that are linear in β."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from market_sim.core.numeric import Floats, covariance_root
+from market_sim.recovery.guard import guarded
 from market_sim.recovery.l1 import minimise_l1, reweighted_l1
 from market_sim.recovery.least_squares import LeastSquares
 from market_sim.recovery.problem import Problem
@@ -58,8 +59,10 @@ class LinearFit:
         weights = self.problem.counts
         if choices.method == "l1":  # the paper's rule pays no heed to sizes
             weights = np.ones(len(X)) if sampling is None else sampling
+        if choices.method == "blend":
+            weights = guarded(weights, X, X)
         self.coef = self._solve(weights)
-        is_sampled = is_bayes and self.total_noise
+        is_sampled = choices.method in ("bayes", "blend") and self.total_noise
         self.support = ((self.draws if is_sampled else self.coef[None]) != 0).mean(axis=0) > 0.5
         self.intercept = self.problem.intercept(self.coef, weights)
 
@@ -129,6 +132,8 @@ class LinearFit:
             return self.least_squares.estimate[:-1]
         if method == "ridge":
             return self.gaussian_posterior[0]
+        if method == "blend":
+            return self._blended(weights)
         if method == "bayes" and self.total_noise:
             return np.asarray(self.draws.mean(axis=0))
         solve = minimise_l1 if method == "l1" else reweighted_l1
@@ -136,6 +141,14 @@ class LinearFit:
         beta, xi = solve(*self.problem.system(weights * (1 / weights).mean()), self.xi)
         self.xi, self.xi_widened = xi, xi > self.xi
         return beta / self.problem.scales
+
+    def _blended(self, weights: Floats) -> Floats:
+        noise = None if self.noise_is == "estimated" else self.noise_sd
+        shared = replace(self.choices, standardize=self.choices.standardize is not False)
+        dense = replace(shared, method="ridge", noise_sd=self.noise_sd)
+        sparse = replace(shared, method="bayes", noise_sd=noise)
+        fits = [LinearFit(part, self._X, self._y, weights, None) for part in (dense, sparse)]
+        return np.asarray((fits[0].coef + fits[1].coef) / 2)
 
     def warn_of_no_answer(self) -> None:
         method = self.choices.method

@@ -16,7 +16,7 @@ from market_sim.recovery.families import FAMILIES, Groups, fit_family
 from market_sim.recovery.intervals import intervals
 from market_sim.recovery.linear import Choices, LinearFit, warn
 
-METHODS = ("l1", "reweighted", "ridge", "bayes", "wls")
+METHODS = ("l1", "reweighted", "ridge", "bayes", "wls", "blend")
 INTERCEPT = "(intercept)"
 
 
@@ -29,7 +29,7 @@ class AggregateRegressor(RegressorMixin, BaseEstimator):
         "l1": min ‖β‖₁ with ‖Mβ − v‖₂ ≤ ξ. "reweighted": the same on rows weighted by count,
         reweighted twice and refitted. "ridge": the posterior mean under a Gaussian prior.
         "bayes": the posterior mean under a sparse, spike-and-slab prior. "wls": weighted least
-        squares.
+        squares. "blend": the mean of "ridge" and "bayes", with unusual groups counting for less.
     xi
         ξ, in the units of the means. By default it follows from the noise, counts and bins.
     noise_sd

@@ -1,6 +1,7 @@
 """Plots, one per question. Each takes results and an optional `ax`, and returns the axes."""
 
 from market_sim.report.behaviour import bids, markups, utility_curve
+from market_sim.report.budgets import error_by_budget
 from market_sim.report.experiments import phase_diagram, recovery_chance, table_errors
 from market_sim.report.outcomes import (
     budget_split,
@@ -21,6 +22,7 @@ __all__ = [
     "by_key",
     "by_round",
     "coefficients",
+    "error_by_budget",
     "error_by_spend",
     "heat_map",
     "league",

@@ -86,6 +86,10 @@ def hue_of(kind: str) -> str:
     return _PLACES.get(kind, (BLUE, 0))[0]
 
 
+def look_of(kind: str) -> Look:
+    return _look(*_PLACES[kind])
+
+
 def nth_look(place: int) -> Look:
     return _look(PALETTE[place % len(PALETTE)], place // len(PALETTE))
 
@@ -168,7 +172,8 @@ def scale_to_means(ax: Axes, means: pd.Series, column: str) -> None:
 
 def plain_log_ticks(axis: Any) -> None:
     low, high = axis.get_view_interval()
-    steps = [1] if high > 500 * low else [1, 3] if high > 40 * low else [1, 2, 5]
+    widths = ((500, [1]), (40, [1, 3]), (6, [1, 2, 5]), (0, [1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8]))
+    steps = next(steps for width, steps in widths if high > width * low)
     ticks = np.outer(10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high) + 1), steps).ravel()
     axis.set_ticks(ticks[(ticks >= low) & (ticks <= high)])
     axis.set_major_formatter(FuncFormatter(lambda number, _: f"{number:g}"))

@@ -1,8 +1,10 @@
 """A scenario checked and expanded into its runs."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +39,8 @@ class Point:
         hashes |= scenario.agents.digests()
         if self.input_hash:
             hashes["the population table"] = self.input_hash
+        if prices := scenario.costs.asking_prices:
+            hashes["the asking prices"] = sha256(repr(prices).encode()).hexdigest()
         return StoredPoint(
             swept=self.swept,
             mechanisms=[str(entry.label) for entry in scenario.mechanisms],
@@ -92,19 +96,27 @@ class Plan:
 
 def plan(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Plan:
     """Check a scenario (a file, a bundled name or a dict) and read the tables it names."""
+    with opened(scenario) as (table, folder):
+        return plan_table(table, overrides or {}, folder)
+
+
+@contextmanager
+def opened(scenario: ScenarioLike) -> Iterator[tuple[dict[str, Any], Path]]:
+    """A scenario's keys and the folder that its paths start from. Errors within name its file."""
     if isinstance(scenario, Mapping):
-        return _plan(dict(scenario), overrides or {}, Path())
+        yield dict(scenario), Path()
+        return
     path = find_scenario(scenario)
     table = read_scenario(path)
     # Nobody keeps data inside the installed package, so bundled paths start from the user's folder.
-    folder = path.parent if Path(scenario).is_file() else Path()
     with located(scenario):
-        return _plan(table, overrides or {}, folder)
+        yield table, path.parent if Path(scenario).is_file() else Path()
 
 
-def _plan(table: dict[str, Any], overrides: Mapping[str, Any], folder: Path) -> Plan:
-    if isinstance(path := overrides.get("population.path"), str | Path):
-        overrides = {**overrides, "population.path": Path(path).expanduser().resolve()}
+def plan_table(table: dict[str, Any], overrides: Mapping[str, Any], folder: Path) -> Plan:
+    for key in ("population.path", "costs.path"):
+        if isinstance(path := overrides.get(key), str | Path):
+            overrides = {**overrides, key: Path(path).expanduser().resolve()}
     table, set_paths = sweep.overridden(table, overrides)
     changes = sweep.expand(table.pop("sweep", {}))
     scenarios, runs = [], 0
@@ -125,7 +137,11 @@ def _point(
     swept: dict[str, Any], scenario: Scenario, loaded: dict[Any, tuple[Source, str | None]]
 ) -> Point:
     people = scenario.population
-    key = people.model_dump_json(), id(getattr(people, "data", None)), scenario.costs.column
+    key = (
+        people.model_dump_json(),
+        id(getattr(people, "data", None)),
+        scenario.costs.population_column,
+    )
     if key not in loaded:
         loaded[key] = (
             scenario.source(),

@@ -7,10 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
 from market_sim.core.errors import InputError, PluginError
+from market_sim.core.progress import progress_bar
 from market_sim.study import workers
 from market_sim.study.comparison import Comparison
 from market_sim.study.plan import Plan, ScenarioLike, plan
@@ -67,7 +65,7 @@ def execute(
     if jobs < 1 or (scheduler and jobs > 1):
         raise InputError("jobs must be 1 or more, and is not used together with a scheduler")
     manifest, failures = study.manifest(), []
-    with open_store(folder, manifest, overwrite) as store, _progress_bar(progress) as bar:
+    with open_store(folder, manifest, overwrite) as store, progress_bar(progress) as bar:
         runs = study.runs
         missing = [run for run in runs if not store.finished(run.id)]
         if len(missing) < len(runs):
@@ -94,16 +92,3 @@ def execute(
         if key not in study.unread:
             warnings.warn(notice, stacklevel=3)
     return results, failures
-
-
-def _progress_bar(shown: bool | None) -> Progress:
-    console = Console(stderr=True)
-    return Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(elapsed_when_finished=True),
-        console=console,
-        redirect_stdout=False,
-        disable=not (console.is_terminal and not console.is_jupyter if shown is None else shown),
-    )

@@ -27,10 +27,14 @@ _SOURCES = ("synthetic", "table", "diabetes", "breast-cancer", "digits")
 _FAMILY_KEYS = {"binary": "binomial", "counts": "poisson"}
 
 
+def source_of(population: Mapping[str, Any]) -> Any:
+    return population.get("source", "table" if {"path", "data"} & set(population) else "synthetic")
+
+
 def _population(table: Any, info: ValidationInfo) -> Synthetic | RealTable:
     if not isinstance(table, Mapping):
         raise ValueError("should be a table of keys, under [population]")
-    source = table.get("source", "table" if {"path", "data"} & set(table) else "synthetic")
+    source = source_of(table)
     if not isinstance(source, str) or source not in _SOURCES:
         raise ValueError(f"unknown source {source!r:.60}. {suggest(source, _SOURCES)}")
     kind = Synthetic if source == "synthetic" else RealTable
@@ -109,7 +113,7 @@ class Scenario(Rules):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.costs.column and isinstance(self.population, Synthetic):
+        if self.costs.population_column and isinstance(self.population, Synthetic):
             raise ValueError("costs.column needs a table as the population; give a distribution")
         for contender in self.mechanisms:
             estimator = (contender.recovery or self.recovery).part
@@ -126,10 +130,12 @@ class Scenario(Rules):
         if isinstance(self.population, Synthetic):
             return self.population
         with located("population"):
-            return self.population.load(self.costs.column)
+            return self.population.load(self.costs.population_column)
 
     def check_against(self, source: Source) -> None:
         """What can be checked only once the population's table has been read."""
+        with located("costs"):
+            self.costs.asking_prices  # noqa: B018 (read here once, and not in every worker)
         if isinstance(source, LoadedTable):
             with located("recovery"):
                 for entry in self.mechanisms:  # fitted here once, and not in every worker

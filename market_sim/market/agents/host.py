@@ -7,9 +7,9 @@ import mesa
 from market_sim.core.errors import blamed_on
 from market_sim.market.agents.experimenter import Experimenter, Supervised
 from market_sim.market.aggregator import Aggregator
-from market_sim.market.aggregator.pool import Assumptions
-from market_sim.market.buyer import Buyer, Knowledge
-from market_sim.market.rules import Contender, Market, Offer, Rules
+from market_sim.market.buyer import Buyer
+from market_sim.market.rules import Contender, Offer, Rules
+from market_sim.market.rules.assembly import assemble
 from market_sim.market.rules.streams import Purpose, Streams
 from market_sim.market.rules.world import DrawnWorld
 
@@ -27,14 +27,8 @@ class Host(mesa.Model):
     ) -> None:
         super().__init__(rng=streams.seed(Purpose.POPULATION))
         self.rules, self.world, self.streams = rules, world, streams
-        public, seed = world.population.public, streams.seed(Purpose.ESTIMATION)
-        recovery, valuation = contender.recovery or rules.recovery, contender.value or rules.value
-        aggregation = contender.aggregation or rules.aggregation
-        prior = Knowledge.prior(public, rules.experimenter, aggregation, recovery, seed)
-        assumptions = Assumptions(prior.noise_sd, prior.prior_cov, prior.has_intercept)
-        aggregator = Aggregator(aggregation, public, assumptions)
-        buyer = Buyer(contender.part, valuation, prior)  # so that an __init__ can read `round`
-        self.market = Market(world, buyer, aggregator, rules.market == "cumulative")
+        self.market = assemble(rules, contender, world, streams)
+        prior, valuation = self.market.buyer.knowledge, contender.value or rules.value
         with blamed_on(f"the experimenter class {experimenter_class.__name__!r}"):
             self.experimenter = experimenter_class(self, contender.part, valuation, prior)
 

@@ -94,17 +94,17 @@ class Knowledge:
     @cached_property
     def estimate(self) -> Estimate | None:
         """None until there is something to estimate from."""
-        return self.recovery.part.estimate(self._evidence) if len(self.released.sizes) else None
+        return self.recovery.part.estimate(self.evidence) if len(self.released.sizes) else None
 
     def doubt(self) -> Floats:
         """The covariance of β's sparse posterior, kept open a little to what no draw tried."""
-        draws = self._evidence.regression("bayes").sample()
+        draws = self.evidence.regression("bayes").sample()
         covariance = np.atleast_2d(np.cov(draws.T))
         floor = 0.05 * (covariance.trace() or 1.0) / len(covariance)
         return np.asarray(covariance + floor * np.eye(len(covariance)))
 
     @cached_property
-    def _evidence(self) -> Evidence:
+    def evidence(self) -> Evidence:
         return Evidence(
             self.released,
             self.public,

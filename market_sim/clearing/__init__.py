@@ -1,0 +1,1 @@
+"""A real auction: from a table of bids to winners, payments and batches."""

@@ -1,0 +1,233 @@
+"""The least budget that meets a target, for each of three ways to pay."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from market_sim.core.errors import InputError, suggest
+from market_sim.core.numeric import Floats
+from market_sim.core.progress import progress_bar
+from market_sim.planning.advice import advise
+from market_sim.planning.search import FEW, Crossing, Search, band, three_digits
+from market_sim.planning.setting import Setting, setting_of
+from market_sim.planning.targets import Target, check_choice, target_of
+from market_sim.planning.trials import PIPELINES, Trials
+from market_sim.population.real import LoadedTable
+from market_sim.study import sweep
+from market_sim.study.plan import ScenarioLike
+
+
+class BudgetPlan(pd.DataFrame):
+    """A data frame with a row for each way to pay, as `plan` returns it.
+
+    `budget`, `low` and `high` are the least budget and its 95% interval, or null if the target is
+    out of reach. `winners`, the median `payment`, the `batch_size` and the mean `error` are those
+    at that budget, or else those of buying everyone. `chance` is the share of the simulated
+    studies that met the target.
+
+    Attributes
+    ----------
+    advice
+        One sentence.
+    notes
+        What the plan assumes.
+    curve
+        The mean error, with its interval, at every budget that was tried.
+    target
+        The target's name and size.
+    """
+
+    _metadata: ClassVar[list[str]] = ["advice", "notes", "curve", "target", "_scenarios"]
+    advice: str
+    notes: list[str]
+    curve: pd.DataFrame
+    target: tuple[str, float]
+    _scenarios: dict[str, dict[str, Any]]
+
+    def scenario(self, mechanism: str = "recommended") -> dict[str, Any]:
+        """The planned study as a scenario for `run`, with a seed that the search did not use."""
+        if mechanism not in self._scenarios:
+            raise InputError(f"{mechanism!r} has no budget. {suggest(mechanism, self._scenarios)}")
+        return dict(self._scenarios[mechanism])
+
+
+def plan(
+    scenario: ScenarioLike,
+    *,
+    excess_error: float | None = None,
+    recovery_error: float | None = None,
+    coefficient: str | None = None,
+    half_width: float | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    replicates: int = 40,
+    progress: bool | None = None,
+) -> BudgetPlan:
+    """Find the least budget at which a one-round study meets a target on average.
+
+    Parameters
+    ----------
+    scenario
+        A file, a bundled name or a dict. Its population, costs, beliefs and rules of release are
+        used. It needs no budget or mechanisms.
+    excess_error, recovery_error
+        A target for that column of the results. Give one target only.
+    coefficient, half_width
+        Or a feature, and the half-width of its 95% interval in the table's own units.
+    overrides
+        Scenario keys to set, by dotted name.
+    replicates
+        How many studies to simulate at each budget. More give a narrower interval.
+    progress
+        Show a progress bar. By default it is shown in a terminal.
+
+    Returns
+    -------
+    BudgetPlan
+        A row each for the recommended auction, a uniform price and the best flat price. All three
+        use the recommended batches and estimator.
+
+    Examples
+    --------
+    >>> import market_sim as ms
+    >>> people = {"population": {"users": 200, "features": 3, "noise_sd": 3.0}}
+    >>> ms.plan(people, excess_error=0.05, replicates=10)["mechanism"].tolist()
+    ['recommended', 'uniform price', 'flat price']
+    """
+    sizes = {"excess_error": excess_error, "recovery_error": recovery_error}
+    name, size = check_choice(coefficient, **sizes, half_width=half_width)
+    if type(replicates) is not int or not 3 <= replicates <= 10_000:
+        raise InputError(f"replicates must be a whole number from 3 to 10,000 (got {replicates!r})")
+    setting = setting_of(scenario, overrides or {})
+    # Single studies with too few batches warn, and the search tries such budgets on purpose.
+    with progress_bar(progress) as bar, threadpool_limits(1), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        each = 4 * replicates + 3 * FEW  # about as many studies as one search needs
+        task = bar.add_task("planning", total=each * len(PIPELINES))
+        trials = Trials(setting, lambda: bar.advance(task, 0.8))
+        target = target_of(name, size, coefficient, setting.source, trials.world(0).population)
+        planner = _Planner(setting, trials, target, replicates)
+        return planner.plan(lambda done: bar.update(task, completed=each * done))
+
+
+class _Planner:
+    def __init__(self, setting: Setting, trials: Trials, target: Target, replicates: int) -> None:
+        self._setting, self._trials = setting, trials
+        self._target, self._replicates = target, replicates
+        self._tried: dict[tuple[str, float], pd.DataFrame] = {}
+        costs, self._pool = trials.costs[trials.costs > 0], setting.source.shape[0]
+        self._typical = float(np.median(costs))
+        # Other replicates have dearer users than these, and a clock pays more than a flat price.
+        self._limits = costs.min() / 2, three_digits(100 * self._pool * costs.max())
+
+    def plan(self, on_pipeline: Callable[[int], None]) -> BudgetPlan:
+        rows, scenarios, is_open = [], {}, self._is_within_reach()
+        start = self._typical * min(self._pool / 4, 10 * self._setting.source.shape[1])
+        for done, pipeline in enumerate(PIPELINES, start=1):
+            found = self._search(pipeline, start) if is_open else self._survey(pipeline)
+            rows.append({"mechanism": pipeline} | self._row(pipeline, found))
+            if found:
+                start, scenarios[pipeline] = found.budget, self._scenario(pipeline, found.budget)
+            on_pipeline(done)
+        table = BudgetPlan(rows)
+        table.advice = advise(table, self._target, self._pool)
+        table.notes = [*self._setting.notes, *self._doubts(table)]
+        table.curve, table._scenarios = self._curve(), scenarios
+        table.target = self._target.name, self._target.size
+        return table
+
+    def _size(self, budget: float) -> int:
+        return self._trials.batch_size(budget, self._target.least_batches)
+
+    def _studies(self, pipeline: str, budget: float, count: int) -> pd.DataFrame:
+        arguments = pipeline, budget, self._size(budget), self._target.measure
+        studies = pd.DataFrame([self._trials.study(*arguments, trial) for trial in range(count)])
+        if count >= len(self._tried.get((pipeline, budget), ())):
+            self._tried[pipeline, budget] = studies
+        return studies
+
+    def _everyone(self, count: int) -> pd.DataFrame:
+        return self._studies("uniform price", self._limits[1], count)
+
+    def _is_within_reach(self) -> bool:
+        if (
+            band(self._everyone(min(FEW, self._replicates))["error"].to_numpy())[2]
+            < self._target.size
+        ):
+            return True
+        return bool(self._everyone(self._replicates)["error"].mean() <= self._target.size)
+
+    def _search(self, pipeline: str, start: float) -> Crossing | None:
+        def errors(budget: float, count: int) -> Floats:
+            return np.asarray(self._studies(pipeline, budget, count)["error"])
+
+        search = Search(errors, self._target.size, self._limits, self._replicates)
+        return search.least_budget(start)
+
+    def _survey(self, pipeline: str) -> Crossing | None:
+        """With the target out of reach, try some budgets for the figure."""
+        for share in (1 / 27, 1 / 9, 1 / 3, 1, 3):
+            budget = three_digits(share * self._pool * self._typical)
+            self._studies(pipeline, budget, min(2 * FEW, self._replicates))
+        return None
+
+    def _row(self, pipeline: str, found: Crossing | None) -> dict[str, Any]:
+        budget, count = found.budget if found else self._limits[1], self._replicates
+        studies = self._studies(pipeline, budget, count) if found else self._everyone(count)
+        return (found or Crossing(np.nan, np.nan, np.nan))._asdict() | {
+            "winners": studies["winners"].mean(),
+            "payment": studies["payment"].median() if found else np.nan,
+            "batch_size": self._size(budget),
+            "error": studies["error"].mean(),
+            "chance": (studies["error"] <= self._target.size).mean(),
+        }
+
+    def _scenario(self, pipeline: str, budget: float) -> dict[str, Any]:
+        changes = {
+            "seed": self._setting.scenario.seed + 1,
+            "replicates": self._replicates,
+            "experimenter.budget": budget,
+            "aggregation.min_group_size": self._size(budget),
+            "mechanisms": [self._trials.entry(pipeline, budget) | {"label": pipeline}],
+        }
+        return sweep.overridden(self._setting.keys, changes)[0]
+
+    def _curve(self) -> pd.DataFrame:
+        rows = [
+            (pipeline, budget, *band(studies["error"].to_numpy()), len(studies))
+            for (pipeline, budget), studies in self._tried.items()
+            if budget < self._limits[1]
+        ]
+        rows.sort(key=lambda row: (PIPELINES.index(row[0]), row[1]))
+        return pd.DataFrame(rows, columns=["mechanism", "budget", "mean", "low", "high", "n"])
+
+    def _doubts(self, table: pd.DataFrame) -> list[str]:
+        source, doubts = self._setting.source, []
+        if not isinstance(source, LoadedTable):
+            return []
+        rows, features = source.X.shape
+        bought = table["winners"].min()
+        if table["budget"].notna().any() and self._target.least_batches == 1 and bought > rows / 5:
+            doubts.append(
+                f"The plan buys {bought:,.0f} people, and scores them against a fit to the pilot's "
+                f"{rows:,} rows. A pilot so small cannot show the errors of a study so large; "
+                "treat the budget as rough, and plan again after a first wave."
+            )
+        if (luck := _share_explained_by_chance(source)) > 0.2:
+            doubts.append(
+                f"With {rows:,} rows and {features} features, about {min(luck, 1):.0%} of what the "
+                "features explain in the pilot is chance, so the real study will need more."
+            )
+        return doubts
+
+
+def _share_explained_by_chance(pilot: LoadedTable) -> float:
+    """Least squares explains about σ²·d/n of the variance even where there is nothing to find."""
+    fit = pilot.references.of("least squares")
+    assert fit is not None
+    explained, (rows, features) = (pilot.X @ fit).var(), pilot.X.shape
+    noise = (pilot.y.var() - explained) * rows / max(1, rows - features - 1)
+    return float(noise * features / rows / explained) if explained else 1.0

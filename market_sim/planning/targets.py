@@ -1,0 +1,89 @@
+"""What a planner wants to bring down to a given size, and how it is measured in one study."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from market_sim.core.errors import InputError, suggest
+from market_sim.core.numeric import amounts
+from market_sim.market.buyer import Knowledge
+from market_sim.population import Population, Source
+from market_sim.population.real import LoadedTable
+from market_sim.recovery.measures import relative_error
+
+Measure = Callable[[Knowledge, Population], float]
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    size: float
+    measure: Measure
+    least_batches: int = 1
+
+
+def check_choice(coefficient: str | None, **sizes: Any) -> tuple[str, float]:
+    """Which one of the sizes was given, and what it is."""
+    given = {name: size for name, size in sizes.items() if size is not None}
+    if len(given) != 1 or (coefficient is None) == ("half_width" in given):
+        raise InputError(
+            "give one target: excess_error (--excess-error), recovery_error (--recovery-error), "
+            "or coefficient with half_width (--coefficient NAME --half-width W)"
+        )
+    name, size = given.popitem()
+    size = float(amounts(name, size, 0))
+    if not 0 < size < (math.inf if coefficient is not None else 1):
+        limits = "above 0" if coefficient is not None else "between 0 and 1, such as 0.1"
+        raise InputError(f"{name} must be {limits} (got {size:g})")
+    return name, size
+
+
+def target_of(
+    name: str, size: float, coefficient: str | None, source: Source, people: Population
+) -> Target:
+    if coefficient is None:
+        measure = _excess_error if name == "excess_error" else _recovery_error
+        return Target(name.replace("_", " "), size, measure)
+    names = people.feature_names
+    if coefficient not in names:
+        levels = [name for name in names if name.startswith(f"{coefficient}=")]
+        advice = suggest("", levels) if levels else suggest(coefficient, names)
+        raise InputError(f"there is no coefficient {coefficient!r}. {advice}")
+    place = names.index(coefficient)
+    unit = float(source.units[place]) if isinstance(source, LoadedTable) else 1.0
+    if math.isinf(unit):
+        raise InputError(f"{coefficient!r} never varies, so it has no coefficient; choose another")
+    return Target(
+        f"half-width for {coefficient}",
+        size,
+        lambda knowledge, _: _half_width(knowledge, place) / unit,
+        len(names) + 4,
+    )
+
+
+def _excess_error(knowledge: Knowledge, people: Population) -> float:
+    estimate = knowledge.estimate
+    coef = estimate.coef if estimate else 0 * people.beta
+    error = people.excess_error(coef, knowledge.recovery.part.family)
+    if error is None:
+        raise InputError("the features explain nothing of the answers; choose another target")
+    return error
+
+
+def _recovery_error(knowledge: Knowledge, people: Population) -> float:
+    beta = people.beta_for(knowledge.recovery.part.family)
+    if not beta.any():
+        raise InputError("the reference has no coefficient to recover; plan for an excess error")
+    return relative_error(knowledge.estimate.coef, beta) if knowledge.estimate else 1.0
+
+
+def _half_width(knowledge: Knowledge, place: int) -> float:
+    """Of the 95% interval that `recover` would print. Infinite if the batches leave it open."""
+    evidence, family = knowledge.evidence, knowledge.recovery.part.family
+    if len(evidence.batches.sizes) < 3:
+        return math.inf
+    is_blurred = family == "gaussian" and evidence.batches.added_variance.any()
+    model = evidence.regressor("wls", evidence.weighing_noise_sd if is_blurred else None)
+    low, high = evidence.fitted(model.set_params(family=family)).intervals().iloc[place, 1:3]
+    return math.inf if math.isnan(low) else float(high - low) / 2

@@ -1,0 +1,69 @@
+"""Which of a table's rows belong to a population."""
+
+import logging
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from market_sim.core.errors import InputError, suggest
+from market_sim.core.numeric import Mask
+from market_sim.tables import Table
+
+_log = logging.getLogger("market_sim")
+
+
+def matching_rows(table: Table, where: Mapping[str, Any]) -> Table:
+    """The rows that meet every condition. A missing cell meets none."""
+    numeric = [table.column(name) for name, wanted in where.items() if not _is_text(wanted)]
+    for name, wanted in where.items():
+        if not (_is_text(wanted) or _is_range(wanted) or _all_numbers(_listed(wanted))):
+            raise InputError(
+                f"where.{name}: give a value, a list of numbers or of texts, or "
+                f"{{min = 0, max = 9}} (got {wanted!r})"
+            )
+    table = table.checked(numbers=dict.fromkeys(numeric))
+    kept = np.ones(len(table), dtype=bool)
+    for name, wanted in where.items():
+        kept &= _meets(table, table.column(name), wanted)
+    if where:
+        _log.info("%s: population.where keeps %d of %d rows", table.name, kept.sum(), len(kept))
+    return table.where(kept)
+
+
+def _meets(table: Table, column: str, wanted: Any) -> Mask:
+    options = _listed(wanted)
+    if _is_text(wanted):
+        cells = table.text(column)
+        options = [unicodedata.normalize("NFC", option) for option in options]
+    else:
+        cells = table.numbers(column, None)
+    if _is_range(wanted):
+        low, high = wanted.get("min", -np.inf), wanted.get("max", np.inf)
+        return np.asarray((cells >= low) & (cells <= high))
+    for option in options:
+        if not (cells == option).any():
+            guess = suggest(option, filter(None, dict.fromkeys(table.text(column))))
+            _log.warning(
+                "%s: population.where lists %r, which no row has in %r. %s",
+                *(table.name, option, column, guess),
+            )
+    return np.isin(cells, options)
+
+
+def _listed(wanted: Any) -> list[Any]:
+    return wanted if isinstance(wanted, list) else [wanted]
+
+
+def _is_text(wanted: Any) -> bool:
+    return all(isinstance(option, str) for option in _listed(wanted))
+
+
+def _is_range(wanted: Any) -> bool:
+    is_bounds = isinstance(wanted, dict) and set(wanted) <= {"min", "max"}
+    return is_bounds and _all_numbers(wanted.values())
+
+
+def _all_numbers(things: Any) -> bool:
+    return all(isinstance(thing, int | float) for thing in things)
