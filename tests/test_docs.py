@@ -24,32 +24,38 @@ def pages_with(language):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@pages_with("python")
-def test_python_examples(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    code = "\n".join(blocks(page, "python"))
-    assert "assert " in code
-    exec(compile(code, page, "exec"), {"__name__": "__main__"})
-
-
 @pages_with("toml")
 def test_scenario_examples(page):
     for block in blocks(page, "toml"):
         assert plan(tomllib.loads(block)).runs
 
 
-@pages_with("console")
-def test_command_examples(page, cli):
+def run_commands(block, cli):
     """Each line shown under a command is part of what it prints."""
-    for example in re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.M)[1:]:
-        command, *shown = example.splitlines()
+    for example in re.split(r"^\$ ", block, flags=re.M)[1:]:
+        command, *shown = example.replace("\\\n", "").splitlines()
         if not command.startswith("market-sim"):
             subprocess.run(command, shell=True, check=True)
             continue
-        result = cli(*shlex.split(command, comments=True)[1:])
+        words = shlex.split(command, comments=True)[1:]
+        is_saved = words[-2:-1] == [">"]
+        result = cli(*(words[:-2] if is_saved else words))
         assert result.code == command.endswith("# exits 1"), result.err
+        if is_saved:
+            Path(words[-1]).write_text(result.out, encoding="utf-8")
         for line in shown:
-            assert line in result.out
+            assert line in result.out + result.err
+
+
+@pages_with("(?:python|console)")
+def test_examples_run_in_the_order_shown(page, cli):
+    names = {"__name__": "__main__"}
+    assert not blocks(page, "python") or "assert " in "".join(blocks(page, "python"))
+    for language, block in blocks(page, "(python|console)"):
+        if language == "python":
+            exec(compile(block, page, "exec"), names)
+        else:
+            run_commands(block, cli)
 
 
 def test_generated_tables_are_current():

@@ -176,8 +176,8 @@ def _tell_shares(bidders: "Bidders", outcome: "Outcome", earlier: int) -> None:
     table = shares(bidders, outcome.winners)
     if table.empty:
         return
-    for column, total in (("bid", len(bidders.ids)), ("bought", len(outcome.winners))):
-        table[column] = [f"{count:,} ({count / total:4.0%})" for count in table[column]]
+    table.insert(3, "of bidders", (table["bid"] / len(bidders.ids)).map("{:.0%}".format))
+    table["of winners"] = (table["bought"] / len(outcome.winners)).map("{:.0%}".format)
     table["column"] = table["column"].mask(table["column"].duplicated(), "")
     say(f"Who bid, and who was bought{' in this wave' * bool(earlier)}:")
     print_table(table, 2, sys.stderr)

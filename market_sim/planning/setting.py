@@ -66,9 +66,9 @@ def _first_point(
         for key, value in first.items()
         if key.partition(".")[0] in _KEPT and key not in ("experimenter.budget", *overrides)
     }
-    notes = [f"The scenario sweeps {', '.join(point)}; the plan is for the first point."] * bool(
-        point
-    )
+    notes = []
+    if point:
+        notes.append(f"The scenario sweeps {', '.join(point)}; the plan is for the first point.")
     if ignored := [key for key in ("strategies", "turnover", "agents") if key in table]:
         notes.append(
             f"The plan leaves out the scenario's {' and '.join(ignored)}: it is for one round in "

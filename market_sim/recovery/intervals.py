@@ -41,11 +41,8 @@ def intervals(fit: LinearFit, level: float, robust: bool) -> Floats:
         credible = _gaussian(fit, level) if method == "ridge" else _sparse(fit, level)
         ends[:, lacking] = credible[:, lacking]
         _warn_of_doubt(fit, ~exact.identified[:-1] & exact.varies)
-    if method in (
-        "bayes",
-        "ridge",
-        "blend",
-    ):  # an interval that left out its own estimate would confuse
+    # An interval that left out its own estimate would confuse.
+    if method in ("bayes", "ridge", "blend"):
         estimate = np.append(fit.coef, fit.intercept)
         ends = np.array([np.minimum(ends[0], estimate), np.maximum(ends[1], estimate)])
     return ends

@@ -1,0 +1,228 @@
+"""A real auction from the command line: designs, quotas, waves and batches."""
+
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import log_det
+
+import market_sim as ms
+from market_sim.mechanisms import Auction, create
+from market_sim.mechanisms.quotas import ClockWithQuotas, Quota
+from market_sim.value import Additive, PredictionGain
+
+
+def people(count=60, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "id": [f"p{number}" for number in range(count)],
+            "cost": rng.uniform(1, 3, count).round(3),
+            "age": rng.integers(20, 70, count),
+            "female": rng.integers(0, 2, count),
+            "site": rng.choice(["north", "south", "west"], count),
+        }
+    )
+
+
+@pytest.fixture
+def clear(cli):
+    def run(table, *options, budget=30, mechanism="recommended"):
+        table.to_csv("bids.csv", index=False)
+        result = cli("clear", "bids.csv", "--budget", budget, "--mechanism", mechanism, *options)
+        if result.out.startswith("id,"):
+            result.winners = pd.read_csv(StringIO(result.out), index_col="id")
+        return result
+
+    return run
+
+
+@pytest.mark.parametrize("mechanism", ["recommended", "deferred-acceptance", "proportional-share"])
+@pytest.mark.parametrize("seed", range(4))
+def test_standardised_auctions_ignore_units_origins_and_base_levels(clear, mechanism, seed):
+    table, rng = people(seed=seed), np.random.default_rng(seed)
+    expected = clear(table, "--standardize", mechanism=mechanism).winners
+    base = rng.choice(table.site)
+    recoded = table.assign(
+        age=table.age * 10 ** rng.uniform(-4, 4) + rng.normal(0, 1000), female=2 - table.female
+    )
+    recoded = recoded.join(pd.get_dummies(recoded.pop("site"), dtype=int).drop(columns=base))
+    found = clear(recoded.iloc[:, ::-1], "--standardize", mechanism=mechanism).winners
+    assert len(expected) > 3
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-6)
+
+
+def test_the_standardised_value_has_an_intercept_and_a_prior_scaled_by_covariance(clear):
+    table = people()
+    options = "--standardize", "--prior-var", 2, "--noise-sd", 3
+    result = clear(table, *options, mechanism="uniform-price")
+    X = pd.get_dummies(table.iloc[:, 2:], drop_first=True).to_numpy(float)
+    X -= X.mean(axis=0)
+    prior = 2 * np.eye(5)
+    prior[:4, :4] = 2 * np.linalg.inv(X.T @ X / len(X)) / 4
+    won = np.flatnonzero(table.id.isin(result.winners.index))
+    assert f"value {log_det(np.c_[X, np.ones(60)], won, 3, prior):.6g} nats" in result.err
+
+
+@pytest.mark.parametrize(
+    ("features", "reason"),
+    [("female", "a 1 in 'female' counts"), ("age", "'age' counts by its distance from zero")],
+)
+def test_coding_that_decides_the_winners_gets_a_warning(clear, features, reason):
+    options = "--features", features
+    assert reason in clear(people(), *options, mechanism="deferred-acceptance").err
+    assert "coding" not in clear(people(), *options).err
+
+
+def test_scale_gets_a_warning_and_plain_features_do_not(clear, rng):
+    table = people()[["id", "cost"]].assign(a=rng.normal(size=60), b=rng.normal(size=60))
+    assert "warning" not in clear(table, mechanism="uniform-price").err
+    table["b"] = 10 * table.a
+    warning = "'b' outweighs 'a' because its numbers spread 10 times"
+    assert warning in clear(table, mechanism="uniform-price").err
+
+
+def test_text_is_a_feature_only_when_asked_for(clear):
+    rule = {"mechanism": "deferred-acceptance"}
+    refused = clear(people(), "--features", "age,site", **rule)
+    assert refused.code == 2 and "list it in --categorical" in refused.err
+    named = clear(people(), "--features", "age", "--categorical", "site", **rule).winners
+    table = people().drop(columns="female")
+    sites = table.pop("site")
+    table = table.join(pd.get_dummies(sites, dtype=int).drop(columns=sites.mode()[0]))
+    pd.testing.assert_frame_equal(named, clear(table, **rule).winners)
+
+
+def test_recommended_is_the_tempered_clock_on_the_prediction_value(clear):
+    table = people()[["id", "cost", "age"]]
+    value = PredictionGain(
+        (table[["age"]] - table.age.mean()) / table.age.std(ddof=0), intercept=True
+    )
+    expected = ms.clear("deferred-acceptance", value, table.cost, 30, power=0.3)
+    found = clear(table).winners
+    assert found.index.tolist() == table.id[expected.winners].tolist()
+    np.testing.assert_allclose(found.payment, expected.payments[expected.winners])
+
+
+def test_who_was_bought_is_shown_beside_who_bid(clear):
+    table = pd.DataFrame({"id": range(8), "cost": range(1, 9), "band": [*"aaabbbbb"]})
+    lines = clear(table, budget=20, mechanism="uniform-price").err.splitlines()
+    assert lines[-2].split() == ["band", "a", "3", "38%", "3", "75%"]
+    assert lines[-1].split() == ["b", "5", "62%", "1", "25%"]
+
+
+def test_a_frozen_subgroup_keeps_its_price():
+    """Users 3 and 4 are frozen at 6 when 5 leaves, and the rest share what is left."""
+    rule = ClockWithQuotas(clock=create("deferred-acceptance"), quotas=[Quota("q", [3, 4, 5], 2)])
+    outcome = rule.clear(Auction(Additive(np.ones(6)), np.arange(1.0, 7), 18.0))
+    assert outcome.payments.tolist() == [3, 3, 0, 6, 6, 0]
+
+
+@pytest.mark.parametrize("kind", ["deferred-acceptance", "deferred-acceptance-adaptive"])
+def test_overlapping_quotas_are_met_truthfully_and_within_budget(kind, rng):
+    binding = 0
+    for _ in range(12):
+        value, costs = PredictionGain(rng.normal(size=(12, 2))), rng.uniform(0.5, 3, 12)
+        groups = np.argsort(-costs)[:5].tolist(), rng.permutation(12)[:5].tolist()
+        clock = create(kind, power=0.3)
+        rule = ClockWithQuotas(clock=clock, quotas=[Quota("q", group, 2) for group in groups])
+        assert ms.audit(rule, value, costs, 13).passed
+        if len(winners := ms.clear(rule, value, costs, 13).winners):
+            assert all(np.isin(group, winners).sum() >= 2 for group in groups)
+            binding += np.isin(groups[0], ms.clear(clock, value, costs, 13).winners).sum() < 2
+    assert binding >= 3
+
+
+def test_a_quota_from_the_command_line(clear, cli):
+    table = people(30)
+    table.loc[table.site == "west", "cost"] += 2
+    west = table.id[table.site == "west"]
+    assert west.isin(clear(table).winners.index).sum() < 4
+    quota = "--quota", "site=west:4"
+    winners = clear(table, *quota, "--cents").winners
+    assert west.isin(winners.index).sum() == 4
+    assert winners.payment.sum() <= 30 and (winners.payment >= winners.bid).all()
+    person = west[west.isin(winners.index)].iloc[0]
+    told = clear(table, *quota, "--cents", "--explain", person).out
+    assert "site=west: 4 won, for a quota of 4" in told
+    assert f"the highest bid that wins is {winners.payment[person]:.2f}" in told
+    audit = cli("audit", "recommended", "--bids", "bids.csv", "--budget", 30, *quota)
+    assert audit.code == 0 and "with quotas" in audit.out
+
+
+@pytest.mark.parametrize(
+    ("quota", "mechanism", "reason"),
+    [
+        ("site=west:40", "recommended", "bidders, 22 bid within the budget"),
+        ("site=west:15", "recommended", "those people alone cost"),
+        ("site=wast:1", "recommended", "Did you mean 'west'"),
+        ("site=west", "recommended", "write COLUMN=VALUE:N"),
+        ("site=west:1", "uniform-price", "needs a clock"),
+    ],
+)
+def test_quotas_that_cannot_be_met_are_refused(clear, quota, mechanism, reason):
+    table = people().assign(site=["west"] * 22 + ["east"] * 38)
+    result = clear(table, "--quota", quota, mechanism=mechanism)
+    assert result.code == 2 and reason in result.err and not result.out
+
+
+def test_a_later_wave_buys_others_and_prints_what_it_adds(clear, rng):
+    X = rng.normal(size=(60, 2))
+    table, rule = people()[["id", "cost"]].assign(a=X[:, 0], b=X[:, 1]), "deferred-acceptance"
+    first = clear(table, mechanism=rule)
+    Path("first.csv").write_text(first.out)
+    second = clear(table, "--already", "first.csv", mechanism=rule)
+    old, new = (np.flatnonzero(table.id.isin(wave.winners.index)) for wave in (first, second))
+    assert len(new) and not set(old) & set(new)
+    added = log_det(X, [*old, *new]) - log_det(X, old)
+    assert f"value {added:.6g} nats, added to {len(old)} earlier winners" in second.err
+    assert "earlier wave" in clear(table, "--already", "first.csv", "--explain", f"p{old[0]}").out
+    missing = clear(table.drop(index=old[0]), "--already", "first.csv")
+    assert missing.code == 2 and f"'p{old[0]}' is not in bids.csv" in missing.err
+    assert "another wave too" in clear(table, *["--already", "first.csv"] * 2).err
+
+
+def test_ids_that_look_like_formulas_are_found_again(clear):
+    table = people().assign(id=[f"=p{number}" for number in range(60)])
+    first = clear(table)
+    Path("first.csv").write_text(first.out)
+    assert not set(first.winners.index) & set(clear(table, "--already", "first.csv").winners.index)
+
+
+def test_two_waves_of_batches_go_through_recover(clear, cli):
+    table = people(120).set_index("id", drop=False)
+    first = clear(table, "--batch-size", 4)
+    Path("first.csv").write_text(first.out)
+    second = clear(table, "--batch-size", 4, "--already", "first.csv", budget=50)
+    batch = pd.concat([first.winners.batch, second.winners.batch])
+    assert second.winners.batch.min() == first.winners.batch.max() + 1
+    answers = 7 + 0.5 * table.age - 3 * table.female + 2 * (table.site == "west")
+    sheet = pd.read_csv("batches-2.csv", index_col="group")
+    assert sheet["count"].tolist() == batch.value_counts().sort_index().tolist()
+    assert sheet["count"].min() == 4 and sheet.y.isna().all()
+    assert len(pd.read_csv("batches.csv")) == first.winners.batch.max()
+    assert cli("recover", "batches-2.csv", "--intercept").code == 2
+    sheet.assign(y=answers.groupby(batch).mean()).to_csv("batches-2.csv")
+    found = cli("recover", "batches-2.csv", "--intercept", "--method", "wls").out
+    found = pd.read_csv(StringIO(found), index_col="feature").coefficient
+    assert found[["age", "female"]].tolist() == pytest.approx([0.5, -3])
+    assert found.get("site=west", 0) - found.get("site=north", 0) == pytest.approx(2)
+
+
+def test_a_filled_template_is_never_overwritten(clear):
+    Path("means.csv").write_text("typed in")
+    result = clear(people(), "--batch-size", 4, "--template", "means.csv")
+    assert result.code == 2 and Path("means.csv").read_text() == "typed in"
+    assert "too few for one batch of 40" in clear(people(), "--batch-size", 40).err
+
+
+def test_real_asking_prices_buy_men_and_women_however_they_are_coded(clear, shared_data):
+    table = pd.read_csv(shared_data / "asking_prices.csv", dtype=str)
+    sex, found = table.pop("gender"), []
+    for coded in ("Female", "Male"):
+        binary = table[["id", "cost"]].assign(sex=(sex == coded) * 1)[sex.isin(["Female", "Male"])]
+        found.append(clear(binary, "--skip-bad-rows", budget=500).winners)
+    pd.testing.assert_frame_equal(*found)
+    assert 0.3 < (sex[table.id.isin(found[0].index)] == "Female").mean() < 0.7
