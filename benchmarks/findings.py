@@ -25,6 +25,10 @@ CLOCKS = [
     {"kind": "deferred-acceptance", "power": 0.5, "label": "deferred-acceptance (power=0.5)"},
     "deferred-acceptance-adaptive",
 ]
+AGGREGATE_PIPELINES = [
+    *read_scenario(find_scenario("aggregate"))["mechanisms"],
+    {"kind": "deferred-acceptance", "label": "clock, individual, bayes"},
+]
 
 
 def run(scenario, name=None, **overrides):
@@ -139,8 +143,8 @@ def selection_bias():
 
 
 def aggregate():
-    show(medians(run("aggregate")))
-    best = read_scenario(find_scenario("aggregate"))["mechanisms"]
+    show(medians(run("aggregate", mechanisms=AGGREGATE_PIPELINES)))
+    best = AGGREGATE_PIPELINES
     budgets = {"experimenter.budget": [25, 50, 100, 200, 400]}
     curve = run(
         "aggregate", "budgets", replicates=20, sweep=budgets, mechanisms=[best[0], best[1], best[3]]
@@ -157,6 +161,7 @@ def aggregate_on_real_tables():
     for name in ("diabetes", "medicare", "rand"):
         real = {"population": real_population(name), "experimenter": {"budget": 100}}
         print(name)
+        real["mechanisms"] = AGGREGATE_PIPELINES
         show(medians(run("aggregate", f"aggregate-{name}", **real)))
 
 
