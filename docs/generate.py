@@ -2,18 +2,24 @@
 
 import json
 import re
+import warnings
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel
 
 from market_sim.core.limits import LIMITS
 from market_sim.core.scenario_files import bundled_scenarios, read_scenario
+from market_sim.incentives.counterexample import CHECKS
+from market_sim.incentives.markets import random_market
+from market_sim.incentives.trial import Options, Trial
 from market_sim.market import ESTIMATORS, RELEASES, VALUES, Valuation, observation
 from market_sim.market.rules.schema import Contender, Followers
 from market_sim.mechanisms import MECHANISMS
 from market_sim.mechanisms.catalogue import promise_table
 from market_sim.population import RealTable, Synthetic
 from market_sim.strategies import STRATEGIES
+from market_sim.strategies.lies import Lies
 from market_sim.study.scenario import Scenario
 
 BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
@@ -82,7 +88,7 @@ def scenario_reference():
     parts += ["## `[[mechanisms]]`\n", "Each entry has a `kind`, that kind's keys, and:\n"]
     parts += [keys(Contender), *kinds(MECHANISMS)]
     parts += ["## `[[strategies]]`\n", "Each entry has a `kind`, that kind's keys, and:\n"]
-    parts += [keys(Followers), *kinds(STRATEGIES)]
+    parts += [keys(Followers), section("`lies`", Lies), *kinds(STRATEGIES)]
     parts += ["## `[value]`\n", "It has a `kind` (default `information`), that kind's keys, and:\n"]
     parts += [keys(Valuation), *kinds(VALUES, ["transform"])]
     parts += ["## Estimators\n", "`recovery.method` names one of these.\n", summaries(ESTIMATORS)]
@@ -96,8 +102,26 @@ def meanings(described):
     )
 
 
+def withstood(mechanism):
+    """Audit false features and sybils in 30 random markets, stopping at the first fault."""
+
+    def withstands(check):
+        rng, options = np.random.default_rng(0), Options(features=True, sybils=2)
+        markets = (random_market(rng, 1.0) for _ in range(30))
+        trials = (Trial(mechanism, market, np.arange(2), options) for market in markets)
+        return not any(fault.holds for trial in trials for fault in CHECKS[check].suspects(trial))
+
+    with warnings.catch_warnings(action="ignore"):
+        return ["yes" if withstands(check) else "no" for check in ("features", "sybils")]
+
+
+def variants():
+    return [kind.parse(given) for kind in MECHANISMS for given in kind.examples(1.0)]
+
+
 def blocks():
     promises = promise_table()
+    promises[["withstands false features", "withstands sybils"]] = list(map(withstood, variants()))
     scenarios = {name: read_scenario(path) for name, path in bundled_scenarios().items()}
     return {
         "reference": scenario_reference(),

@@ -13,6 +13,7 @@ from market_sim.core.scenario_files import bundled_scenarios, read_scenario
 CORRECTED_DEFAULTS = {"market_sim.report.league": ("column", "None")}
 # These are now worked out from the file, with the released default wherever that read it.
 INFERRED_KEYS = {"table.decimal": "None", "table.skip_rows": "None"}
+NEW_COMMANDS = ("plan", "equilibrium")
 CORRECTED_SCENARIOS = {"selection-bias": ["recovery", "description"]}
 
 
@@ -65,4 +66,5 @@ def test_released_flags_and_keys_keep_their_defaults(listing):
     today, before = listing(), recorded(listing.__name__)
     before |= {key: default for key, default in INFERRED_KEYS.items() if key in before}
     assert {name: today.get(name) for name in before} == before
-    assert all(today[name] != "required" for name in today.keys() - before.keys())
+    added = [name for name in today.keys() - before.keys() if name.split()[0] not in NEW_COMMANDS]
+    assert all(today[name] != "required" for name in added)

@@ -36,13 +36,22 @@ def audit(
     categorical: Categorical = None,
     value: real.ValueKind = None,
     quota: real.Quotas = None,
+    coins: Annotated[int | None, typer.Option(min=1, help="Try this many tosses.")] = None,
+    notion: Annotated[
+        str, typer.Option(help="universal, or expectation for truthfulness on average.")
+    ] = "universal",
+    false_features: Annotated[
+        bool, typer.Option("--false-features", help="Also try larger or smaller features.")
+    ] = False,
+    sybils: Annotated[int, typer.Option(min=1, help="Also try this many identities.")] = 1,
     *,
     format: "TableFormat",
 ) -> None:
-    """Try to break a mechanism. Exits 1 if a violation is proven, and 0 if none is found."""
-    from market_sim import incentives
+    """Try to break a mechanism. Exits 1 if a violation is found, and 0 if none is found."""
     from market_sim.clearing.bidders import read_bidders
     from market_sim.clearing.subgroups import with_quotas
+    from market_sim.incentives.auditor import Auditor
+    from market_sim.incentives.trial import Options
     from market_sim.mechanisms import MECHANISMS, create
     from market_sim.tables import read_table
 
@@ -63,15 +72,8 @@ def audit(
         rule = with_quotas(rule, quota or [], bidders.table)
     if given:
         say(f"parameters: {given}")
-    found = incentives.audit(
-        rule,
-        budget=budget,
-        seed=seed,
-        pairs=pairs,
-        rounds=rounds,
-        market=market,
-        **subject,
-    )
+    options = Options(pairs, rounds, market, coins, notion, false_features, sybils)
+    found = Auditor(rule, options).run(budget=budget, seed=seed, **subject)
     print(found)
     if bids is not None:
         for user in sorted({u for fault in found.counterexamples.values() for u in fault.users}):

@@ -1,4 +1,4 @@
-"""What an audit looks for. Reports list the checks in this order.
+"""The checks on bids and payments. Reports list them in this order.
 
 A user's reruns serve several checks, because any bid tried could have been their true cost.
 """
@@ -24,6 +24,9 @@ class Truthfulness(Check):
 
     name = "truthfulness"
     sentence = "user {who}, whose cost is {cost}, gains {size} by bidding {bid}"
+
+    def is_wanted(self, mechanism: Mechanism, options: Options) -> bool:
+        return not options.on_average
 
     def suspects(self, trial: Trial) -> Iterator[Counterexample]:
         for response in trial.responses:
@@ -57,6 +60,9 @@ class Monotonicity(Check):
     name = "monotonicity"
     sentence = "user {who} wins with a bid of {cost} but loses with one of {bid}"
     effort = 2
+
+    def is_wanted(self, mechanism: Mechanism, options: Options) -> bool:
+        return not options.on_average
 
     def suspects(self, trial: Trial) -> Iterator[Counterexample]:
         for response in trial.responses:
@@ -153,7 +159,7 @@ class Collusion(Check):
     name = "collusion"
     sentence = "users {who}, with costs {cost}, gain {size} together by bidding {bid}"
 
-    def is_wanted(self, options: Options) -> bool:
+    def is_wanted(self, mechanism: Mechanism, options: Options) -> bool:
         return options.pairs
 
     def suspects(self, trial: Trial) -> Iterator[Counterexample]:
@@ -194,11 +200,15 @@ class Waiting(Check):
         "in the rounds of a {market} market"
     )
 
-    def is_wanted(self, options: Options) -> bool:
+    def is_wanted(self, mechanism: Mechanism, options: Options) -> bool:
         return options.rounds > 1
 
     def suspects(self, trial: Trial) -> Iterator[Counterexample]:
-        auction, rounds, cumulative = trial.auction, trial.options.rounds, trial.options.cumulative
+        auction, rounds, cumulative = (
+            trial.auction,
+            trial.options.rounds,
+            trial.options.market == "cumulative",
+        )
         for user in trial.users.tolist():
             cost = float(auction.bids[user])
             plans = [

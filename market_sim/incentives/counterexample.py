@@ -21,6 +21,8 @@ from market_sim.mechanisms.response import TOLERANCE
 from market_sim.value import InformationGain
 from market_sim.value.gaussian import is_gaussian
 
+_OPTIONAL = ("factor", "identities", "tosses", "odds")
+
 
 @dataclass(frozen=True, eq=False)
 class Counterexample:
@@ -32,6 +34,18 @@ class Counterexample:
     users: tuple[int, ...] = ()
     bids: tuple[tuple[float, ...], ...] = ((),)
     cumulative: bool = False
+    factor: float = 1.0
+    """The deviating user multiplies their features by this."""
+    identities: int = 1
+    """They enter this many times."""
+    tosses: int = 1
+    """The most seeds over which a statistical verdict may average."""
+    odds: float = 1.0
+    """How strong its evidence must be: a false alarm has a chance of one in this many."""
+
+    @property
+    def status(self) -> str:
+        return "evidence" if self.tosses > 1 else "proof"
 
     @cached_property
     def size(self) -> float:
@@ -43,7 +57,9 @@ class Counterexample:
         return self.size > TOLERANCE * self.auction.budget
 
     def __str__(self) -> str:
-        return CHECKS[self.check].sentence.format(
+        check = CHECKS[self.check]
+        return check.sentence.format(
+            **check.details(self),
             who=" and ".join(map(str, self.users)),
             cost=_listed(self.auction.bids[list(self.users)]),
             bid=_listed(np.ravel(self.bids)),
@@ -73,6 +89,7 @@ class Counterexample:
             "users": self.users,
             "bids": self.bids,
             "cumulative": self.cumulative,
+            **{key: getattr(self, key) for key in _OPTIONAL if getattr(self, key) != 1},
         }
         lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in saved.items())
         Path(path).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
@@ -91,11 +108,19 @@ class Check(ABC):
     names_users: ClassVar[bool] = True
     has_bids: ClassVar[bool] = True
     """Whether a counterexample says who is concerned, and what else they bid."""
-    effort: ClassVar[int] = 0
+    effort: ClassVar[float] = 0
     """How often a search calls `provoke`, for each of its random markets."""
 
-    def is_wanted(self, options: Options) -> bool:
+    def is_wanted(self, mechanism: Mechanism, options: Options) -> bool:
         return True
+
+    def can_judge(self, mechanism: Mechanism, auction: Auction) -> bool:
+        """Whether it applies to this market. A report lists only the checks that did."""
+        return True
+
+    def details(self, found: Counterexample) -> dict[str, str]:
+        """Further placeholders of the sentence."""
+        return {}
 
     @abstractmethod
     def suspects(self, trial: Trial) -> Iterable[Counterexample]:
@@ -150,6 +175,10 @@ class _Saved(Settings):
     users: tuple[int, ...]
     bids: tuple[tuple[float, ...], ...] = Field(min_length=1)
     cumulative: bool
+    factor: float = 1.0
+    identities: int = Field(1, ge=1, le=1_000)
+    tosses: int = Field(1, ge=1, le=1_000_000)
+    odds: float = Field(1.0, ge=1)
 
 
 def load_counterexample(path: Path | str, mechanism: Any = None) -> Counterexample:
@@ -163,8 +192,7 @@ def load_counterexample(path: Path | str, mechanism: Any = None) -> Counterexamp
         value.indices(saved.users)
         if saved.check not in CHECKS:
             raise InputError(f"unknown check {saved.check!r}. {suggest(saved.check, CHECKS)}")
-        found = Counterexample(
-            saved.check, rule, auction, saved.users, saved.bids, saved.cumulative
-        )
+        deviation = saved.model_dump(include={"users", "bids", "cumulative", *_OPTIONAL})
+        found = Counterexample(saved.check, rule, auction, **deviation)
         CHECKS[saved.check].validate(found)
     return found

@@ -18,7 +18,7 @@ class Audit:
     """One for each check that failed."""
     scope: str
     regret: Floats
-    """Per user: the most that a lie gains. nan if not audited; empty after a search."""
+    """Per user, the most that a false bid gains: nan if not audited, and empty after a search."""
     best_bid: Floats
 
     @property
@@ -27,8 +27,8 @@ class Audit:
 
     def to_frame(self) -> pd.DataFrame:
         rows = [
-            (check, "violated", "proof", str(self.counterexamples[check]))
-            if check in self.counterexamples
+            (check, "violated", fault.status, str(fault))
+            if (fault := self.counterexamples.get(check))
             else (check, "none found", "evidence", "")
             for check in self.checks
         ]

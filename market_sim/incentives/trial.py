@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from market_sim.core.errors import InputError
 from market_sim.core.numeric import Indices, Mask
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 from market_sim.mechanisms.response import TOLERANCE, Response, responses
@@ -14,9 +15,39 @@ from market_sim.mechanisms.response import TOLERANCE, Response, responses
 class Options:
     """What an audit was asked to try, beyond the checks that always run."""
 
-    pairs: bool
-    rounds: int
-    cumulative: bool
+    pairs: bool = False
+    rounds: int = 1
+    market: str = "repeated"
+    coins: int | None = None
+    notion: str = "universal"
+    features: bool = False
+    sybils: int = 1
+    chances_to_err: int = 1
+    """How many statistical verdicts the audit may reach. They share its false alarms."""
+
+    def __post_init__(self) -> None:
+        choices = {"market": ("repeated", "cumulative"), "notion": ("universal", "expectation")}
+        for name, (first, second) in choices.items():
+            if (given := getattr(self, name)) not in (first, second):
+                raise InputError(f'{name} is "{first}" or "{second}" (got {given!r})')
+        for name in ("rounds", "coins", "sybils"):
+            given = getattr(self, name)
+            if given is not None and not (isinstance(given, int | np.integer) and given >= 1):
+                raise InputError(f"{name} must be 1 or more, and a whole number (got {given!r})")
+        if not isinstance(self.features, bool | np.bool_):
+            raise InputError(f"features is True or False (got {self.features!r:.60})")
+        if self.on_average and (self.features or self.sybils > 1):
+            raise InputError(
+                'notion="expectation" tries false bids only; audit features and sybils without it'
+            )
+
+    @property
+    def on_average(self) -> bool:
+        return self.notion == "expectation"
+
+    @property
+    def tosses(self) -> int:
+        return self.coins or (200 if self.on_average else 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +58,8 @@ class Trial:
     auction: Auction
     users: Indices
     options: Options
+    is_first_toss: bool = True
+    """Checks that average over tosses of their own need to see a market only once."""
 
     @property
     def slack(self) -> float:

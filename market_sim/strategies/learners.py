@@ -42,12 +42,16 @@ class Learner(GridStrategy):
         return np.asarray(np.take(self.factors, self._scores[self._rows(costs)].argmax(axis=1)))
 
     def bids(self, situation: Situation) -> Floats:
+        return np.asarray(situation.costs * np.take(self.factors, self.choose(situation)))
+
+    def choose(self, situation: Situation) -> Indices:
+        """Each user's place on the grid for this round."""
         self._used = self._rows(situation.costs)
         chances = self.chances(self._scores[self._used], situation.round)
         luck = situation.rng.random((len(chances), 1))
         self._choices = (chances[:, :-1].cumsum(axis=1) < luck).sum(axis=1)
         self._odds = chances[np.arange(len(chances)), self._choices]
-        return np.asarray(situation.costs * np.take(self.factors, self._choices))
+        return np.asarray(self._choices)
 
     def _unit_free(self, utilities: Floats) -> Floats:
         """Payoffs, a row per user, over the largest that user has met: the same in any currency."""
@@ -92,7 +96,7 @@ class QLearning(Learner):
         greedy: Floats = best / best.sum(axis=1, keepdims=True)
         return (1 - exploring) * greedy + exploring / len(self.factors)
 
-    def bids(self, situation: Situation) -> Floats:
+    def choose(self, situation: Situation) -> Indices:
         if self._last is not None:  # the update waits until the next state is known
             members, choices, rewards = self._last
             future = self._scores[self._rows(situation.costs)[members]].max(axis=1)
@@ -100,7 +104,7 @@ class QLearning(Learner):
             self._scores[cells] += self.rate * (
                 rewards + self.discount * future - self._scores[cells]
             )
-        return super().bids(situation)
+        return super().choose(situation)
 
     def learn(self, feedback: Feedback) -> None:
         members = np.flatnonzero(feedback.situation.present)

@@ -47,7 +47,7 @@ class _TableWriter:
             self._file = pq.ParquetWriter(
                 self._path,
                 table.schema,
-                use_dictionary=[*self._keys, "round", "group", "strategy"],
+                use_dictionary=[*self._keys, "round", "group", "strategy", "lies"],
                 write_statistics=False,
                 write_page_checksum=True,
             )

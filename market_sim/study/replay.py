@@ -64,7 +64,7 @@ def replay_violation(results: Results, run: str, round: int) -> Counterexample:
     if not row["max_regret"] > 0:
         raise InputError(f"no truthfulness violation was logged in round {round} of {run}")
     played, seller = replay_round(results, run, round)[0], int(row["worst_user"])
-    honest = played.auction.with_bids(seller, played.costs[played.sellers[seller]])
+    honest = played.auction.with_bids(seller, played.reports.effort.reserves[seller])
     return Counterexample(
         "truthfulness", played.mechanism, honest, (seller,), ((row["worst_bid"],),)
     )

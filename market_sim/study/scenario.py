@@ -83,7 +83,7 @@ class Scenario(Rules):
     @model_validator(mode="before")
     @classmethod
     def _share_with_entries(cls, given: Any) -> Any:
-        """An entry with batches or an estimator of its own keeps the privacy and the intercept."""
+        """An entry's own batches or defences add to the shared ones, and it keeps the intercept."""
         if not (isinstance(given, Mapping) and isinstance(given.get("mechanisms"), list)):
             return given
 
@@ -91,10 +91,12 @@ class Scenario(Rules):
             own, shared = entry.get(name) if isinstance(entry, Mapping) else None, given.get(name)
             if not (isinstance(own, Mapping) and isinstance(shared, Mapping)):
                 return entry
-            kept = {k: v for k, v in shared.items() if name == "aggregation" or k == "intercept"}
+            kept = {k: v for k, v in shared.items() if name != "recovery" or k == "intercept"}
             return {**entry, name: {**kept, **own}}
 
-        entries = [completed(completed(e, "aggregation"), "recovery") for e in given["mechanisms"]]
+        entries = given["mechanisms"]
+        for name in ("aggregation", "recovery", "defences"):
+            entries = [completed(entry, name) for entry in entries]
         return {**given, "mechanisms": entries}
 
     @field_validator("mechanisms")
@@ -119,6 +121,13 @@ class Scenario(Rules):
             estimator = (contender.recovery or self.recovery).part
             with blamed_on(f"the estimator {estimator.kind!r}"):
                 estimator.check(self.population, contender.aggregation or self.aggregation)
+        values = [entry.value or self.value for entry in self.mechanisms]
+        listed = any(getattr(v, "values", None) or getattr(v, "answers", None) for v in values)
+        if listed and any(e.lies and "identities" in e.lies.kinds for e in self.strategies):
+            raise ValueError(
+                "a value that lists its users has no entry for their further identities; "
+                "use a value that is computed from the features"
+            )
         names = self.log.attributes
         if taken := [n for n in names if n in (*USERS, "mechanism", "replicate", "run")]:
             raise ValueError(
@@ -141,6 +150,11 @@ class Scenario(Rules):
                 for entry in self.mechanisms:  # fitted here once, and not in every worker
                     source.references.of((entry.recovery or self.recovery).part.family)
                 source.references.of("least squares")
+        for lies in (followers.lies for followers in self.strategies):
+            if lies and (lies.slant_feature or 0) >= source.shape[1]:
+                raise InputError(
+                    f"strategies: lies.slant_feature is a position, from 0 to {source.shape[1] - 1}"
+                )
         if self.experimenter.prior_cov is not None:
             with located("experimenter"):
                 covariance_root(self.experimenter.prior_cov, source.shape[1])

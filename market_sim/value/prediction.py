@@ -50,6 +50,7 @@ class PredictionGain(ValueFunction):
         if not features.shape[1] or (rows is not None and rows.shape[1] != features.shape[1]):
             raise InputError("X needs at least one column, and targets the same number as X")
         super().__init__(len(features))
+        self.has_intercept = intercept
         model = LinearModel(features, noise_sd, prior_cov, intercept)
         self.z, self.root = np.ascontiguousarray(model.rows(features)), model.targets(rows)
         """In these terms V(S) = tr(RᵀR) − tr(Rᵀ(I + Σ z·zᵀ)⁻¹R), where R is `root`."""
@@ -63,6 +64,7 @@ class PredictionGain(ValueFunction):
         other = PredictionGain.__new__(PredictionGain)
         ValueFunction.__init__(other, len(z))
         other.z, other.root = np.ascontiguousarray(z), np.ascontiguousarray(root)
+        other.has_intercept = self.has_intercept
         return other
 
     def evaluate(self, users: Indices) -> float:

@@ -11,6 +11,7 @@ from market_sim.market.rules.schema import Followers
 from market_sim.market.rules.streams import Purpose, Streams
 from market_sim.mechanisms.response import responses
 from market_sim.strategies import Feedback, Situation
+from market_sim.strategies.lies import Liars
 
 
 class Cohort:
@@ -22,11 +23,12 @@ class Cohort:
         self._name = f"the strategy {self.strategy.kind!r}"
         self.suggestions: list[float] = []
         self.is_bidding = False
+        self.liars = entry.lies and Liars(entry.lies, len(members), rng.spawn(1)[0])
         with blamed_on(self._name):
             self.strategy.start(len(members), rng)
 
     def plan(self, costs: Floats, selling: Mask, round: int, budget: float) -> None:
-        """Work out the suggestions. `costs` and `selling` have an entry for every user."""
+        """Work out the suggestions from everyone's reserves, which a strategy takes as costs."""
         members = self.members
         self._situation = Situation(costs[members], selling[members], round, budget, self._rng)
         with blamed_on(self._name):
@@ -48,13 +50,18 @@ class Cohort:
     def learn(self, played: Round) -> Floats:
         """Let the strategy learn. Returns the members' side payments."""
         informed = self.strategy.sees in ("counterfactuals", "everything")
+        members, won = self.members, played.won[self.members]
+        # The strategy's costs are net of the expected bonus, so its payments are too.
+        foreseen = played.borne[members] - won * played.reserves[members]
         feedback = Feedback(
             self._situation,
-            played.bids[self.members],
-            played.won[self.members],
-            played.payments[self.members],
-            _Hindsight(played, self.members) if informed else None,
+            played.bids[members],
+            won,
+            played.payments[members] - played.fines[members] - foreseen,
+            _Hindsight(played, members) if informed else None,
         )
+        if self.liars:
+            self.liars.learn(played.utilities[members])
         with blamed_on(self._name):
             self.strategy.learn(feedback)
             transfers = np.asarray(self.strategy.transfers(feedback), dtype=float)
@@ -91,7 +98,7 @@ class _Hindsight:
         if not len(seat := self._seat(member)):
             return 0.0
         won, payment = played.mechanism.outcome_for(played.auction, int(seat[0]), bid)
-        return float(payment - won * played.costs[self._members[member]])
+        return float(payment - won * played.reserves[self._members[member]])
 
     def best_bid(self, member: int, cost: float) -> float:
         played, seat = self._played, self._seat(member)

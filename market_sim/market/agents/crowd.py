@@ -11,6 +11,7 @@ from market_sim.core.errors import InputError, PluginError, blamed_on, suggest
 from market_sim.core.numeric import Floats, Indices
 from market_sim.market.agents import reporting
 from market_sim.market.agents.cohort import Cohort
+from market_sim.market.agents.lying import Intentions
 from market_sim.market.agents.user import User, name_of, set_cost
 from market_sim.market.rules import Offer, Reports, Round
 from market_sim.market.rules.world import DrawnWorld
@@ -69,23 +70,26 @@ class Crowd:
         selling = np.zeros(len(self.users), dtype=bool)
         selling[owners] = True
         self._planned = self.cohorts.copy()
+        intentions = Intentions(self._planned, offer, world)
+        reserves = intentions.effort(slice(None)).reserves
         for cohort in self._planned:
-            cohort.plan(world.costs, selling, offer.round, offer.budget)
-        reports = reporting.ask(self.at(owners), owners, world)
+            cohort.plan(reserves, selling, offer.round, offer.budget)
+        said = reporting.ask(self.at(owners), owners, world)
+        reports = Reports(owners, *said, intentions.effort(owners))
         for cohort in self._planned:
             cohort.is_bidding = False
         # A method can also be replaced on one agent, which its class does not show.
-        patched = owners[self._called_truthful[owners] & (reports.bids != world.costs[owners])]
-        self.labels[patched] = "custom"
+        is_false = reports.bids != reports.effort.reserves
+        self.labels[owners[self._called_truthful[owners] & is_false]] = "custom"
         stayed = world.present(offer.round)[owners]
-        return reports if stayed.all() else reporting.only(reports, stayed)
+        return intentions.carried_out(reports if stayed.all() else reporting.only(reports, stayed))
 
     def settle(self, played: Round) -> Floats:
         """Tell each seller their result and let the strategies learn. Returns the side payments."""
         sellers, utilities = played.sellers, played.utilities
         gainers = self.at(np.flatnonzero(utilities))
         before = [user.earnings for user in gainers]
-        results = played.won[sellers].tolist(), played.payments[sellers].tolist()
+        results = played.won[sellers].tolist(), (played.payments - played.fines)[sellers].tolist()
         try:
             for user, won, payment in zip(self.at(sellers), *results, strict=True):
                 user.settle(won, payment)

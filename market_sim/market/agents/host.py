@@ -28,9 +28,11 @@ class Host(mesa.Model):
         super().__init__(rng=streams.seed(Purpose.POPULATION))
         self.rules, self.world, self.streams = rules, world, streams
         self.market = assemble(rules, contender, world, streams)
-        prior, valuation = self.market.buyer.knowledge, contender.value or rules.value
+        plain, valuation = self.market.buyer, contender.value or rules.value
         with blamed_on(f"the experimenter class {experimenter_class.__name__!r}"):
-            self.experimenter = experimenter_class(self, contender.part, valuation, prior)
+            self.experimenter = experimenter_class(
+                self, plain.mechanism, valuation, plain.knowledge
+            )
 
     @property
     def experimenter(self) -> Experimenter:

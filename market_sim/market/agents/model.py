@@ -16,6 +16,7 @@ from market_sim.market.agents.shadows import HonestRun, PublicCostRun
 from market_sim.market.agents.user import User
 from market_sim.market.observation import ROUNDS, Comparisons, Observer
 from market_sim.market.rules import Contender, Round, Rules
+from market_sim.market.rules.defences import Defences
 from market_sim.market.rules.schema import followers_of
 from market_sim.market.rules.streams import Purpose, Streams
 from market_sim.market.rules.world import DrawnWorld
@@ -48,10 +49,13 @@ class MarketModel(Host):
             super().__init__(*setup)
             self.honest = HonestRun(*setup)
             needs_history = rules.market == "cumulative" and rules.benchmarks.public_costs
-            self._public_costs = PublicCostRun(*setup) if needs_history else None
+            undefended = contender.model_copy(update={"defences": Defences.parse({})})
+            self._public_costs = (
+                PublicCostRun(rules, undefended, *setup[2:]) if needs_history else None
+            )
             self._crowd.enrol(form_cohorts(rules.strategies, len(population), streams), user_class)
         kinds = {cohort.strategy.kind for cohort in self.cohorts}
-        self.honest.is_level = user_class is User and kinds == {"truthful"}
+        self.honest.is_level = user_class is User and kinds == {"truthful"} and not rules.has_lies
         self.observer = Observer(rules, world, streams, self._crowd)
         self.datacollector = mesa.DataCollector(
             {column: lambda model, key=column: model.observer.row[key] for column in ROUNDS}
@@ -77,7 +81,8 @@ class MarketModel(Host):
         return played
 
     def _comparisons(self) -> Comparisons:
-        return Comparisons(self.honest.played, self._public_costs and self._public_costs.total)
+        total = self._public_costs and self._public_costs.total
+        return Comparisons(self.honest.played, self.honest.experimenter.knowledge, total)
 
     def settle(self, played: Round) -> Floats:
         """Tell each user their own outcome. Returns everyone's side payments."""
@@ -88,7 +93,7 @@ class MarketModel(Host):
         """The users who are in the market now: arrived, not removed, and not bought for good."""
         present = self.world.present(max(self.round, 1))
         if self.market.cumulative:
-            present[self.experimenter.knowledge.bought] = False
+            present[self.market.bought] = False
         return mesa.agent.AgentSet(self._crowd.at(np.flatnonzero(present)), self.random)
 
     def add_user(

@@ -9,6 +9,7 @@ from market_sim.core.errors import InputError, blamed_on, checked_reply
 from market_sim.core.numeric import Floats, Indices, amounts
 from market_sim.market.agents.user import Report, User, name_of
 from market_sim.market.rules import Reports
+from market_sim.market.rules.round import Effort
 from market_sim.market.rules.world import World
 from market_sim.population.newcomer import checked_answer, checked_features
 
@@ -21,8 +22,10 @@ def blame(user: User, error: Exception) -> NoReturn:
         raise error
 
 
-def ask(users: Sequence[User], owners: Indices, world: World) -> Reports:
-    """The reports of `users`, whose positions are `owners`."""
+def ask(
+    users: Sequence[User], owners: Indices, world: World
+) -> tuple[Floats, Floats | None, Floats]:
+    """The bids, features and answers of `users`, whose positions are `owners`."""
     bids: list[Any] = []
     in_full: dict[int, Report] = {}
     try:
@@ -46,7 +49,7 @@ def ask(users: Sequence[User], owners: Indices, world: World) -> Reports:
             answers[row] = checked_answer(report.answer, public)
     if features is not None and np.array_equal(features, public.features[owners]):
         features = None
-    return Reports(owners, _checked_bids(users, bids), features, answers)
+    return _checked_bids(users, bids), features, answers
 
 
 def _checked_bids(users: Sequence[User], bids: list[Any]) -> Floats:
@@ -61,4 +64,7 @@ def _checked_bids(users: Sequence[User], bids: list[Any]) -> Floats:
 
 def only(reports: Reports, kept: Any) -> Reports:
     features = None if reports.features is None else reports.features[kept]
-    return Reports(reports.owners[kept], reports.bids[kept], features, reports.answers[kept])
+    effort = Effort(*(column[kept] for column in reports.effort))
+    return Reports(
+        reports.owners[kept], reports.bids[kept], features, reports.answers[kept], effort
+    )

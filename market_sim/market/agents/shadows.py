@@ -2,8 +2,6 @@
 
 from copy import copy
 
-import numpy as np
-
 from market_sim.core.errors import InputError
 from market_sim.market.agents.host import Host
 from market_sim.market.rules import Round
@@ -20,24 +18,17 @@ class HonestRun(Host):
 
     def follow(self, real: Host, played: Round) -> None:
         """Play the round that `real` has just played."""
-        self.is_level = self.is_level and self._is_honest(played)
+        self.is_level = self.is_level and not any(told.any() for told in played.lies.values())
         if self.is_level:
             self.played = played
             self.market.round, self.market.aggregator = real.round, copy(real.aggregator)
+            self.market.register = real.market.register
             self.experimenter.mechanism = real.experimenter.mechanism
             self.experimenter.knowledge = real.experimenter.knowledge
         elif self.rules.benchmarks.truthful:
             self.played = self.market.resolve(self.open().honest_reports())
         else:
             self.played = None
-
-    def _is_honest(self, played: Round) -> bool:
-        reports = played.reports
-        return (
-            reports.features is None
-            and np.array_equal(reports.bids, played.costs[reports.owners])
-            and np.array_equal(reports.answers, self.world.answers[reports.owners])
-        )
 
 
 class PublicCostRun(Host):

@@ -66,10 +66,10 @@ class User(mesa.Agent):
         return Report(self.bid(), features, self._world.answers.item(self._position))
 
     def settle(self, won: bool, payment: float) -> None:
-        """Called after the auction, with this user's own result."""
+        """Called after the auction, with this user's own result. `payment` is net of any fine."""
         if won:
             played = self.model.played
-            self.earnings += payment - (played.costs.item(self._position) if played else self.cost)
+            self.earnings += payment - (played.borne.item(self._position) if played else self.cost)
         else:
             self.earnings += payment
 
@@ -88,5 +88,6 @@ def set_cost(user: User, cost: float) -> None:
         raise PluginError(
             f"{name_of(type(user))} has a cost of {cost!r:.60}; give a finite number, zero or more"
         )
-    user._world.costs[user._position] = cost
-    user._cohort.reprice(user._seat, cost)
+    before, user._world.costs[user._position] = user._world.costs.item(user._position), cost
+    if cost != before:
+        user._cohort.reprice(user._seat, cost)

@@ -7,6 +7,7 @@ import numpy as np
 from market_sim.core.errors import InputError, blamed_on, checked_reply
 from market_sim.core.numeric import Floats, Indices, amounts, finite_array
 from market_sim.market.aggregator.batches import Batches, Held
+from market_sim.market.aggregator.bonus import PeerBonus
 from market_sim.market.aggregator.pool import Assumptions, Pool
 from market_sim.market.aggregator.releases import Aggregation
 from market_sim.population import Public
@@ -19,9 +20,15 @@ class Aggregator:
     """
 
     def __init__(
-        self, rules: Aggregation, public: Public, assumptions: Assumptions | None = None
+        self,
+        rules: Aggregation,
+        public: Public,
+        assumptions: Assumptions | None = None,
+        bonus: PeerBonus | None = None,
     ) -> None:
-        self._rules, self.public = rules, public
+        self._rules, self.public, self.bonus = rules, public, bonus
+        self.bonuses_paid = 0.0
+        """In the latest round. The buyer is told this total, and no single bonus."""
         self._assumptions = assumptions or Assumptions(
             public.noise_sd or 1.0, public.prior_variance, public.has_intercept
         )
@@ -34,6 +41,14 @@ class Aggregator:
         self._pending_answers: Floats = np.empty(0)
         self._pending_weights: Floats = np.empty(0)
         self.released = Batches.none(self.public.features.shape[1])
+
+    def reward(self, users: Indices, answers: Floats) -> Floats:
+        """Each of this round's winners' bonus."""
+        if self.bonus is None:
+            return np.zeros(len(users))
+        bonuses = self.bonus.pay(self.public.features[users], answers)
+        self.bonuses_paid = float(bonuses.sum())
+        return bonuses
 
     def submit(
         self,

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from market_sim.core.numeric import Floats, Indices
+from market_sim.core.numeric import Floats, Indices, Mask
 
 
 def _weighted_means(rows: Floats, batch_of: Indices, weights: Floats) -> Floats:
@@ -79,6 +79,13 @@ class Batches:
         return replace(
             self, features=_weighted_means(everyone[self.members], self.batch_of, self.weights)
         )
+
+    def only(self, kept: Mask) -> Self:
+        """The batches with only these of their `members`. Their answers stay as released."""
+        rows, batch_of = np.unique(self.batch_of[kept], return_inverse=True)
+        sizes = np.bincount(batch_of).astype(float)
+        of_batches = self.features[rows], self.answers[rows], sizes, self.added_variance[rows]
+        return type(self)(*of_batches, self.members[kept], batch_of, self.weights[kept])
 
     @property
     def is_weighted(self) -> bool:

@@ -54,6 +54,7 @@ class Buyer:
             bought=np.concatenate([self.knowledge.bought, winners]),
             pending=aggregator.pending,
             released=aggregator.released,
+            bonuses_paid=aggregator.bonuses_paid,
         )
 
     def forget(self) -> None:
@@ -69,4 +70,4 @@ def appraise(buyer: Buyer, knowledge: Knowledge, sellers: Indices) -> ValueFunct
 
 
 def _among(value: ValueFunction, sellers: Indices) -> ValueFunction:
-    return value.subset(sellers) if len(sellers) < len(value) else value
+    return value if np.array_equal(sellers, np.arange(len(value))) else value.subset(sellers)

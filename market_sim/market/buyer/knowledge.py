@@ -48,6 +48,8 @@ class Knowledge:
     pending: Indices
     """Bought, but not yet released."""
     released: Batches
+    bonuses_paid: float = 0.0
+    """The total of the latest round's bonuses."""
 
     @classmethod
     def prior(

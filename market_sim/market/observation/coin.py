@@ -19,7 +19,8 @@ def over_the_coin(played: Round, worth: ValueFunction) -> Expected | None:
     mechanism, auction = played.mechanism, played.auction
     if not (mechanism._branches() and mechanism.is_built_in() and len(auction.eligible)):
         return None
-    if not auction.value.singles[auction.eligible].any():
+    is_plain = not (len(played.reports.alias_owners) or played.reports.effort.careless.any())
+    if played.settlement.checks or not (is_plain and auction.value.singles[auction.eligible].any()):
         return None
     total, is_theirs = np.zeros(3), False
     for chance, rule in mechanism._branches():

@@ -1,6 +1,8 @@
 """The columns of the results' other tables: what each means, and how it is computed."""
 
 from collections.abc import Callable
+from functools import cache
+from itertools import compress, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,19 @@ def _of_sellers(column: Column) -> Column:
 
 def _baseline_utility(seen: Observation) -> Any:
     return seen.honest.utilities if seen.honest else np.full(len(seen.played.costs), np.nan)
+
+
+@cache
+def _combinations(kinds: tuple[str, ...]) -> np.ndarray:
+    """Their names, by the number whose binary digits say which kinds are among them."""
+    chosen = product((False, True), repeat=len(kinds))
+    return np.array([", ".join(compress(kinds, flags)) for flags in chosen], dtype=object)
+
+
+def _lies(seen: Observation) -> Any:
+    told = seen.played.lies
+    codes = np.ravel_multi_index(tuple(told.values()), (2,) * len(told))
+    return _combinations(tuple(told))[codes]
 
 
 def _estimate(seen: Observation) -> Any:
@@ -49,15 +64,18 @@ USERS = {
         lambda seen: np.full(len(seen.costs), seen.played.number),
     ),
     **{name: _of_sellers(column) for name, column in _WHO.items()},
-    "cost": Column("The true cost.", lambda seen: seen.costs),
-    "bid": Column("The cost reported.", lambda seen: seen.played.auction.bids),
+    "cost": Column("The true cost, less any effort saved.", lambda seen: seen.costs),
+    "bid": _of_sellers(Column("The cost reported.", lambda seen: seen.played.bids)),
     "won": _of_sellers(Column("Whether they were bought.", lambda seen: seen.played.won)),
-    "payment": Column(
-        "Money received from the experimenter.", lambda seen: seen.played.outcome.payments
+    "payment": _of_sellers(
+        Column(
+            "Money received from the experimenter, with any bonus, under all their identities.",
+            lambda seen: seen.played.payments,
+        )
     ),
     "utility": _of_sellers(
         Column(
-            "payment − cost for a winner; otherwise the payment, which should be 0.",
+            "payment − cost − fine for a winner; otherwise the payment, which should be 0.",
             lambda seen: seen.played.utilities,
         )
     ),
@@ -81,6 +99,11 @@ USERS = {
     "best_bid": Column(
         "If audited: that bid, or the cost if none gains.", lambda seen: seen.audit.best_bid
     ),
+    "lies": Column(
+        "What they lied about in this round, from bid, features, careless, answer and identities.",
+        _lies,
+    ),
+    "fine": _of_sellers(Column("Paid for failing a spot check.", lambda seen: seen.played.fines)),
 }
 
 TOTALS = {

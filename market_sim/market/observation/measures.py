@@ -1,7 +1,7 @@
-"""The columns of `results.rounds`.
+"""The columns of `results.rounds`. Those about lies beyond the bid follow them, in `lies.py`.
 
-Each is declared here and nowhere else. The function computes it, or gives None for "not measured",
-and its docstring is its meaning in the manual. Columns keep this order, so add new ones at the end.
+Each is declared once. The function computes it, or gives None for "not measured", and its
+docstring is its meaning in the manual. Columns keep this order, so new ones go after the last.
 """
 
 from operator import itemgetter
@@ -64,20 +64,20 @@ def sellers(seen: Observation) -> int:
 
 @measure(kind=int)
 def winners(seen: Observation) -> int:
-    """Users bought."""
+    """People who won, however many identities they used."""
     return len(seen.played.winners)
 
 
 @measure("payments (money)", over_the_coin=itemgetter("expected_payments"))
 def payments(seen: Observation) -> float:
-    """Money paid."""
+    """Money paid to users, bonuses included."""
     return seen.paid
 
 
 @measure(over_the_coin=itemgetter("expected_true_cost"))
 def true_cost(seen: Observation) -> float:
     """The winners' real costs."""
-    return float(seen.played.costs[seen.played.winners].sum())
+    return float(seen.played.borne[seen.played.winners].sum())
 
 
 @measure(
@@ -85,19 +85,21 @@ def true_cost(seen: Observation) -> float:
     over_the_coin=lambda rows: rows["expected_payments"] / rows["budget"],
 )
 def budget_used(seen: Observation) -> float | None:
-    """payments ÷ budget."""
-    return _share(seen.paid, budget(seen))
+    """(payments + check_costs) ÷ budget."""
+    return _share(seen.paid + seen.played.settlement.check_costs, budget(seen))
 
 
 @measure("total spent (money)", running=True, over_the_coin=itemgetter("expected_payments"))
 def spent(seen: Observation) -> float:
     """Money paid for all that is now known: a running total if cumulative."""
-    return float(seen.ledger.paid.sum())
+    return float(seen.ledger.paid.sum() + seen.ledger.check_costs)
 
 
 @measure("value bought ({unit})", of_value="amount", over_the_coin=itemgetter("expected_value"))
 def value(seen: Observation) -> float:
-    """The winners' value on their true features; if cumulative, on top of earlier purchases."""
+    """The winners' value on their true features; if cumulative, on top of earlier purchases.
+    Each person counts once, and careless or discarded answers count for nothing.
+    """
     return seen.value
 
 
@@ -181,7 +183,7 @@ def released_information(seen: Observation) -> float:
 @measure("information lost to grouping (nats)", running=True)
 def information_lost(seen: Observation) -> float:
     """Further nats that the same answers would give as single rows, with no added noise."""
-    members = np.sort(seen.knowledge.released.members)
+    members = np.sort(seen.real_knowledge.released.members)
     rows, knowledge = seen.population.public.features[members], seen.knowledge
     as_rows = InformationGain(rows, knowledge.noise_sd, knowledge.prior_cov)(np.arange(len(rows)))
     released = seen.released_information
@@ -196,15 +198,16 @@ def stranded(seen: Observation) -> float:
 
 @measure(kind=int)
 def misreports(seen: Observation) -> int:
-    """Users whose bid was not their cost."""
-    return int((seen.played.auction.bids != seen.costs).sum())
+    """Users whose bid was not their cost, net of any bonus that they expect."""
+    return int(seen.played.lies["bid"].sum())
 
 
 @measure("mean bid ÷ cost")
 def mean_markup(seen: Observation) -> float | None:
     """The mean of bid ÷ cost, over sellers whose cost is above zero."""
-    bids, priced = seen.played.auction.bids, seen.costs > 0
-    return float((bids[priced] / seen.costs[priced]).mean()) if priced.any() else None
+    costs = seen.played.reports.effort.reserves
+    bids, priced = seen.played.auction.bids[: len(costs)], costs > 0
+    return float((bids[priced] / costs[priced]).mean()) if priced.any() else None
 
 
 @measure(kind=int)
@@ -246,15 +249,15 @@ def equilibrium_gap(seen: Observation) -> float | None:
 @measure(kind=int)
 def rationality_violations(seen: Observation) -> int:
     """Winners paid less than they bid."""
-    played = seen.played
-    shortfalls = played.bids[played.winners] - played.payments[played.winners]
+    outcome = seen.played.outcome
+    shortfalls = (seen.played.auction.bids - outcome.payments)[outcome.winners]
     return int((shortfalls > TOLERANCE * budget(seen)).sum())
 
 
 @measure()
 def budget_overrun(seen: Observation) -> float:
     """Money paid beyond the budget."""
-    excess = seen.paid - budget(seen)
+    excess = seen.paid + seen.played.settlement.check_costs - budget(seen)
     return excess if excess > TOLERANCE * budget(seen) else 0.0
 
 
@@ -304,8 +307,10 @@ def accuracy(seen: Observation) -> float | None:
 
 @measure("value the buyer believes it bought ({unit})", of_value="amount")
 def believed_value(seen: Observation) -> float:
-    """`value` on the features as reported, which is what the buyer believes it bought."""
-    return seen.played.outcome.value
+    """`value` on the reports as they stand, which is what the buyer believes it bought."""
+    played = seen.played
+    has_dropped = len(played.kept) < len(played.outcome.winners)
+    return played.auction.value.evaluate(played.kept) if has_dropped else played.outcome.value
 
 
 @measure(running=True, of_value="amount")

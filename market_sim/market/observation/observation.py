@@ -12,29 +12,33 @@ from market_sim.market.observation.coin import Expected, over_the_coin
 from market_sim.market.observation.sample import AuditSample
 from market_sim.market.observation.yardsticks import Optima
 from market_sim.market.rules import Round
-from market_sim.population import Population, Public
+from market_sim.population import Population
 from market_sim.value import ValueFunction
 
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
-    """Running totals. The arrays have an entry for every user."""
+    """Running totals. `paid` has an entry for every identity, and the others for every user."""
 
     value: float = 0.0
     """The true value of all that the buyer now holds."""
     paid: Floats = field(default_factory=lambda: np.zeros(0))
     """What was paid for that."""
+    check_costs: float = 0.0
     earned: Floats = field(default_factory=lambda: np.zeros(0))
     baseline_earned: Floats = field(default_factory=lambda: np.zeros(0))
 
     def without_purchases(self) -> Self:
-        return replace(self, value=0.0, paid=np.zeros(0))
+        return replace(self, value=0.0, paid=np.zeros(0), check_costs=0.0)
 
     def after(self, played: Round, value: float, transfers: Floats, honest: Round | None) -> Self:
         baseline = honest.utilities if honest else np.full(len(transfers), np.nan)
+        paid = np.zeros(len(played.register.owners))
+        paid[played.identities] = played.paid_by_row
         return type(self)(
             self.value + value,
-            _sum(self.paid, played.payments),
+            _sum(self.paid, paid),
+            self.check_costs + played.settlement.check_costs,
             _sum(self.earned, played.utilities + transfers),
             _sum(self.baseline_earned, baseline),
         )
@@ -47,19 +51,13 @@ def _sum(so_far: Floats, latest: Floats) -> Floats:
     return total
 
 
-def with_true_features(knowledge: Knowledge, truth: Public) -> Knowledge:
-    """What the buyer would know, had it bought the same people and seen their real features."""
-    if knowledge.public is truth:
-        return knowledge
-    released = knowledge.released.with_features(truth.features)
-    return replace(knowledge, public=truth, released=released)
-
-
 @dataclass(frozen=True, eq=False)
 class Observation:
     played: Round
     honest: Round | None
     """The same round of the honest run, if there is one."""
+    honest_knowledge: Knowledge | None
+    """What the honest run's buyer knows after it, if its estimate is wanted."""
     worth: ValueFunction
     """The sellers' value function, on their true features."""
     value: float
@@ -75,14 +73,18 @@ class Observation:
     optima: Optima
     audit: AuditSample
 
-    @cached_property
+    @property
     def costs(self) -> Floats:
-        """The sellers' true costs, in the order of the auction's bids."""
-        return self.played.costs[self.played.sellers]
+        """The sellers' true costs."""
+        return self.played.reports.effort.costs
 
     @cached_property
     def paid(self) -> float:
         return float(self.played.payments.sum())
+
+    @cached_property
+    def real_knowledge(self) -> Knowledge:
+        return self.played.register.as_it_is(self.knowledge, self.population.public)
 
     @property
     def estimate(self) -> Estimate | None:
@@ -90,7 +92,7 @@ class Observation:
 
     @cached_property
     def released_information(self) -> float:
-        informed = with_true_features(self.knowledge, self.population.public)
+        informed = self.real_knowledge
         rows = informed.released_rows()
         return informed.information(rows).evaluate(np.arange(len(rows)))
 

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from market_sim.core.numeric import Floats, Indices
+from market_sim.market.buyer import Knowledge
 from market_sim.market.buyer.buyer import Buyer, appraise
 from market_sim.market.observation.columns import COEFFICIENTS, TOTALS, USERS, Column
-from market_sim.market.observation.measures import ROUNDS
-from market_sim.market.observation.observation import Ledger, Observation, with_true_features
+from market_sim.market.observation.lies import ROUNDS
+from market_sim.market.observation.observation import Ledger, Observation
 from market_sim.market.observation.sample import audit_sample
 from market_sim.market.observation.yardsticks import Yardsticks
 from market_sim.market.rules import Round, Rules
@@ -29,6 +30,7 @@ class Comparisons(NamedTuple):
     """Where the runs that shadow the real one stand after the same round. None if not played."""
 
     honest: Round | None
+    honest_knowledge: Knowledge
     public_cost_total: float | None
 
 
@@ -61,10 +63,12 @@ class Observer:
     ) -> Observation:
         population, sellers = played.population, played.sellers
         function, value = played.auction.value, played.outcome.value
-        if played.has_false_features:
-            informed = with_true_features(played.knowledge, population.public)
+        informed = played.register.as_it_is(played.knowledge, population.public)
+        if informed is not played.knowledge:
             function = appraise(buyer, informed, sellers)
-            value = function.evaluate(played.outcome.winners)
+            value = function.evaluate(played.useful)
+        wanted = self._rules.benchmarks.truthful_error
+        scores_honest = others.honest and (self._rules.has_lies if wanted is None else wanted)
         if is_repeated := self._rules.market == "repeated":
             self._ledger = self._ledger.without_purchases()
         self._ledger = self._ledger.after(played, value, transfers, others.honest)
@@ -73,6 +77,7 @@ class Observer:
         return Observation(
             played,
             others.honest,
+            others.honest_knowledge if scores_honest else None,
             function,
             value,
             optima.benchmark if is_repeated else others.public_cost_total,

@@ -42,13 +42,13 @@ class AuditSample:
 
 def audit_sample(played: Round, rules: Auditing, streams: Streams) -> AuditSample:
     seats = _draw(played, rules, streams)
-    costs = played.costs[played.sellers[seats]]
+    costs = played.reports.effort.reserves[seats]
     truthful, regret, best_bid, gap = np.full((4, len(played.sellers)), np.nan)
     for response in responses(played.mechanism, played.auction, played.outcome, seats, costs):
         seat = response.user
         truthful[seat] = response.utility(response.cost)
         best_bid[seat], regret[seat] = response.best()
-        gain = truthful[seat] + regret[seat] - played.utilities[played.sellers[seat]]
+        gain = truthful[seat] + regret[seat] - response.utility(played.auction.bids[seat])
         gap[seat] = gain if gain > TOLERANCE * played.auction.budget else 0.0
     return AuditSample(seats, truthful, regret, best_bid, gap, _weights(played, rules, seats))
 
@@ -56,7 +56,7 @@ def audit_sample(played: Round, rules: Auditing, streams: Streams) -> AuditSampl
 def _weights(played: Round, rules: Auditing, seats: Indices) -> Floats | None:
     strata = np.zeros(len(played.sellers), dtype=np.intp)
     if rules.sample == "balanced":
-        strata[played.outcome.winners] = 1
+        strata[played.won[played.sellers]] = 1
     sizes, drawn = np.bincount(strata, minlength=2), np.bincount(strata[seats], minlength=2)
     if not len(seats) or (sizes[drawn == 0] > 0).any():
         return None
@@ -69,7 +69,7 @@ def _draw(played: Round, rules: Auditing, streams: Streams) -> Indices:
         return np.arange(sellers if rules.users else 0)
     order = streams.rng(Purpose.AUDIT, played.number).permutation(sellers)
     if rules.sample == "balanced":
-        won = np.isin(order, played.outcome.winners)
+        won = played.won[played.sellers[order]]
         first = (rules.users + 1) // 2
         order = np.r_[order[won][:first], order[~won], order[won][first:]]
     return np.sort(order[: rules.users])

@@ -1,6 +1,7 @@
 """Putting a market together from a scenario's rules."""
 
 from market_sim.market.aggregator import Aggregator
+from market_sim.market.aggregator.bonus import PeerBonus
 from market_sim.market.aggregator.pool import Assumptions
 from market_sim.market.buyer import Buyer, Knowledge
 from market_sim.market.rules.market import Market
@@ -16,6 +17,9 @@ def assemble(rules: Rules, contender: Contender, world: World, streams: Streams)
     recovery = contender.recovery or rules.recovery
     prior = Knowledge.prior(public, rules.experimenter, aggregation, recovery, seed)
     assumptions = Assumptions(prior.noise_sd, prior.prior_cov, prior.has_intercept)
-    buyer = Buyer(contender.part, contender.value or rules.value, prior)
-    aggregator = Aggregator(aggregation, public, assumptions)
-    return Market(world, buyer, aggregator, rules.market == "cumulative")
+    defences, bonus = contender.defences or rules.defences, None
+    if defences.bonus and defences.bonus_range:
+        bonus = PeerBonus(defences.bonus, defences.bonus_range, public.features, assumptions)
+    buyer = Buyer(defences.around(contender.part), contender.value or rules.value, prior)
+    aggregator = Aggregator(aggregation, public, assumptions, bonus)
+    return Market(world, buyer, aggregator, rules.market == "cumulative", defences)

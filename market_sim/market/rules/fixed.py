@@ -6,6 +6,7 @@ import numpy as np
 
 from market_sim.market.aggregator import Aggregation, Aggregator
 from market_sim.market.buyer import Beliefs, Buyer, Knowledge, Recovery, Valuation
+from market_sim.market.rules.defences import Defences
 from market_sim.market.rules.market import Market
 from market_sim.market.rules.world import World
 from market_sim.mechanisms import Auction, Mechanism
@@ -36,4 +37,5 @@ def fixed_market(mechanism: Mechanism, auction: Auction, cumulative: bool) -> Ma
         Buyer(mechanism, _Given.parse({"function": auction.value}), prior),
         Aggregator(_AGGREGATION, public),
         cumulative,
+        Defences.parse({}),
     )

@@ -4,65 +4,122 @@ from dataclasses import replace
 
 import numpy as np
 
-from market_sim.core.numeric import Floats
+from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.market.aggregator import Aggregator
 from market_sim.market.buyer import Buyer
-from market_sim.market.rules.round import Offer, Reports, Round
+from market_sim.market.rules.defences import Defences
+from market_sim.market.rules.register import Register
+from market_sim.market.rules.round import Offer, Reports, Round, Settlement
+from market_sim.market.rules.streams import Purpose
 from market_sim.market.rules.world import World
+from market_sim.mechanisms import Outcome
 
 
 class Market:
     """Call `open`, gather the sellers' reports, and hand them to `resolve`."""
 
     def __init__(
-        self, world: World, buyer: Buyer, aggregator: Aggregator, cumulative: bool
+        self,
+        world: World,
+        buyer: Buyer,
+        aggregator: Aggregator,
+        cumulative: bool,
+        defences: Defences,
     ) -> None:
         self.world, self.buyer, self.aggregator = world, buyer, aggregator
-        self.cumulative, self.round = cumulative, 0
-        self._first_public = aggregator.public
-        self._false_features: dict[int, Floats] = {}
-        """What bought users claimed. It stays on record for as long as their answers do."""
+        self.cumulative, self.defences, self.round = cumulative, defences, 0
+        self.register = Register.of(len(aggregator.public.groups))
+        self._at_first = aggregator.public, self.register
 
     def open(self) -> Offer:
         """Let time pass, and say who may sell."""
         self.round += 1
-        self.world.advance(self.round)
+        world, bonus = self.world, self.aggregator.bonus
+        world.advance(self.round)
         if not self.cumulative:
             self._forget()
-        present = self.world.present(self.round)
-        present[self.buyer.knowledge.bought] = False
+        present = world.present(self.round)
+        present[self.bought] = False
         sellers, budget = np.flatnonzero(present), self.buyer.knowledge.beliefs.budget
-        costs, answers = self.world.costs[sellers], self.world.answers[sellers]
-        return Offer(self.round, budget, sellers, costs, answers)
+        prospects = bonus.prospects(world.population.public.features[sellers]) if bonus else None
+        return Offer(
+            self.round, budget, sellers, world.costs[sellers], world.answers[sellers], prospects
+        )
 
     def resolve(self, reports: Reports) -> Round:
-        """Hold the auction, give the aggregator the winners' answers, and let the buyer learn."""
+        """Hold the auction, check and pay the winners, and let the buyer learn."""
         buyer, world, number = self.buyer, self.world, self.round
-        claims = self._record_features(reports)
-        before = world.population, world.costs.copy(), buyer.knowledge, buyer.mechanism
-        auction, outcome = buyer.buy(reports.owners, reports.bids, world.coins(number))
-        played = Round(number, reports, *before, auction, outcome)
-        answers, noise = reports.answers[outcome.winners], world.release_noise(number)
-        self.aggregator.submit(played.winners, answers, noise, played.sampling_weights)
-        buyer.learn(auction, played.winners, self.aggregator)
-        self._false_features |= {user: claims[user] for user in claims if played.won[user]}
-        return played
+        identities, claims = self._enrol(reports)
+        truth = world.population, world.costs.copy(), world.answers
+        before = buyer.knowledge, buyer.mechanism
+        auction, outcome = buyer.buy(identities, reports.bids, world.coins(number))
+        caught, checks = self._spot_check(reports, outcome.winners)
+        kept = outcome.winners[~caught[outcome.winners]]
+        bonuses = self._collect(reports, identities, outcome, kept)
+        buyer.learn(auction, identities[kept], self.aggregator)
+        self._put_on_record(reports, identities, claims, kept)
+        prices = checks * self.defences.check_cost, self.defences.fine
+        settled = Settlement(caught, bonuses, checks, *prices)
+        return Round(
+            number, reports, *truth, *before, auction, outcome, settled, identities, self.register
+        )
+
+    @property
+    def bought(self) -> Indices:
+        """The people whose answers the buyer holds."""
+        return self.register.owners[self.buyer.knowledge.bought]
 
     def _forget(self) -> None:
         self.buyer.forget()
         self.aggregator.forget()
-        self.aggregator.public, self._false_features = self._first_public, {}
+        self.aggregator.public, self.register = self._at_first
 
-    def _record_features(self, reports: Reports) -> dict[int, Floats]:
-        """Tell the buyer and the aggregator the features as reported. Returns the false ones."""
-        public, claims = self.world.population.public, {}
+    def _enrol(self, reports: Reports) -> tuple[Indices, dict[int, Floats]]:
+        """Show the buyer and the aggregator who is here. Also returns the false features."""
+        population, claims = self.world.population, {}
+        self.register, identities = self.register.enrol(
+            len(population), reports.sellers, reports.alias_owners
+        )
         if reports.features is not None:
-            false = (reports.features != public.features[reports.owners]).any(axis=1)
-            claims = dict(zip(reports.owners[false].tolist(), reports.features[false], strict=True))
-        if on_record := self._false_features | claims:
-            public = replace(public, features=public.features.copy())
-            public.features[list(on_record)] = list(on_record.values())
+            false = reports.false_features(population)
+            claims = dict(zip(identities[false].tolist(), reports.features[false], strict=True))
+        public = self.register.as_claimed(population.public, claims)
         if public is not self.aggregator.public:
             self.aggregator.public = public
             self.buyer.meet(public)
-        return claims
+        return identities, claims
+
+    def _spot_check(self, reports: Reports, winners: Indices) -> tuple[Mask, int]:
+        """The rows of those who are caught, and the number of checks."""
+        if not self.defences.check_rate:
+            return np.zeros(len(reports.owners), dtype=bool), 0
+        luck = self.world.luck(Purpose.CHECKS, self.round)
+        checked = winners[self.defences.draw_checks(len(winners), luck)]
+        cheats = reports.false_features(self.world.population)
+        cheats |= np.isin(reports.owners, reports.alias_owners)
+        return np.isin(reports.owners, reports.owners[checked[cheats[checked]]]), len(checked)
+
+    def _collect(
+        self, reports: Reports, identities: Indices, outcome: Outcome, kept: Indices
+    ) -> Floats:
+        """Give the aggregator the answers that were bought. Returns each row's bonus."""
+        users, answers = identities[kept], reports.answers[kept]
+        bonuses = np.zeros(len(identities))
+        bonuses[kept] = self.aggregator.reward(users, answers)
+        weights = None if outcome.chances is None else 1 / outcome.chances[kept]
+        self.aggregator.submit(
+            users, answers, self.world.luck(Purpose.RELEASE, self.round), weights
+        )
+        return bonuses
+
+    def _put_on_record(
+        self, reports: Reports, identities: Indices, claims: dict[int, Floats], kept: Indices
+    ) -> None:
+        careless = identities[kept[reports.effort.careless[reports.seats[kept]]]].tolist()
+        if claims or careless:
+            false = {user: claims[user] for user in identities[kept].tolist() if user in claims}
+            self.register = replace(
+                self.register,
+                false_features={**self.register.false_features, **false},
+                careless=self.register.careless.union(careless),
+            )

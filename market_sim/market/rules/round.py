@@ -2,26 +2,59 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from market_sim.core.numeric import Floats, Indices, Mask
+from market_sim.market.aggregator.bonus import Prospects
 from market_sim.market.buyer import Knowledge
+from market_sim.market.rules.register import Register
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 from market_sim.population import Population
 
 
+class Effort(NamedTuple):
+    """How the sellers go about answering, which only they know. It has an entry for each."""
+
+    careless: Mask
+    costs: Floats
+    """What answering in that way costs."""
+    reserves: Floats
+    """The price at which they break even, and so their honest bid: that less the expected bonus."""
+
+
 @dataclass(frozen=True, eq=False)
 class Reports:
-    """What the sellers say, with a row each."""
+    """What the sellers say, with a row for each identity."""
 
     owners: Indices
-    """The user behind each row, in rising order."""
+    """The user behind each row. Sellers come first, in rising order, and then their aliases."""
     bids: Floats
     features: Floats | None
     """None if everyone reports their true features, which spares a large market a copy."""
     answers: Floats
     """Only a winner's answer is ever read."""
+    effort: Effort
+
+    @property
+    def sellers(self) -> Indices:
+        return self.owners[: len(self.effort.costs)]
+
+    @property
+    def alias_owners(self) -> Indices:
+        return self.owners[len(self.effort.costs) :]
+
+    @cached_property
+    def seats(self) -> Indices:
+        """For each row, its owner's place among the sellers."""
+        sellers = self.sellers
+        return np.append(np.arange(len(sellers)), np.searchsorted(sellers, self.alias_owners))
+
+    def false_features(self, population: Population) -> Mask:
+        if self.features is None:
+            return np.zeros(len(self.owners), dtype=bool)
+        return np.asarray((self.features != population.public.features[self.owners]).any(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,64 +66,121 @@ class Offer:
     sellers: Indices
     costs: Floats
     answers: Floats
+    bonus: Prospects | None = None
 
     def honest_reports(self) -> Reports:
-        return Reports(self.sellers, self.costs, None, self.answers)
+        reserves = (self.costs - self.bonus.careful).clip(min=0) if self.bonus else self.costs
+        effort = Effort(np.zeros(len(self.sellers), dtype=bool), self.costs, reserves)
+        return Reports(self.sellers, reserves, None, self.answers, effort)
+
+
+class Settlement(NamedTuple):
+    """What came after the auction. The arrays have an entry for each row of the reports."""
+
+    caught: Mask
+    """Rows whose owner failed a spot check. They are not paid, and their answers are dropped."""
+    bonuses: Floats
+    checks: int
+    check_costs: float
+    fine: float
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """The auction numbers the sellers from 0. The arrays here have an entry for every user."""
+    """The auction numbers the rows of the reports. The arrays here have an entry for every user."""
 
     number: int
     reports: Reports
     population: Population
     costs: Floats
+    """Of a careful answer."""
+    answers: Floats
+    """The true ones."""
     knowledge: Knowledge
     """What the buyer knew when it held the auction."""
     mechanism: Mechanism
     auction: Auction
     outcome: Outcome
+    settlement: Settlement
+    identities: Indices
+    """Of the reports' rows."""
+    register: Register
+    """As it stands after the round."""
 
     @property
     def sellers(self) -> Indices:
-        return self.reports.owners
-
-    @property
-    def has_false_features(self) -> bool:
-        """Whether the buyer held any false feature, from this round or an earlier one."""
-        believed, true = self.knowledge.public.features, self.population.public.features
-        return believed is not true and not np.array_equal(believed, true)
+        return self.reports.sellers
 
     @cached_property
     def winners(self) -> Indices:
-        return self.sellers[self.outcome.winners]
-
-    @property
-    def sampling_weights(self) -> Floats | None:
-        """For each winner, one over their chance of being bought, if the mechanism samples."""
-        chances = self.outcome.chances
-        return None if chances is None else 1 / chances[self.outcome.winners]
+        """The people who won, under any identity. They bear their cost even if they are caught."""
+        return np.flatnonzero(self.won)
 
     @cached_property
     def won(self) -> Mask:
         won = np.zeros(len(self.costs), dtype=bool)
-        won[self.winners] = True
+        won[self.reports.owners[self.outcome.winners]] = True
         return won
 
     @cached_property
+    def kept(self) -> Indices:
+        """The rows whose answers went to the aggregator."""
+        return self.outcome.winners[~self.settlement.caught[self.outcome.winners]]
+
+    @cached_property
+    def useful(self) -> Indices:
+        """The places among the sellers of those who gave the aggregator a careful answer."""
+        seats = np.unique(self.reports.seats[self.kept])
+        return seats[~self.reports.effort.careless[seats]]
+
+    @cached_property
+    def paid_by_row(self) -> Floats:
+        return np.where(self.settlement.caught, 0, self.outcome.payments) + self.settlement.bonuses
+
+    @cached_property
     def bids(self) -> Floats:
-        return self._for_everyone(self.auction.bids, np.nan)
+        return self._for_everyone(self.auction.bids[: len(self.sellers)], np.nan)
 
     @cached_property
     def payments(self) -> Floats:
-        return self._for_everyone(self.outcome.payments, 0.0)
+        """Prices and bonuses, over all of a person's identities."""
+        return self.by_owner(self.paid_by_row)
+
+    @cached_property
+    def fines(self) -> Floats:
+        caught = self.settlement.caught[: len(self.sellers)]
+        return self._for_everyone(np.where(caught, self.settlement.fine, 0.0))
+
+    @cached_property
+    def borne(self) -> Floats:
+        """What answering cost each winner."""
+        return self.won * self._for_everyone(self.reports.effort.costs)
+
+    @cached_property
+    def reserves(self) -> Floats:
+        return self._for_everyone(self.reports.effort.reserves)
 
     @cached_property
     def utilities(self) -> Floats:
-        return self.payments - self.won * self.costs
+        return self.payments - self.fines - self.borne
 
-    def _for_everyone(self, of_sellers: Floats, otherwise: float) -> Floats:
+    @cached_property
+    def lies(self) -> dict[str, Mask]:
+        """For each kind of lie, which of the sellers told it."""
+        reports, count = self.reports, len(self.sellers)
+        careless = reports.effort.careless
+        return {
+            "bid": reports.bids[:count] != reports.effort.reserves,
+            "features": reports.false_features(self.population)[:count],
+            "careless": careless,
+            "answer": ~careless & (reports.answers[:count] != self.answers[self.sellers]),
+            "identities": np.bincount(reports.seats, minlength=count) > 1,
+        }
+
+    def by_owner(self, of_rows: Floats) -> Floats:
+        return np.bincount(self.reports.owners, of_rows, len(self.costs)).astype(float)
+
+    def _for_everyone(self, of_sellers: Floats, otherwise: float = 0.0) -> Floats:
         spread = np.full(len(self.costs), otherwise)
         spread[self.sellers] = of_sellers
         return spread

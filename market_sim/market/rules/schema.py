@@ -20,9 +20,11 @@ from market_sim.core.registry import Component, Registry
 from market_sim.core.settings import Settings, folder_of, plain_errors
 from market_sim.market.aggregator import Aggregation
 from market_sim.market.buyer import VALUES, Beliefs, Recovery, Valuation
+from market_sim.market.rules.defences import Defences
 from market_sim.mechanisms import MECHANISMS, Mechanism
 from market_sim.population import Costs, Turnover
 from market_sim.strategies import STRATEGIES, Strategy
+from market_sim.strategies.lies import Lies
 
 
 def _create(registry: Registry[Any], entry: Any, info: ValidationInfo) -> Any:
@@ -38,6 +40,15 @@ def _value(entry: Any, info: ValidationInfo) -> Any:
 ValueEntry = Annotated[Valuation, PlainValidator(_value), PlainSerializer(Component.as_entry)]
 
 
+_LATER_KEYS = {"aggregation", "defences", "lies"}
+"""Keys of an entry that a plug-in written for 0.1 may have as parameters. It keeps them."""
+
+
+def _fields_of(registry: Registry[Any], kind: Any, info: ValidationInfo) -> set[str]:
+    found = type(kind) if isinstance(kind, Component) else registry.find(kind, folder_of(info))
+    return set(found.model_fields)
+
+
 class _Entry(Settings):
     """A component with a few keys of its own, which a scenario writes as one flat table."""
 
@@ -48,10 +59,18 @@ class _Entry(Settings):
     def split(cls, registry: Registry[Any]) -> BeforeValidator:
         def validate(entry: Any, info: ValidationInfo) -> Any:
             table = dict(entry) if isinstance(entry, Mapping) else {"kind": entry}
-            own = {key: table.pop(key) for key in cls.model_fields.keys() - {"part"} & set(table)}
+            ours = cls.model_fields.keys() - {"part"} & set(table)
+            if ours & _LATER_KEYS and "kind" in table:
+                ours -= _LATER_KEYS & _fields_of(registry, table["kind"], info)
+            own = {key: table.pop(key) for key in ours}
             return {"part": _create(registry, table, info), **own}
 
         return BeforeValidator(validate)
+
+    @property
+    def name(self) -> str:
+        """What the entry is called if it has no label."""
+        return str(self.part.kind)
 
     @model_serializer(mode="wrap")
     def _flatten(self, serialize: Any) -> dict[str, Any]:
@@ -63,6 +82,13 @@ class Followers(_Entry):
 
     part: Strategy = Field(exclude=True)
     share: float = Field(1.0, ge=0, le=1, description="The share of users; shares add up to 1.")
+    lies: Lies | None = Field(None, description="What these users lie about besides their bids.")
+
+    @property
+    def name(self) -> str:
+        kinds = self.lies.kinds if self.lies else []
+        is_plain = self.part.kind == "truthful" and kinds
+        return " + ".join(kinds if is_plain else [self.part.kind, *kinds])
 
 
 class Contender(_Entry):
@@ -75,6 +101,9 @@ class Contender(_Entry):
     )
     aggregation: Aggregation | None = Field(
         None, description="Keys that replace those of `[aggregation]` for this mechanism."
+    )
+    defences: Defences | None = Field(
+        None, description="Keys that replace those of `[defences]` for this mechanism."
     )
 
 
@@ -94,11 +123,9 @@ def with_labels(entries: list[Any]) -> list[Any]:
     labelled: list[Any] = []
     for entry in entries:
         own = entry.part.model_dump()
-        alike = [
-            e.part.model_dump() for e in entries if not e.label and e.part.kind == entry.part.kind
-        ]
+        alike = [e.part.model_dump() for e in entries if not e.label and e.name == entry.name]
         telling = [f"{k}={v}" for k, v in own.items() if any(other.get(k) != v for other in alike)]
-        label = entry.label or entry.part.kind + (f" ({', '.join(telling)})" if telling else "")
+        label = entry.label or entry.name + (f" ({', '.join(telling)})" if telling else "")
         if any(other.label == label for other in labelled):
             raise ValueError(f"two entries are called {label!r}; give each a label of its own")
         labelled.append(entry.model_copy(update={"label": label}))
@@ -128,6 +155,9 @@ class Benchmarks(Settings):
     truthful: bool = Field(True, description="The honest run: the same market with no lies.")
     bound: bool = Field(False, description="The certified upper bound; Gaussian values only.")
     ceiling: bool = Field(False, description="The greedy knapsack on virtual costs.")
+    truthful_error: bool | None = Field(
+        None, description="Estimate β in the honest run too. Default: if a strategy has `lies`."
+    )
 
 
 class Logging(Settings):
@@ -156,6 +186,7 @@ class Rules(Settings):
     value: ValueEntry = VALUES.create({"kind": "information"})
     aggregation: Aggregation = Aggregation()
     recovery: Recovery = Recovery()
+    defences: Defences = Defences()
     audit: Auditing = Auditing()
     benchmarks: Benchmarks = Benchmarks()
     log: Logging = Logging()
@@ -173,6 +204,11 @@ class Rules(Settings):
         if abs(total - 1) > 1e-6:
             raise ValueError(f"the shares add up to {total:.7g}; make them add up to 1")
         return with_labels(strategies)
+
+    @property
+    def has_lies(self) -> bool:
+        """Does any strategy lie about more than the bid?"""
+        return any(entry.lies and entry.lies.kinds for entry in self.strategies)
 
     @model_validator(mode="after")
     def _check_ceiling(self) -> Self:

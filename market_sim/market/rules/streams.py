@@ -20,6 +20,7 @@ class Purpose(IntEnum):
     ESTIMATION = 8
     RELEASE = 9
     NEWCOMERS = 10
+    CHECKS = 11
 
 
 @dataclass(frozen=True)

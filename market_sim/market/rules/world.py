@@ -14,6 +14,7 @@ class World:
 
     def __init__(self, population: Population, costs: Floats, answers: Floats, seed: int) -> None:
         self.population, self.answers, self._seed = population, answers, seed
+        self._streams = Streams(seed, 0)
         self.costs = costs
         """The one home of each user's true cost."""
 
@@ -27,8 +28,9 @@ class World:
         """The seed of this round's auction."""
         return self._seed + round - 1
 
-    def release_noise(self, round: int) -> np.random.Generator:
-        return Streams(self._seed, 0).rng(Purpose.RELEASE, round)
+    def luck(self, purpose: Purpose, round: int) -> np.random.Generator:
+        """For a round's privacy noise or spot checks."""
+        return self._streams.rng(purpose, round)
 
 
 class DrawnWorld(World):
@@ -59,9 +61,6 @@ class DrawnWorld(World):
 
     def coins(self, round: int) -> int:
         return self._streams.seed(Purpose.MECHANISM, round)
-
-    def release_noise(self, round: int) -> np.random.Generator:
-        return self._streams.rng(Purpose.RELEASE, round)
 
     def dismiss(self, user: int) -> None:
         self._last[user] = 0

@@ -1,0 +1,61 @@
+"""The check for mechanisms that are truthful only on average over their coins."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from market_sim.incentives.counterexample import Check, Counterexample, register
+from market_sim.incentives.evidence import FALSE_ALARMS, proven_mean, tossed
+from market_sim.incentives.trial import Options, Trial
+from market_sim.mechanisms import Auction, Mechanism
+from market_sim.mechanisms.response import Response, withdrawal
+
+_FACTORS = np.array([0, 0.5, 0.8, 1.1, 1.25, 1.5, 2, 4])
+_BUDGET_SHARES = np.array([0.25, 0.5, 0.75, 0.99])
+_FIRST_LOOK = 10
+
+
+def _gain(mechanism: Mechanism, auction: Auction, user: int, bid: float, toss: int) -> float:
+    response = Response(mechanism, tossed(auction, toss), user, float(auction.bids[user]))
+    return response.utility(bid) - response.utility(response.cost)
+
+
+@register
+class ExpectedTruthfulness(Check):
+    """A user who gains on average over the coins by not bidding their cost."""
+
+    name = "expectation"
+    sentence = "user {who}, whose cost is {cost}, gains about {size} on average by bidding {bid}"
+
+    def is_wanted(self, mechanism: Mechanism, options: Options) -> bool:
+        return options.on_average
+
+    def suspects(self, trial: Trial) -> Iterator[Counterexample]:
+        """Each user's best lie, to be judged on fresh tosses: so one verdict covers all bids."""
+        options = trial.options
+        for user in trial.users.tolist() if trial.is_first_toss else ():
+            if (lie := self._best_lie(trial, user)) is not None:
+                who = trial.mechanism, trial.auction, (user,), ((lie,),)
+                odds = options.chances_to_err / FALSE_ALARMS
+                yield Counterexample(self.name, *who, tosses=10 * options.tosses, odds=odds)
+
+    def _best_lie(self, trial: Trial, user: int) -> float | None:
+        """After each doubling of the tosses, drop the worse half of the bids and all that lose."""
+        auction, cost = trial.auction, float(trial.auction.bids[user])
+        bids = np.r_[cost * _FACTORS, auction.budget * _BUDGET_SHARES, withdrawal(auction.budget)]
+        gains, done = np.zeros(len(bids)), 0
+        while len(bids) and done < trial.options.tosses:
+            tosses = range(done, done := min(trial.options.tosses, max(_FIRST_LOOK, 2 * done)))
+            for toss in tosses:
+                response = Response(trial.mechanism, tossed(auction, toss), user, cost)
+                gains += [response.utility(bid) - response.utility(cost) for bid in bids]
+            kept = np.argsort(-gains, kind="stable")[: (len(bids) + 1) // 2]
+            kept = kept[gains[kept] > trial.slack * done]
+            bids, gains = bids[kept], gains[kept]
+        return float(bids[0]) if len(bids) else None
+
+    def size(self, found: Counterexample) -> float:
+        # While payments are within the budget and cover bids, a lie loses no more than the budget.
+        lie = found.mechanism, found.auction, found.users[0], found.bids[0][0]
+        worst = max(found.auction.budget, float(found.auction.bids[found.users[0]]))
+        return proven_mean(lambda toss: _gain(*lie, toss), worst, found.tosses, found.odds)
