@@ -6,6 +6,7 @@ from market_sim.core.lazy import on_first_use
 
 if TYPE_CHECKING:
     from market_sim.core.errors import InputError
+    from market_sim.games import equilibrium, exploitability, parallel_env
     from market_sim.incentives import audit
     from market_sim.mechanisms import clear
     from market_sim.planning import plan
@@ -20,7 +21,10 @@ __all__ = [
     "InputError",
     "audit",
     "clear",
+    "equilibrium",
+    "exploitability",
     "load",
+    "parallel_env",
     "plan",
     "run",
 ]
@@ -32,7 +36,10 @@ _HOMES = {
     "InputError": "core.errors",
     "audit": "incentives",
     "clear": "mechanisms",
+    "equilibrium": "games",
+    "exploitability": "games",
     "load": "study",
+    "parallel_env": "games",
     "plan": "planning",
     "run": "study",
 }

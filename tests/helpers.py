@@ -75,3 +75,23 @@ def ten_people(**changes):
         "recovery": {"method": "none"},
         "audit": {"users": 0},
     } | changes
+
+
+def first_price(**changes):
+    """Three sellers with costs U(1, 2), of whom the buyer needs one."""
+    return {
+        "population": {"users": 3, "features": 1, "nonzeros": 1, "groups": 1},
+        "costs": {"distribution": "uniform", "loc": 1, "redraw": True},
+        "experimenter": {"budget": 2},
+        "value": {"kind": "symmetric", "cap": 1},
+        "mechanisms": ["knapsack"],
+        "recovery": {"method": "none"},
+        "audit": {"users": 0},
+        "benchmarks": {"truthful": False},
+    } | changes
+
+
+def second_price(auction):
+    lowest, next_lowest = np.argsort(auction.bids, kind="stable")[:2]
+    price = min(auction.budget, auction.bids[next_lowest])
+    return auction.award([lowest] if auction.bids[lowest] <= price else [], price)

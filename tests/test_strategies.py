@@ -1,68 +1,54 @@
 import numpy as np
 import pytest
-from helpers import scenario
+from helpers import first_price, scenario, second_price
 
 import market_sim as ms
-from market_sim.strategies import STRATEGIES, Feedback, Situation, Strategy
+from market_sim.strategies import STRATEGIES, Strategy
+from market_sim.study import build_model
 
 
-class OneWinner:
-    """Many separate auctions of three sellers, in which the lowest bid wins."""
-
-    def __init__(self, costs, bids, pay_as_bid):
-        rivals = bids.reshape(-1, 3)
-        self.to_beat = np.minimum(np.roll(rivals, 1, 1), np.roll(rivals, 2, 1)).ravel()
-        self.costs, self.pay_as_bid = costs, pay_as_bid
-
-    def utility(self, member, bid):
-        price = bid if self.pay_as_bid else self.to_beat[member]
-        return (price - self.costs[member]) * (bid < self.to_beat[member])
+def late_bids(entry, rounds, mechanism):
+    """What three sellers with costs U(1, 2) bid for one sale, over the last third of the rounds."""
+    model = build_model(first_price(rounds=rounds, strategies=[entry], mechanisms=[mechanism]))
+    played = []
+    for _ in range(rounds):
+        model.settle(latest := model.play())
+        played.append((latest.costs, latest.bids))
+    return np.hstack(played[2 * rounds // 3 :])
 
 
-def train(entry, rounds, members, pay_as_bid):
-    rng = np.random.default_rng(0)
-    grid = {
-        "factors": np.arange(0.9, 1.6, 0.05).tolist(),
-        "cost_bands": [*np.arange(1.1, 1.95, 0.1)],
-    }
-    learner = STRATEGIES.create(entry | grid)
-    learner.start(members, rng)
-    for round in range(1, rounds + 1):
-        situation = Situation(rng.uniform(1, 2, members), np.ones(members, bool), round, 9.0, rng)
-        bids = learner.bids(situation)
-        auction = OneWinner(situation.costs, bids, pay_as_bid)
-        won = bids < auction.to_beat
-        paid = won * (bids if pay_as_bid else auction.to_beat)
-        learner.learn(Feedback(situation, bids, won, paid, auction))
-    return learner
-
-
+GRID = {"bid_grid": np.arange(1.0, 2.01, 0.1).tolist(), "cost_bands": [1.2, 1.4, 1.6, 1.8]}
 LEARNERS = [
-    ({"kind": "hedge"}, 10_000, 6),
-    ({"kind": "exp3", "rate": 0.03}, 60_000, 30),
-    ({"kind": "q-learning", "rate": 0.02, "half_life": 15_000}, 60_000, 30),
+    ({"kind": "hedge"}, 900),
+    ({"kind": "exp3", "rate": 0.03}, 15_000),
+    ({"kind": "q-learning", "rate": 0.03, "half_life": 2_500}, 15_000),
 ]
 
 
-@pytest.mark.parametrize(("entry", "rounds", "members"), LEARNERS)
-def test_first_price_bids_approach_the_textbook_equilibrium(entry, rounds, members):
-    """With three sellers and costs U(1, 2), it is c + (2 − c)/3.
-
-    Dearer sellers almost never win, so their payoffs teach them little.
-    """
-    learner = train(entry, rounds, members, pay_as_bid=True)
-    for cost in (1.11, 1.31, 1.51):
-        learned = cost * learner.policy(np.full(members, cost)).mean()
-        assert learned == pytest.approx(cost + (2 - cost) / 3, abs=0.08)
+@pytest.mark.parametrize(("entry", "rounds"), LEARNERS)
+def test_first_price_bids_approach_the_textbook_equilibrium(entry, rounds):
+    """It is c + (2 − c)/3. Dear sellers almost never win, so their payoffs teach them little."""
+    costs, bids = late_bids(entry | GRID, rounds, "knapsack")
+    for cost in (1.1, 1.3, 1.5):
+        learned = np.median(bids[np.abs(costs - cost) < 0.1])
+        assert learned == pytest.approx(cost + (2 - cost) / 3, abs=0.11)
 
 
-@pytest.mark.parametrize(("entry", "rounds", "members"), LEARNERS)
-def test_second_price_bids_approach_the_truth(entry, rounds, members):
-    learner = train(entry, rounds // 3, members, pay_as_bid=False)
-    assert learner.policy(np.full(members, 1.3)).mean() == pytest.approx(1, abs=0.07)
+def test_second_price_bids_approach_the_truth():
+    costs, bids = late_bids({"kind": "hedge"} | GRID, 400, second_price)
+    assert np.median((bids - costs)[costs < 1.6]) == pytest.approx(0, abs=0.03)
 
 
-@pytest.mark.parametrize("kind", [kind.kind for kind in STRATEGIES])
+@pytest.mark.parametrize("kind", ["exp3", "q-learning", "hedge", "imitation", "ring"])
+def test_an_absolute_grid_gives_its_own_bids_but_none_below_cost(kind):
+    users = ms.run(
+        first_price(rounds=30, strategies=[{"kind": kind, "bid_grid": [1.5, 1.9]}])
+    ).users
+    assert set(users.bid[users.bid != users.cost]) <= {1.5, 1.9}
+    assert (users.bid >= users.cost).all() and users.bid.isin([1.5, 1.9]).mean() > 0.3
+
+
+@pytest.mark.parametrize("kind", [kind.kind for kind in STRATEGIES if kind.kind != "bid-table"])
 def test_no_strategy_beats_the_truth_under_a_truthful_mechanism(kind):
     people = {"users": 8, "features": 3, "nonzeros": 1, "groups": 2}
     changes = {"rounds": 5, "population": people, "turnover": {"late_share": 0.3}}

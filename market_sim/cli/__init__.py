@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from market_sim import __version__
-from market_sim.cli import auctions, catalogue, clearing, planning, recovery, studies
+from market_sim.cli import auctions, catalogue, clearing, games, planning, recovery, studies
 from market_sim.cli.shared import say
 from market_sim.core.errors import InputError, PluginError
 
@@ -29,6 +29,7 @@ for command in (
     studies.dashboard,
     planning.plan,
     clearing.clear,
+    games.equilibrium,
     auctions.audit,
     auctions.replay,
     recovery.recover,

@@ -87,9 +87,8 @@ def plan(
     }
     keys = {key: value for key, value in keys.items() if value is not None}
 
-    from matplotlib.figure import Figure
-
     from market_sim import planning, report
+    from market_sim.report.figures import drawn, save
 
     is_scenario = source.lower().endswith(".toml") or source in bundled_scenarios()
     found = planning.plan(
@@ -103,10 +102,7 @@ def plan(
         progress=True,
     )
     _print(found)
-    figure = Figure((7.2, 4.2), layout="constrained")
-    report.error_by_budget(found, figure.subplots())
-    out.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out, dpi=130)
+    save(drawn(report.error_by_budget, found), out)
     say(f"The figure is {out}")
 
 

@@ -134,6 +134,7 @@ def experiment(
     from market_sim.population.real import LoadedTable
     from market_sim.recovery import experiments
     from market_sim.report.experiments import isometry_curve
+    from market_sim.report.figures import save
     from market_sim.study.plan import plan
     from market_sim.tables import write_csv
 
@@ -166,7 +167,6 @@ def experiment(
         )
         for measure, ax in zip(table["measure"].unique(), figure.subplots(1, 2), strict=True):
             report.table_errors(table, measure, ax)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out, dpi=130)
+    save(figure, out)
     write_csv([table], sys.stdout)
     say(f"The figure is {out}")

@@ -100,7 +100,9 @@ class Registry(Generic[Part]):
         kind = parameters.pop("kind")
         if isinstance(kind, self._base):
             return kind.model_validate(dict(kind) | parameters) if parameters else kind
-        return self.find(kind, folder).model_validate(parameters)
+        return self.find(kind, folder).model_validate(
+            parameters, context={"folder": folder or Path()}
+        )
 
     def _look_up(self, kind: str, folder: Path | None) -> Any:
         if kind in self._kinds:

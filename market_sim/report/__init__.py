@@ -2,6 +2,7 @@
 
 from market_sim.report.behaviour import bids, markups, utility_curve
 from market_sim.report.budgets import error_by_budget
+from market_sim.report.equilibria import bid_function
 from market_sim.report.experiments import phase_diagram, recovery_chance, table_errors
 from market_sim.report.outcomes import (
     budget_split,
@@ -16,6 +17,7 @@ from market_sim.report.outcomes import (
 )
 
 __all__ = [
+    "bid_function",
     "bids",
     "budget_split",
     "by_budget",

@@ -6,6 +6,7 @@ from market_sim.strategies import (  # noqa: F401 (importing registers them)
     imitation,
     learners,
     ring,
+    table,
 )
 from market_sim.strategies.base import STRATEGIES, Feedback, Situation, Strategy
 

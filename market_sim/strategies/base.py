@@ -5,6 +5,7 @@ thousand learners as quick as one.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Protocol
 
@@ -24,6 +25,8 @@ class Situation:
     round: int
     budget: float
     rng: np.random.Generator
+    worths: Callable[[], Floats] | None = None
+    """Call it for what each follower's answer is worth alone, which follows from public facts."""
 
 
 class Hindsight(Protocol):

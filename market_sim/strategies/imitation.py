@@ -18,11 +18,10 @@ class Imitation(GridStrategy):
     mutation: float = Field(0.02, ge=0, le=1, description="The chance of trying a random factor.")
 
     def start(self, members: int, rng: np.random.Generator) -> None:
-        self._held = rng.choice(self.factors, members)
+        self._held = rng.choice(self._levels, members)
 
     def bids(self, situation: Situation) -> Floats:
-        bids: Floats = self._held * situation.costs
-        return bids
+        return self._priced(self._held, situation.costs)
 
     def learn(self, feedback: Feedback) -> None:
         rng, present = feedback.situation.rng, np.flatnonzero(feedback.situation.present)
@@ -32,4 +31,4 @@ class Imitation(GridStrategy):
         envious = feedback.utilities[peers] > feedback.utilities[present]
         self._held[present[envious]] = self._held[peers[envious]]
         curious = present[rng.random(len(present)) < self.mutation]
-        self._held[curious] = rng.choice(self.factors, len(curious))
+        self._held[curious] = rng.choice(self._levels, len(curious))

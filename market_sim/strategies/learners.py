@@ -3,6 +3,7 @@
 from abc import abstractmethod
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeFloat
 from scipy.special import softmax
 
@@ -16,6 +17,19 @@ class GridStrategy(Strategy):
         min_length=1,
         description="The ratios of bid to cost to choose from.",
     )
+    bid_grid: list[NonNegativeFloat] | None = Field(
+        None,
+        min_length=1,
+        description="Bids to choose from, in place of `factors`. None is made below cost.",
+    )
+
+    @property
+    def _levels(self) -> list[float]:
+        return self.bid_grid or self.factors
+
+    def _priced(self, levels: ArrayLike, costs: Floats) -> Floats:
+        """The bids that these places on the grid stand for."""
+        return np.asarray((np.maximum if self.bid_grid else np.multiply)(levels, costs))
 
 
 class Learner(GridStrategy):
@@ -26,7 +40,7 @@ class Learner(GridStrategy):
     )
 
     def start(self, members: int, rng: np.random.Generator) -> None:
-        self._scores = np.zeros((members * (len(self.cost_bands) + 1), len(self.factors)))
+        self._scores = np.zeros((members * (len(self.cost_bands) + 1), len(self._levels)))
         self._stakes = np.zeros(members)
 
     @abstractmethod
@@ -38,11 +52,11 @@ class Learner(GridStrategy):
         return np.asarray(np.arange(len(costs)) * (len(self.cost_bands) + 1) + bands)
 
     def policy(self, costs: Floats) -> Floats:
-        """The factor that each user now rates best at these costs."""
-        return np.asarray(np.take(self.factors, self._scores[self._rows(costs)].argmax(axis=1)))
+        """The factor, or the bid of `bid_grid`, that each user now rates best at these costs."""
+        return np.asarray(np.take(self._levels, self._scores[self._rows(costs)].argmax(axis=1)))
 
     def bids(self, situation: Situation) -> Floats:
-        return np.asarray(situation.costs * np.take(self.factors, self.choose(situation)))
+        return self._priced(np.take(self._levels, self.choose(situation)), situation.costs)
 
     def choose(self, situation: Situation) -> Indices:
         """Each user's place on the grid for this round."""
@@ -70,7 +84,7 @@ class Exp3(Learner):
 
     def chances(self, scores: Floats, round: int) -> Floats:
         weights: Floats = softmax(self.rate * scores, axis=1)
-        return (1 - self.exploration) * weights + self.exploration / len(self.factors)
+        return (1 - self.exploration) * weights + self.exploration / len(self._levels)
 
     def learn(self, feedback: Feedback) -> None:
         rewards = self._unit_free(feedback.utilities[:, None])[:, 0]
@@ -94,7 +108,7 @@ class QLearning(Learner):
         exploring = max(self.exploration, 0.5 ** ((round - 1) / self.half_life))
         best = scores == scores.max(axis=1, keepdims=True)
         greedy: Floats = best / best.sum(axis=1, keepdims=True)
-        return (1 - exploring) * greedy + exploring / len(self.factors)
+        return (1 - exploring) * greedy + exploring / len(self._levels)
 
     def choose(self, situation: Situation) -> Indices:
         if self._last is not None:  # the update waits until the next state is known
@@ -127,7 +141,8 @@ class Hedge(Learner):
     def learn(self, feedback: Feedback) -> None:
         assert feedback.hindsight is not None
         costs, would_earn = feedback.situation.costs, feedback.hindsight.utility
-        utilities = np.zeros((len(costs), len(self.factors)))
+        utilities = np.zeros((len(costs), len(self._levels)))
         for member in np.flatnonzero(feedback.situation.present).tolist():
-            utilities[member] = [would_earn(member, f * costs[member]) for f in self.factors]
+            bids = self._priced(np.array(self._levels), costs[member])
+            utilities[member] = [would_earn(member, bid) for bid in bids]
         self._scores[self._used] += self._unit_free(utilities)

@@ -20,16 +20,16 @@ class Ring(GridStrategy):
     )
 
     def start(self, members: int, rng: np.random.Generator) -> None:
-        self._earned, self._tries = np.zeros(len(self.factors)), np.zeros(len(self.factors))
+        self._earned, self._tries = np.zeros(len(self._levels)), np.zeros(len(self._levels))
 
     def bids(self, situation: Situation) -> Floats:
         if not self._tries.all():
             self._choice = int(self._tries.argmin())
         elif situation.rng.random() < self.exploration:
-            self._choice = int(situation.rng.integers(len(self.factors)))
+            self._choice = int(situation.rng.integers(len(self._levels)))
         else:
             self._choice = int((self._earned / self._tries).argmax())
-        return self.factors[self._choice] * situation.costs
+        return self._priced(self._levels[self._choice], situation.costs)
 
     def learn(self, feedback: Feedback) -> None:
         self._earned[self._choice] += feedback.utilities.sum()

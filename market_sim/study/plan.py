@@ -1,7 +1,7 @@
 """A scenario checked and expanded into its runs."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
@@ -63,12 +63,14 @@ class Run:
         label = self.point.scenario.mechanisms[self.mechanism].label
         return {"mechanism": label, "replicate": self.replicate, **self.point.swept}
 
-    def model(self, **agent_classes: Any) -> MarketModel:
+    def model(
+        self, kind: Callable[..., MarketModel] = MarketModel, /, **agent_classes: Any
+    ) -> MarketModel:
         scenario = self.point.scenario
         agent_classes = scenario.agents.classes() | agent_classes
         rng = Streams(scenario.seed, self.replicate).rng(Purpose.POPULATION)
         population, contender = self.point.source.draw(rng), scenario.mechanisms[self.mechanism]
-        return MarketModel(scenario, contender, population, self.replicate, **agent_classes)
+        return kind(scenario, contender, population, self.replicate, **agent_classes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Playing one run and streaming its tables to Parquet."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ _ROWS_HELD = 100_000
 class _TableWriter:
     """Appends rows to one Parquet file, holding only a bounded number in memory."""
 
-    def __init__(self, path: Path, keys: Mapping[str, Any]) -> None:
+    def __init__(self, path: Path | pa.NativeFile, keys: Mapping[str, Any]) -> None:
         self._path, self._keys = path, keys
         self._held: list[pa.Table] = []
         self._rows = 0
@@ -62,25 +62,38 @@ class _TableWriter:
                 self._file.close()
 
 
+class Recorder:
+    """Writes a run's tables, each to its own file or buffer. Call `note` after every round."""
+
+    def __init__(self, files: Iterable[Path | pa.NativeFile], keys: Mapping[str, Any]) -> None:
+        self._writers = [_TableWriter(file, keys) for file in files]
+
+    def note(self, model: MarketModel) -> None:
+        rounds, users, totals, coefficients = self._writers
+        observer, every = model.observer, model.rules.log.users_every
+        due = bool(every) and (model.round % every == 0 or not model.running)
+        if due or model.round == 1:
+            _add_people(users, observer.users, due)
+        if model.round % _ROUNDS_HELD == 0 or not model.running:
+            _drain(model, rounds)
+        if not model.running:
+            _add_people(totals, observer.totals(), bool(every))
+            coefficients.add(observer.coefficients(), {})
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            for writer in self._writers:
+                stack.callback(writer.close)
+
+
 def record(run: Run, folder: Path, on_round: Callable[[], None] = lambda: None) -> None:
     """Write one Parquet file per table into `folder`."""
-    with ExitStack() as stack:
-        model = stack.enter_context(closing(run.model()))
-        rounds, users, totals, coefficients = (
-            stack.enter_context(closing(_TableWriter(folder / f"{name}.parquet", run.keys)))
-            for name in TABLES
-        )
-        observer, every = model.observer, model.rules.log.users_every
+    recorder = Recorder((folder / f"{name}.parquet" for name in TABLES), run.keys)
+    with closing(run.model()) as model, closing(recorder):
         while model.running:
             model.step()
-            due = bool(every) and (model.round % every == 0 or not model.running)
-            if due or model.round == 1:
-                _add_people(users, observer.users, due)
-            if model.round % _ROUNDS_HELD == 0 or not model.running:
-                _drain(model, rounds)
+            recorder.note(model)
             on_round()
-        _add_people(totals, observer.totals(), bool(every))
-        coefficients.add(observer.coefficients(), {})
 
 
 def _add_people(writer: _TableWriter, columns: Mapping[str, Any], with_rows: bool) -> None:

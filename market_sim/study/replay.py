@@ -1,6 +1,6 @@
 """Going back to one round of a stored run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -18,21 +18,33 @@ from market_sim.study.stored import select
 from market_sim.study.workers import one_thread
 
 
-def replay_round(results: Results, run: str, round: int) -> tuple[Round, np.ndarray]:
-    """Play a stored run again up to this round. Also returns its sellers' ids."""
+def stored_run(results: Results, run: str) -> Run:
+    """A finished run, ready to be played again."""
     known = results.runs["run"].tolist()
     if run not in known:
         raise InputError(f"there is no finished run {run!r}. {suggest(run, known)}")
     place, mechanism, replicate = (int(part[1:]) for part in run.split("-"))
     stored = results.manifest.points[place]
-    if not 1 <= round <= stored.scenario["rounds"]:
-        raise InputError(f"this run has rounds 1 to {stored.scenario['rounds']} (got {round})")
     point = results.plan.points[place] if results.plan else _restore(stored)
-    with one_thread(), closing(Run(run, _unobserved(point), mechanism, replicate).model()) as model:
-        for _ in range(round):
+    return Run(run, point, mechanism, replicate)
+
+
+def replayed(run: Run) -> Iterator[Round]:
+    """Its rounds, one by one."""
+    with one_thread(), closing(replace(run, point=_unobserved(run.point)).model()) as model:
+        while model.running:
             model.step()
-        assert model.played is not None
-        return model.played, model.played.population.ids[model.played.sellers]
+            assert model.played is not None
+            yield model.played
+
+
+def replay_round(results: Results, run: str, round: int) -> tuple[Round, np.ndarray]:
+    """Play a stored run again up to this round. Also returns its sellers' ids."""
+    again = stored_run(results, run)
+    if not 1 <= round <= (rounds := again.point.scenario.rounds):
+        raise InputError(f"this run has rounds 1 to {rounds} (got {round})")
+    played = next(played for played in replayed(again) if played.number == round)
+    return played, played.population.ids[played.sellers]
 
 
 def _unobserved(point: Point) -> Point:

@@ -102,7 +102,7 @@ class Stored:
     def _of_run(self, place: int, table: str) -> pd.DataFrame:
         if self.folder is None:
             return getattr(self, table).merge(self.runs.loc[[place], [*self.keys, "replicate"]])
-        return _to_frame(self._read(place, table), table)
+        return to_frame(self._read(place, table), table)
 
     def _also_reading(self, columns: Sequence[str]) -> Self:
         """The same runs, with these columns even if the user left them out of `load`."""
@@ -133,7 +133,7 @@ class Stored:
                 f"{self._root}: another study has replaced these results; load it anew"
             )
         parts = [self._read(place, table) for place in range(len(self.runs))]
-        return _to_frame(joined(parts), table)
+        return to_frame(joined(parts), table)
 
     def _read(self, place: int, table: str, rows: bool = True) -> pa.Table:
         path = self._root / "runs" / self.runs["run"].iloc[place] / f"{table}.parquet"
@@ -152,7 +152,7 @@ class Stored:
             ) from None
 
 
-def _to_frame(data: pa.Table, table: str) -> pd.DataFrame:
+def to_frame(data: pa.Table, table: str) -> pd.DataFrame:
     frame = data.to_pandas()
     if table != "rounds":
         return frame

@@ -1,12 +1,13 @@
 """The users who follow one strategy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from market_sim.core.errors import InputError, PluginError, blamed_on, checked_reply
 from market_sim.core.numeric import Floats, Indices, Mask, amounts
-from market_sim.market.rules.round import Round
+from market_sim.market.rules.round import Offer, Round
 from market_sim.market.rules.schema import Followers
 from market_sim.market.rules.streams import Purpose, Streams
 from market_sim.mechanisms.response import responses
@@ -27,10 +28,11 @@ class Cohort:
         with blamed_on(self._name):
             self.strategy.start(len(members), rng)
 
-    def plan(self, costs: Floats, selling: Mask, round: int, budget: float) -> None:
+    def plan(self, costs: Floats, selling: Mask, offer: Offer) -> None:
         """Work out the suggestions from everyone's reserves, which a strategy takes as costs."""
         members = self.members
-        self._situation = Situation(costs[members], selling[members], round, budget, self._rng)
+        known = costs[members], selling[members], offer.round, offer.budget, self._rng
+        self._situation = Situation(*known, lambda: offer.worths()[members])
         with blamed_on(self._name):
             bids = self.strategy.bids(self._situation)
         with checked_reply(self._name):
@@ -71,15 +73,16 @@ class Cohort:
         return transfers
 
 
-def form_cohorts(entries: list[Followers], users: int, streams: Streams) -> list[Cohort]:
-    """Deal the users out at random, in the scenario's shares."""
+def form_cohorts(
+    entries: list[Followers], users: int, streams: Streams, without: Sequence[int] = ()
+) -> list[Cohort]:
+    """Deal the users out at random, in the scenario's shares, and then leave some out."""
     order = streams.rng(Purpose.STRATEGIES).permutation(users)
     cuts = np.rint(np.cumsum([entry.share for entry in entries])[:-1] * users).astype(int)
+    shares = (np.setdiff1d(members, without).astype(np.intp) for members in np.split(order, cuts))
     return [
-        Cohort(entry, np.sort(members), streams.rng(Purpose.STRATEGIES, place))
-        for place, (entry, members) in enumerate(
-            zip(entries, np.split(order, cuts), strict=True), 1
-        )
+        Cohort(entry, members, streams.rng(Purpose.STRATEGIES, place))
+        for place, (entry, members) in enumerate(zip(entries, shares, strict=True), 1)
         if len(members)
     ]
 

@@ -73,7 +73,7 @@ class Crowd:
         intentions = Intentions(self._planned, offer, world)
         reserves = intentions.effort(slice(None)).reserves
         for cohort in self._planned:
-            cohort.plan(reserves, selling, offer.round, offer.budget)
+            cohort.plan(reserves, selling, offer)
         said = reporting.ask(self.at(owners), owners, world)
         reports = Reports(owners, *said, intentions.effort(owners))
         for cohort in self._planned:

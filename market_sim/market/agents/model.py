@@ -15,7 +15,7 @@ from market_sim.market.agents.host import Host
 from market_sim.market.agents.shadows import HonestRun, PublicCostRun
 from market_sim.market.agents.user import User
 from market_sim.market.observation import ROUNDS, Comparisons, Observer
-from market_sim.market.rules import Contender, Round, Rules
+from market_sim.market.rules import Contender, Offer, Round, Rules
 from market_sim.market.rules.defences import Defences
 from market_sim.market.rules.schema import followers_of
 from market_sim.market.rules.streams import Purpose, Streams
@@ -53,13 +53,16 @@ class MarketModel(Host):
             self._public_costs = (
                 PublicCostRun(rules, undefended, *setup[2:]) if needs_history else None
             )
-            self._crowd.enrol(form_cohorts(rules.strategies, len(population), streams), user_class)
+            self._crowd.enrol(self._first_cohorts(), user_class)
         kinds = {cohort.strategy.kind for cohort in self.cohorts}
         self.honest.is_level = user_class is User and kinds == {"truthful"} and not rules.has_lies
         self.observer = Observer(rules, world, streams, self._crowd)
         self.datacollector = mesa.DataCollector(
             {column: lambda model, key=column: model.observer.row[key] for column in ROUNDS}
         )
+
+    def _first_cohorts(self) -> list[Cohort]:
+        return form_cohorts(self.rules.strategies, len(self.world.population), self.streams)
 
     def step(self) -> None:
         """Play a round, settle up, and log it."""
@@ -72,13 +75,18 @@ class MarketModel(Host):
 
     def play(self) -> Round:
         """The round up to the buyer's learning, and the same round of the comparison runs."""
-        offer = self.open()
-        self._crowd.step(offer)
+        offer = self.begin()
         played = self.played = self.market.resolve(self._crowd.report(offer))
         self.honest.follow(self, played)
         if self._public_costs:
             self._public_costs.follow()
         return played
+
+    def begin(self) -> Offer:
+        """Open a round, and let the sellers act before any bid is taken."""
+        offer = self.open()
+        self._crowd.step(offer)
+        return offer
 
     def _comparisons(self) -> Comparisons:
         total = self._public_costs and self._public_costs.total

@@ -61,12 +61,11 @@ class Buyer:
         """Go back to the prior, for a repeated market."""
         self.knowledge = self._prior
 
-
-def appraise(buyer: Buyer, knowledge: Knowledge, sellers: Indices) -> ValueFunction:
-    """What these sellers would be worth to this buyer if it knew `knowledge` instead."""
-    informed = copy(buyer)
-    informed.knowledge = knowledge
-    return _among(informed.value(), sellers)
+    def appraise(self, knowledge: Knowledge, sellers: Indices) -> ValueFunction:
+        """What these sellers would be worth to this buyer if it knew `knowledge` instead."""
+        informed = self if knowledge is self.knowledge else copy(self)
+        informed.knowledge = knowledge
+        return _among(informed.value(), sellers)
 
 
 def _among(value: ValueFunction, sellers: Indices) -> ValueFunction:

@@ -7,7 +7,7 @@ import numpy as np
 
 from market_sim.core.numeric import Floats, Indices
 from market_sim.market.buyer import Knowledge
-from market_sim.market.buyer.buyer import Buyer, appraise
+from market_sim.market.buyer.buyer import Buyer
 from market_sim.market.observation.columns import COEFFICIENTS, TOTALS, USERS, Column
 from market_sim.market.observation.lies import ROUNDS
 from market_sim.market.observation.observation import Ledger, Observation
@@ -65,7 +65,7 @@ class Observer:
         function, value = played.auction.value, played.outcome.value
         informed = played.register.as_it_is(played.knowledge, population.public)
         if informed is not played.knowledge:
-            function = appraise(buyer, informed, sellers)
+            function = buyer.appraise(informed, sellers)
             value = function.evaluate(played.useful)
         wanted = self._rules.benchmarks.truthful_error
         scores_honest = others.honest and (self._rules.has_lies if wanted is None else wanted)

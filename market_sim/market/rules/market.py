@@ -13,6 +13,7 @@ from market_sim.market.rules.round import Offer, Reports, Round, Settlement
 from market_sim.market.rules.streams import Purpose
 from market_sim.market.rules.world import World
 from market_sim.mechanisms import Outcome
+from market_sim.value import ValueFunction
 
 
 class Market:
@@ -42,9 +43,14 @@ class Market:
         present[self.bought] = False
         sellers, budget = np.flatnonzero(present), self.buyer.knowledge.beliefs.budget
         prospects = bonus.prospects(world.population.public.features[sellers]) if bonus else None
-        return Offer(
-            self.round, budget, sellers, world.costs[sellers], world.answers[sellers], prospects
-        )
+        own = world.costs[sellers], world.answers[sellers], prospects
+        return Offer(self.round, budget, sellers, *own, lambda: self.true_value().singles)
+
+    def true_value(self) -> ValueFunction:
+        """What all the users are worth now, on their true features."""
+        people = self.world.population
+        known = self.register.as_it_is(self.buyer.knowledge, people.public)
+        return self.buyer.appraise(known, np.arange(len(people)))
 
     def resolve(self, reports: Reports) -> Round:
         """Hold the auction, check and pay the winners, and let the buyer learn."""

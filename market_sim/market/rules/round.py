@@ -1,5 +1,6 @@
 """What passes through one round: the offer, the reports, and what really happened."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -66,7 +67,9 @@ class Offer:
     sellers: Indices
     costs: Floats
     answers: Floats
-    bonus: Prospects | None = None
+    bonus: Prospects | None
+    worths: Callable[[], Floats]
+    """Gives what every user's true features are worth alone. Few strategies ask."""
 
     def honest_reports(self) -> Reports:
         reserves = (self.costs - self.bonus.careful).clip(min=0) if self.bonus else self.costs

@@ -21,6 +21,7 @@ class Purpose(IntEnum):
     RELEASE = 9
     NEWCOMERS = 10
     CHECKS = 11
+    GAMES = 12
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,62 @@
+"""The way in for learners from other libraries."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from market_sim.core.errors import InputError
+from market_sim.games.choice import one_run
+from market_sim.study.plan import ScenarioLike
+
+if TYPE_CHECKING:
+    from market_sim.games.parallel import MarketEnv
+
+
+def parallel_env(
+    scenario: ScenarioLike,
+    mechanism: Any = 0,
+    controlled: Iterable[int] | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+) -> "MarketEnv":
+    """Make a PettingZoo `ParallelEnv` in which your code bids for some users. It needs `[rl]`.
+
+    An action is a bid, and the reward is the round's utility. An observation holds the user's
+    cost, the round's number, whether they are selling, whether they won the last round, and what
+    they were paid in it.
+
+    Parameters
+    ----------
+    scenario
+        A file, a bundled name or a dict. An episode is one of its runs.
+    mechanism
+        The position, label or kind of one of the scenario's mechanisms, or any other mechanism.
+    controlled
+        The positions of the users whom you control, by default all of them. The rest follow the
+        scenario's strategies.
+    overrides
+        Scenario keys to set, by dotted name.
+
+    Returns
+    -------
+    MarketEnv
+        Its agents are called `user_0`, `user_1` and so on. After an episode,
+        `tables()` gives the log.
+
+    Examples
+    --------
+    >>> import market_sim as ms
+    >>> env = ms.parallel_env("ten-sellers", "knapsack", controlled=[0])
+    >>> seen, _ = env.reset(seed=1)
+    >>> env.step({"user_0": seen["user_0"][0]})[1]  # paid its bid, a truthful user gains nothing
+    {'user_0': 0.0}
+    """
+    try:
+        from market_sim.games.parallel import MarketEnv
+    except ModuleNotFoundError as error:
+        raise InputError(f'{error}; in the project, pip install ".[rl]"') from None
+    run = one_run(scenario, mechanism, overrides, 0)
+    everyone = range(run.point.source.shape[0])
+    users = list(everyone if controlled is None else controlled)
+    if not users or len(set(users)) < len(users) or not all(user in everyone for user in users):
+        raise InputError(f"controlled lists users by position, each once, from 0 to {everyone[-1]}")
+    return MarketEnv(run, [int(user) for user in users])

@@ -1,0 +1,190 @@
+"""An approximate Bayes–Nash equilibrium, and what the buyer gets at it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from market_sim.core.errors import InputError
+from market_sim.core.files import write_whole
+from market_sim.core.numeric import Floats, amounts
+from market_sim.core.progress import progress_bar
+from market_sim.games.choice import check_count, one_run
+from market_sim.games.dual_averaging import solve
+from market_sim.games.exploiting import Exploitability, measured
+from market_sim.games.stage import Lottery
+from market_sim.market.rules import Followers
+from market_sim.mechanisms.response import responses
+from market_sim.selection import greedy
+from market_sim.strategies.table import BidTable
+from market_sim.study.plan import ScenarioLike
+from market_sim.study.workers import one_thread
+
+CLOSE = 0.05
+"""A strategy is called an equilibrium if ε is within this share of the mean utility."""
+_TRUTHFUL = BidTable.parse({"costs": [0], "quantiles": [[[0]]]})
+_OUTCOMES = 4_000
+
+
+@dataclass(frozen=True)
+class Equilibrium(Exploitability):
+    """The best bid function that was found, with its ε and the buyer's outcome on fresh draws.
+
+    Attributes
+    ----------
+    is_equilibrium
+        Whether ε is at most 5% of the utility, and its whole interval at most 10%.
+    value, payments
+        What the buyer gets and pays in a round, on average.
+    value_margin
+        Half the width of a 95% interval for `value`.
+    loss
+        The share of the value lost against the greedy knapsack with public costs.
+    strategy
+        For the `strategies` of a scenario.
+    mechanism, costs
+        The mechanism's label, and the range in which nearly all costs lie.
+    """
+
+    value: float
+    value_margin: float
+    payments: float
+    loss: float
+    mechanism: str
+    costs: tuple[float, float]
+    strategy: BidTable = field(repr=False)
+
+    @property
+    def is_equilibrium(self) -> bool:
+        scale = max(self.utility, 1e-6 * self.costs[1])
+        return self.epsilon <= CLOSE * scale and self.high <= 2 * CLOSE * scale
+
+    def bid(self, costs: ArrayLike, worth: float | None = None) -> Floats:
+        """The mean bid at each cost, for sellers whose stand-alone value is `worth`.
+
+        Without `worth`, it is the mean over the types.
+        """
+        given, edges = amounts("costs", np.ravel(costs)), self.strategy.worths
+        types = range(len(edges) + 1) if worth is None else [np.searchsorted(edges, worth)]
+        rows = np.mean([self.strategy.quantiles_at(given, kind) for kind in types], axis=0)
+        middles = (rows[:, 1:] + rows[:, :-1]) / 2 if rows.shape[1] > 1 else rows
+        return np.asarray(middles.mean(axis=1).reshape(np.shape(costs))[()])
+
+    def save(self, path: Path | str) -> None:
+        """Write the strategy, for a scenario's `{ kind = "bid-table", path = "FILE" }`."""
+        write_whole(Path(path), json.dumps(self.strategy.model_dump()).encode())
+
+    def __str__(self) -> str:
+        verdict = f"This is an approximate equilibrium of {self.mechanism}"
+        if self.strategy is _TRUTHFUL:
+            verdict = f"Truthful bidding is an approximate equilibrium of {self.mechanism}"
+        if not self.is_equilibrium:
+            verdict = (
+                f"No equilibrium of {self.mechanism} was found; more samples or types may help. "
+                "For the bids that were reached"
+            )
+        return (
+            f"{verdict}: {super().__str__()}.\n"
+            f"The buyer gets a value of {self.value:.4g} ± {self.value_margin:.2g} and pays "
+            f"{self.payments:.4g}, which is {self.loss:.1%} less value than with public costs."
+        )
+
+
+def equilibrium(
+    scenario: ScenarioLike,
+    mechanism: Any = 0,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    replicate: int = 0,
+    types: int = 8,
+    samples: int = 60_000,
+    progress: bool | None = None,
+) -> Equilibrium:
+    """Find how sellers bid when each knows their own cost and replies best to all the others.
+
+    Parameters
+    ----------
+    scenario
+        A file, a bundled name or a dict. The game is its first round, with everyone present and
+        costs drawn from its law. Its strategies play no part.
+    mechanism
+        The position, label or kind of one of the scenario's mechanisms, or any other mechanism.
+    overrides
+        Scenario keys to set, by dotted name.
+    replicate
+        Whose population to use. The sellers know each other's features.
+    types
+        Sellers are sorted by what they are worth alone, into at most this many groups that each
+        share a bid function. ε is still measured for single sellers.
+    samples
+        How many times to work out one seller's outcomes while solving. Half as many measure ε.
+    progress
+        Show a progress bar. By default it is shown in a terminal.
+
+    Returns
+    -------
+    Equilibrium
+        Check its `is_equilibrium` before you rely on it. If there are several, this is one.
+
+    Examples
+    --------
+    >>> import market_sim as ms
+    >>> found = ms.equilibrium("ten-sellers", "uniform-price", samples=2_000)
+    >>> found.is_equilibrium, float(found.bid(0.25))
+    (True, 0.25)
+    """
+    check_count("types", types, 1)
+    check_count("samples", samples, 1_000)
+    run = one_run(scenario, mechanism, overrides, replicate, "truthful")
+    if run.point.scenario.costs.population_column:
+        raise InputError("an equilibrium needs a law of costs; give costs.distribution or a path")
+    with one_thread(), progress_bar(progress) as bar:
+        task, lottery = bar.add_task("solving", total=1.5), Lottery(run)
+        if _truth_is_always_best(lottery):  # then it is the equilibrium that people would pick
+            strategy, measuring = _TRUTHFUL, max(1_000, samples // 20)
+        else:
+            strategy = solve(lottery, types, samples, lambda share: bar.advance(task, share))
+            measuring = samples // 2
+        distance = _distance(lottery, strategy, measuring)
+        outcome = _outcome(lottery, strategy, min(_OUTCOMES, samples // 10))
+        bar.update(task, completed=1.5)
+    low, high = np.quantile(lottery.some_costs, [0, 0.995]).tolist()
+    label = str(run.keys["mechanism"])
+    return Equilibrium(
+        **vars(distance), **outcome, mechanism=label, costs=(low, high), strategy=strategy
+    )
+
+
+def _truth_is_always_best(lottery: Lottery) -> bool:
+    """In a hundred draws, does no winner or other seller ever gain by lying, even in hindsight?"""
+    stage, rng = lottery.stage, lottery.rng
+    for costs in lottery.costs(100):
+        outcome = stage.mechanism.clear(auction := stage.auction(costs, rng))
+        sellers = np.append(rng.permutation(outcome.winners)[:1], rng.integers(len(costs)))
+        searched = responses(stage.mechanism, auction, outcome, sellers, costs[sellers])
+        if any(response.best()[1] for response in searched):
+            return False
+    return True
+
+
+def _distance(lottery: Lottery, strategy: BidTable, samples: int) -> Exploitability:
+    player = lottery.player([Followers.parse({"part": strategy})])
+    return measured(lottery.stage, player, lottery.alike, samples, lottery.rng)
+
+
+def _outcome(lottery: Lottery, strategy: BidTable, draws: int) -> dict[str, Any]:
+    stage, rows = lottery.stage, []
+    for costs, bids in zip(
+        *lottery.player([Followers.parse({"part": strategy})])(draws), strict=True
+    ):
+        outcome = stage.mechanism.clear(stage.auction(bids, lottery.rng))
+        public = stage.value(greedy(stage.value, costs, stage.budget))
+        rows.append((outcome.value, outcome.payments.sum(), public))
+    (value, payments, public), margin = np.mean(rows, axis=0).tolist(), 1.96 * stats.sem(rows)[0]
+    loss = 1 - value / public if public else np.nan
+    return {"value": value, "value_margin": float(margin), "payments": payments, "loss": loss}

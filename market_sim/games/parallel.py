@@ -1,0 +1,150 @@
+"""A market as a PettingZoo environment. This module needs the `rl` extra."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, cast
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from gymnasium.spaces import Box
+from pettingzoo import ParallelEnv
+
+from market_sim.core.errors import InputError, located
+from market_sim.core.numeric import Floats, amounts
+from market_sim.market import MarketModel
+from market_sim.market.agents.cohort import Cohort, form_cohorts
+from market_sim.market.observation import TABLES
+from market_sim.market.rules import Followers, Offer
+from market_sim.mechanisms.response import withdrawal
+from market_sim.strategies import Situation, Strategy
+from market_sim.study.plan import Run
+from market_sim.study.recording import Recorder
+from market_sim.study.stored import to_frame
+from market_sim.study.workers import one_thread
+
+OBSERVED = ("cost", "round", "selling", "won", "payment")
+
+
+class _Actions(Strategy):
+    _chosen: Floats
+
+    def bids(self, situation: Situation) -> Floats:
+        return self._chosen
+
+
+class _SteeredModel(MarketModel):
+    """Opens each round ahead of its step, so that the controlled users can see their costs."""
+
+    def __init__(self, controlled: list[int], *arguments: Any, **classes: Any) -> None:
+        self._controlled = controlled
+        super().__init__(*arguments, **classes)
+        self.actions = cast(_Actions, self.cohorts[-1].strategy)
+        self.open_next()
+
+    def _first_cohorts(self) -> list[Cohort]:
+        users = len(self.world.population)
+        # Like any truthful user, they are logged as custom from their first false bid.
+        entry = Followers.parse({"part": _Actions(), "label": "truthful"})
+        own = Cohort(entry, np.array(self._controlled), np.random.default_rng(0))
+        return [*form_cohorts(self.rules.strategies, users, self.streams, self._controlled), own]
+
+    def open_next(self) -> None:
+        with located(f"round {self.round + 1}"):
+            self.offer = super().begin()
+
+    def begin(self) -> Offer:
+        return self.offer
+
+
+class MarketEnv(ParallelEnv):
+    """Each agent is a user, each step is a round, an action is a bid, and the reward is utility."""
+
+    metadata: ClassVar[dict[str, Any]] = {"name": "market_sim_v0", "render_modes": []}
+    render_mode = None
+
+    def __init__(self, run: Run, controlled: Sequence[int]) -> None:
+        self._next, self._users = run, sorted(controlled)
+        self.possible_agents, self.agents = [f"user_{user}" for user in self._users], list[str]()
+        rules = run.point.scenario
+        highs = np.array([np.inf, rules.rounds + 1, 1, 1, np.inf])
+        refusal = withdrawal(rules.experimenter.budget)
+        self.observation_spaces = {
+            a: Box(np.zeros(len(OBSERVED)), highs, dtype=np.float64) for a in self.possible_agents
+        }
+        self.action_spaces = {a: Box(0.0, refusal, (1,), np.float64) for a in self.possible_agents}
+        self._model: _SteeredModel | None = None
+
+    def observation_space(self, agent: str) -> Box:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Box:
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: Mapping[str, Any] | None = None
+    ) -> tuple[dict[str, Floats], dict[str, dict[str, Any]]]:
+        """Start the next replicate or, with a `seed` for the scenario, the first one."""
+        self.close()
+        run = self._next
+        if seed is not None:
+            rules = run.point.scenario.model_copy(update={"seed": int(seed)})
+            run = replace(run, point=replace(run.point, scenario=rules), replicate=0)
+        self._next, self._buffers = replace(run, replicate=run.replicate + 1), _buffers()
+        self._recorder = Recorder(self._buffers.values(), run.keys)
+        with one_thread():
+            self._model = run.model(partial(_SteeredModel, self._users))
+        self.agents = self.possible_agents.copy()
+        return self._observations(self._model), {agent: {} for agent in self.agents}
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
+        model, agents = self._model, self.agents
+        if model is None or not agents:
+            raise InputError("no run is under way; call reset first")
+        model.actions._chosen = np.array([_bid(agent, actions) for agent in agents])
+        with one_thread():
+            model.step()
+            self._recorder.note(model)
+            if model.running:
+                model.open_next()
+        assert model.played is not None
+        rewards = dict(zip(agents, model.played.utilities[self._users].tolist(), strict=True))
+        observations, is_over = self._observations(model), not model.running
+        if is_over:
+            self.close()
+        ended = dict.fromkeys(agents, is_over), dict.fromkeys(agents, False)
+        return observations, rewards, *ended, {agent: {} for agent in agents}
+
+    def _observations(self, model: _SteeredModel) -> dict[str, Floats]:
+        users, played = self._users, model.played
+        rows = np.zeros((len(users), len(OBSERVED)))
+        rows[:, 0], rows[:, 1] = model.world.costs[users], model.round + (not model.running)
+        rows[:, 2] = model.running & np.isin(users, model.offer.sellers)
+        if played:
+            rows[:, 3], rows[:, 4] = played.won[users], played.payments[users]
+        return dict(zip(self.possible_agents, rows, strict=True))
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The finished run's rounds, users, totals and coefficients, as `run` would give them."""
+        if self._model is None or self._model.running:
+            raise InputError("the tables are ready only after a run's last round; step on")
+        files = {name: pa.BufferReader(buffer.getvalue()) for name, buffer in self._buffers.items()}
+        return {name: to_frame(pq.read_table(file), name) for name, file in files.items()}
+
+    def close(self) -> None:
+        if self._model is not None and self.agents:
+            self._recorder.close()
+            self._model.close()
+        self.agents = []
+
+
+def _buffers() -> dict[str, pa.BufferOutputStream]:
+    return {name: pa.BufferOutputStream() for name in TABLES}
+
+
+def _bid(agent: str, actions: Mapping[str, Any]) -> float:
+    if agent not in actions or np.size(actions[agent]) != 1:
+        raise InputError(f"give one bid for {agent}")
+    return float(amounts(f"the bid of {agent}", np.ravel(actions[agent])[0], 0))

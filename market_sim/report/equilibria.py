@@ -1,0 +1,37 @@
+"""The figure of an equilibrium."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+
+from market_sim.games import Equilibrium
+from market_sim.report import style
+
+
+def bid_function(found: Equilibrium, ax: Axes | None = None) -> Axes:
+    """What does a seller bid at each cost?
+
+    Parameters
+    ----------
+    found
+        What `market_sim.equilibrium` returned.
+    ax
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+        A line for each type's median bid. Bids are drawn at random, and the band holds 80% of them.
+    """
+    ax, costs, edges = style.new_axes(ax), np.linspace(*found.costs, 200), found.strategy.worths
+    ax.plot(costs, costs, color=style.GREY, linestyle="--", linewidth=1, gid="bid = cost")
+    names = [f"worth up to {edge:.3g}" for edge in edges] + ["worth more" if edges else "bid"]
+    for kind, name in enumerate(names):
+        colour = colormaps["viridis"](0.9 * kind / len(edges)) if edges else style.BLUE
+        rows = found.strategy.quantiles_at(costs, kind)
+        low, median, high = np.quantile(rows, [0.1, 0.5, 0.9], axis=1)
+        ax.plot(costs, median, color=colour, gid=name)
+        ax.fill_between(costs, low, high, color=colour, alpha=0.15, lw=0)
+    verdict = "approximate equilibrium" if found.is_equilibrium else "NOT an equilibrium"
+    caption = f"{found.mechanism}: {verdict}, ε = {found.epsilon:.2g}, utility {found.utility:.2g}"
+    return style.finish(ax, "true cost (money)", "bid (money)", style.literal(caption))

@@ -1,0 +1,185 @@
+"""Exploitability and equilibria, against closed forms and a separate simulation."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import first_price, scenario, second_price
+
+import market_sim as ms
+from market_sim import report
+from market_sim.games.dual_averaging import type_edges
+from market_sim.games.stage import Stage
+from market_sim.mechanisms import create
+from market_sim.strategies import STRATEGIES, Situation
+
+
+def textbook(situation):
+    return situation.costs + (2 - situation.costs) / 3
+
+
+def test_truthful_bids_at_a_first_price_are_exploitable_by_a_known_amount():
+    """The best reply earns 4(2 − c)³/27, whose mean is 1/27."""
+    found = ms.exploitability(first_price(), "knapsack", "truthful", samples=3_000)
+    assert found.epsilon == pytest.approx(1 / 27, rel=0.08) and abs(found.utility) < 1e-5
+    assert found.low < 1 / 27 < found.high < found.low + 0.015
+
+
+def test_the_textbook_equilibrium_has_no_epsilon_though_it_has_regret():
+    found = ms.exploitability(first_price(), 0, textbook, samples=3_000)
+    assert found.utility == pytest.approx(1 / 12, rel=0.06) and found.high < 0.01 / 12 * 3
+    audited = first_price(strategies=[textbook], audit={"users": "all"}, rounds=100)
+    assert ms.run(audited).rounds.equilibrium_gap.mean() == pytest.approx(1 / 12, rel=0.2)
+
+
+def test_a_plug_in_with_a_known_gain():
+    """At a posted 1.5, a markup of 1.25 forgoes 1.5 − c for costs from 1.2 to 1.5."""
+
+    def offer(auction):
+        return auction.award(np.flatnonzero(auction.bids <= 1.5), 1.5)
+
+    study = first_price(experimenter={"budget": 5})
+    found = ms.exploitability(study, offer, {"kind": "markup", "factor": 1.25}, samples=3_000)
+    assert (found.epsilon, found.utility) == pytest.approx((0.045, 0.08), rel=0.12)
+    assert f"{found.epsilon / found.utility:.1%} of the mean utility" in str(found)
+
+
+def test_a_reply_that_only_fits_the_noise_is_not_counted():
+    found = [
+        ms.exploitability(first_price(seed=seed), 0, textbook, samples=100) for seed in range(6)
+    ]
+    assert np.median([one.epsilon for one in found]) < 1e-3 < np.median([one.high for one in found])
+
+
+def quadratic(auction):
+    return auction.award([0], auction.budget - auction.bids[0] ** 2 / auction.budget / 4)
+
+
+@pytest.mark.parametrize(
+    "kind", ["knapsack", "deferred-acceptance", "posted-price-marginal", quadratic]
+)
+def test_curves_agree_with_rerunning_at_every_bid(kind, rng):
+    rule = create(kind, **({"rate": 3} if kind == "posted-price-marginal" else {}))
+    stage = Stage(rule, ms.InformationGain(rng.normal(size=(12, 4))), 5.0, 1.5)
+    auction, sellers = stage.auction(rng.uniform(0.2, 1.5, 12), rng), np.arange(3)
+    plain = [[rule.outcome_for(auction, seller, bid) for bid in stage.grid] for seller in sellers]
+    assert np.any(plain)
+    np.testing.assert_allclose(stage.curves(auction, sellers), np.swapaxes(plain, 1, 2), atol=1e-7)
+
+
+def test_what_learners_played_is_measured_from_a_scenario_or_from_results(tmp_path):
+    """With fixed costs and one bid on the grid, the cheapest could have asked the next bid."""
+    costs = {"distribution": "uniform", "loc": 1}
+    study = first_price(costs=costs, strategies=[{"kind": "exp3", "factors": [1]}], rounds=5)
+    lowest, second, _ = np.sort(ms.run(study, tmp_path).users.cost[:3])
+    for source in (study, ms.load(tmp_path)):
+        found = ms.exploitability(source, "knapsack", samples=100)
+        assert found.epsilon == pytest.approx((second - lowest) / 3, abs=0.002)
+
+
+def test_only_the_last_fifth_of_a_run_counts():
+    patient = {"kind": "patient", "until": 9, "factor": 1.5}
+    results = ms.run(first_price(strategies=[patient], mechanisms=[second_price], rounds=10))
+    found = ms.exploitability(results, samples=300)
+    assert found.utility > 0.01 and found.high < 0.003
+
+
+@pytest.mark.slow
+def test_the_first_price_equilibrium_is_the_textbook_one():
+    found, costs = (
+        ms.equilibrium(first_price(), "knapsack", samples=9_000),
+        np.linspace(1.05, 1.7, 6),
+    )
+    assert found.is_equilibrium and found.epsilon < 0.01 * found.utility
+    np.testing.assert_allclose(found.bid(costs), costs + (2 - costs) / 3, atol=0.03)
+    assert (found.value, found.payments, found.loss) == pytest.approx((1, 1.5, 0), abs=0.02)
+    assert found.utility == pytest.approx(1 / 12, rel=0.08)
+
+
+@pytest.mark.slow
+def test_the_ten_seller_equilibrium_holds_in_a_separate_simulation(rng, tmp_path):
+    found = ms.equilibrium("ten-sellers", "knapsack", samples=30_000)
+    costs = rng.random(400_000)
+    bids = found.strategy.bids(Situation(costs, costs > -1, 1, 2.0, rng))
+    others = np.sort(bids.reshape(-1, 10)[:, :9])
+    # Just below the k-th other bid, a seller fits if the cheaper ones leave room.
+    room = 2 - np.pad(others.cumsum(axis=1), ((0, 0), (1, 0)))
+    limits = np.sort(
+        np.minimum(room, np.pad(others, ((0, 0), (0, 1)), constant_values=9)).max(axis=1)
+    )
+
+    def utility(cost, bid):
+        return (bid - cost) * (1 - np.searchsorted(limits, bid) / len(limits))
+
+    made = utility(costs[:5_000], bids[:5_000])
+    gain = (utility(costs[:5_000, None], np.linspace(0, 1.2, 1_201)).max(axis=1) - made).mean()
+    assert gain < 0.03 * made.mean() and found.epsilon == pytest.approx(
+        gain, abs=0.01 * made.mean()
+    )
+    assert found.utility == pytest.approx(made.mean(), rel=0.06)
+    bought = (np.sort(bids.reshape(-1, 10)).cumsum(axis=1) <= 2).sum(axis=1).mean()
+    public = (np.sort(costs.reshape(-1, 10)).cumsum(axis=1) <= 2).sum(axis=1).mean()
+    assert (
+        found.value == pytest.approx(bought, abs=2 * found.value_margin)
+        and found.value_margin < 0.05
+    )
+    assert found.loss == pytest.approx(1 - bought / public, abs=0.01)
+    found.save(tmp_path / "bids.json")
+    saved = [{"kind": "bid-table", "path": tmp_path / "bids.json"}]
+    rounds = ms.run(
+        "ten-sellers", overrides={"strategies": saved, "mechanisms": ["knapsack"], "replicates": 1}
+    ).rounds
+    assert rounds.value.mean() == pytest.approx(bought, abs=0.1)
+
+
+@pytest.mark.parametrize("kind", ["deferred-acceptance", "proportional-share", second_price])
+def test_truthful_mechanisms_give_truthful_bids(kind):
+    found = ms.equilibrium(scenario(population={"users": 6, "groups": 1}), kind, samples=1_000)
+    assert found.is_equilibrium and found.utility > 0 and "Truthful bidding" in str(found)
+    assert found.bid([0.3, 1, 9]).tolist() == [0.3, 1, 9]
+
+
+def test_a_large_epsilon_is_not_called_an_equilibrium(cli):
+    """One bid function cannot suit sellers whose values differ so much."""
+    values = "value.values=[1,1,1,1,1,1,1,4,4,4]"
+    result = cli("equilibrium", "ten-sellers", "--set", values, "--types", 1, "--samples", 1_000)
+    assert result.code == 1 and result.out.startswith("No equilibrium of knapsack was found")
+    assert json.loads(Path("results/equilibrium.json").read_text())["worths"] == []
+    found = ms.equilibrium(
+        "ten-sellers", overrides={"value.values": [1] * 7 + [4] * 3}, samples=2_000
+    )
+    assert found.strategy.worths == [2.5] and found.bid(0.1, worth=4) > 1.3 * found.bid(
+        0.1, worth=1
+    )
+    assert len(report.bid_function(found).get_legend().texts) == 3
+
+
+def test_types_never_split_equal_sellers():
+    assert type_edges(np.array([1.0, 1, 1, 1, 2, 3]), 3).tolist() == [1.5]
+    assert type_edges(np.array([4.0, 1, 2, 3]), 8).tolist() == [1.5, 2.5, 3.5]
+
+
+def test_a_bid_table_goes_by_cost_and_worth(tmp_path):
+    table = {"costs": [1, 1.5], "worths": [1.5], "quantiles": [[[1.0], [2.0]], [[3.0], [3.0]]]}
+    (tmp_path / "bids.json").write_text(json.dumps(table))
+    (tmp_path / "study.toml").write_text('strategies = [{kind = "bid-table", path = "bids.json"}]')
+    changes = first_price(value={"kind": "additive", "values": [1, 1, 2]})
+    users = ms.run(tmp_path / "study.toml", overrides=changes).users
+    plain, beyond = np.minimum(2 * users.cost - 1, 2), (users.cost - 1.5).clip(lower=0)
+    np.testing.assert_allclose(users.bid, np.where(users.user == 2, 3, plain) + beyond)
+    with pytest.raises(ValueError, match="equally many bids"):
+        STRATEGIES.create({"kind": "bid-table", **table, "worths": []})
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"defences": {"bonus": 1, "bonus_range": [0, 1]}}, "about bids alone"),
+        ({"experimenter": {"budget": 0}}, "nothing to play for"),
+        ({"mechanisms": [{"kind": "knapsack", "label": n} for n in "ab"]}, "choose from 'a', 'b'"),
+    ],
+)
+def test_games_that_make_no_sense_are_refused(changes, message):
+    with pytest.raises(ms.InputError, match=message):
+        ms.equilibrium(first_price(**changes), "knapsack")
