@@ -16,7 +16,7 @@ from market_sim.incentives.trial import Options, Trial
 from market_sim.market import ESTIMATORS, RELEASES, VALUES, Valuation, observation
 from market_sim.market.rules.schema import Contender, Followers
 from market_sim.mechanisms import MECHANISMS
-from market_sim.mechanisms.catalogue import promise_table
+from market_sim.mechanisms.catalogue import COLUMNS, promise_rows
 from market_sim.population import RealTable, Synthetic
 from market_sim.strategies import STRATEGIES
 from market_sim.strategies.lies import Lies
@@ -120,12 +120,11 @@ def variants():
 
 
 def blocks():
-    promises = promise_table()
-    promises[["withstands false features", "withstands sybils"]] = list(map(withstood, variants()))
+    promises = [row + withstood(rule) for row, rule in zip(promise_rows(), variants(), strict=True)]
     scenarios = {name: read_scenario(path) for name, path in bundled_scenarios().items()}
     return {
         "reference": scenario_reference(),
-        "promises": table(promises.columns, promises.to_numpy()),
+        "promises": table([*COLUMNS, "withstands false features", "withstands sybils"], promises),
         "rounds": meanings(observation.ROUNDS),
         "users": meanings(observation.USERS),
         "totals": meanings(observation.TOTALS),

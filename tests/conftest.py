@@ -12,6 +12,9 @@ import numpy as np
 import pytest
 
 from market_sim.cli import main
+from market_sim.core.compiled import announce_compiling
+
+announce_compiling()  # it is said once, and must not land in whichever test happens to compile
 
 
 @pytest.fixture

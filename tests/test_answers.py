@@ -98,7 +98,7 @@ def test_private_means_get_laplace_noise_of_the_right_scale_after_clipping(rng):
     groups = np.repeat(np.arange(4_000), 4)
     public = Public(np.zeros((16_000, 1)), groups, 1, 1, False)
     aggregator = Aggregator(Aggregation(epsilon=0.5, clip=[-1, 5]), public)
-    aggregator.submit(np.arange(16_000), np.tile([-9.0, 0, 4, 900], 4_000), rng)
+    aggregator.submit(np.arange(16_000), np.tile([-9.0, 0, 4, 900], 4_000), lambda: rng)
     released, scale = aggregator.released, 6 / (4 * 0.5)
     assert stats.kstest(released.answers, stats.laplace(2, scale).cdf).pvalue > 0.01
     assert released.variances(3) == pytest.approx(9 / 4 + 2 * scale**2)

@@ -7,6 +7,7 @@ from scipy import optimize, stats
 
 import market_sim as ms
 from market_sim.mechanisms import Auction, create
+from market_sim.mechanisms.clock import Clock, Dial
 from market_sim.mechanisms.deferred_acceptance_adaptive import _Virtual, fit_censored_normal
 from market_sim.value import Additive, PredictionGain
 
@@ -38,7 +39,7 @@ def test_its_fast_path_agrees_with_the_plain_one(power, rng):
     value, bids = ms.InformationGain(rng.standard_t(3, (500, 5))), rng.lognormal(0, 0.5, 500)
     bids[:3] = 0
     fast, plain = (ms.clear(clock, v, bids, 15) for v in (value, without_fast_paths(value)))
-    assert len(clock._early_exits(Auction(value, bids, 15))[0]) > 300
+    assert len(Clock.with_head_start(Auction(value, bids, 15), power, Dial()).active) < 200
     assert fast.payments == pytest.approx(plain.payments, rel=1e-9)
 
 
@@ -58,9 +59,11 @@ def test_the_dial_learns_the_virtual_cost_of_a_lognormal_law():
     law, dial = stats.lognorm(0.5, scale=2), _Virtual()
     bids = law.ppf(np.linspace(0.9998, 0.0002, 2_500))
     for place, bid in enumerate(bids[:2_000]):
-        dial.note_exit(bid, np.full(len(bids) - place - 1, bid))
-    asks = dial.asks(np.arange(2_000, 2_500), bids)
-    assert asks == pytest.approx((bids + law.cdf(bids) / law.pdf(bids))[2_000:], rel=0.01)
+        stayers = np.arange(place + 1, 2_500)
+        dial = dial.after(np.array([bid]), stayers, lambda some, bid=bid: np.full(len(some), bid))
+        if place in (1_000, 1_999):  # at first, a few of the stayers stand for all
+            asks = dial.asks(bids[2_000:])
+            assert asks == pytest.approx((bids + law.cdf(bids) / law.pdf(bids))[2_000:], rel=0.01)
     assert dial.prices(asks) == pytest.approx(bids[2_000:], rel=1e-12)
 
 

@@ -1,11 +1,11 @@
 """Commands that show what there is to choose from."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from market_sim.cli.shared import print_table, say
+from market_sim.cli.shared import print_rows, say
 from market_sim.core.errors import InputError
 from market_sim.core.files import write_whole
 from market_sim.core.shell import quoted
@@ -13,12 +13,10 @@ from market_sim.core.shell import quoted
 
 def list_() -> None:
     """List mechanisms with their promises, the other parts of a scenario, and scenarios."""
-    import pandas as pd
-
     from market_sim.core.scenario_files import bundled_scenarios, read_scenario
     from market_sim.market import ESTIMATORS, RELEASES, VALUES
     from market_sim.mechanisms import MECHANISMS
-    from market_sim.mechanisms.catalogue import promise_table
+    from market_sim.mechanisms.catalogue import COLUMNS, promise_rows
     from market_sim.strategies import STRATEGIES
 
     scenarios = [
@@ -26,25 +24,18 @@ def list_() -> None:
     ]
     registries = MECHANISMS, STRATEGIES, VALUES, ESTIMATORS, RELEASES
     plugins = [(name, registry.noun) for registry in registries for name in registry.installed()]
-    for table in (
-        promise_table(),
-        pd.DataFrame(
-            [(kind.kind, kind.sees, kind.summary()) for kind in STRATEGIES],
-            columns=["strategy", "sees", "rule"],
-        ),
-        *(
-            pd.DataFrame([(k.kind, k.summary()) for k in kinds], columns=[title, "meaning"])
-            for title, kinds in (
-                ("value", VALUES),
-                ("estimator", ESTIMATORS),
-                ("release", RELEASES),
-            )
-        ),
-        pd.DataFrame(plugins, columns=["installed plug-in", "is a"]),
-        pd.DataFrame(scenarios, columns=["scenario", "shows"]),
-    ):
-        if len(table):
-            print_table(table.rename(columns=str.upper), text_columns=table.shape[1])
+    tables: dict[tuple[str, ...], list[Any]] = {
+        COLUMNS: promise_rows(),
+        ("strategy", "sees", "rule"): [(k.kind, k.sees, k.summary()) for k in STRATEGIES],
+        ("value", "meaning"): [(kind.kind, kind.summary()) for kind in VALUES],
+        ("estimator", "meaning"): [(kind.kind, kind.summary()) for kind in ESTIMATORS],
+        ("release", "meaning"): [(kind.kind, kind.summary()) for kind in RELEASES],
+        ("installed plug-in", "is a"): plugins,
+        ("scenario", "shows"): scenarios,
+    }
+    for header, rows in tables.items():
+        if rows:
+            print_rows([[title.upper() for title in header], *rows], text_columns=len(header))
             print()
 
 

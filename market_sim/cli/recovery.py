@@ -12,7 +12,7 @@ from market_sim.core.errors import InputError, located
 
 if TYPE_CHECKING:
     from market_sim.population.aggregates import Aggregates
-    from market_sim.recovery import AggregateRegressor
+    from market_sim.recovery.model import AggregateModel
     from market_sim.tables import TableFormat
 
 
@@ -51,7 +51,8 @@ def recover(
     """Estimate coefficients, with 95% intervals, from your own table of groups."""
     from market_sim.population import aggregates
     from market_sim.population.members import read_members
-    from market_sim.recovery import AggregateRegressor, isometry
+    from market_sim.recovery import isometry
+    from market_sim.recovery.model import AggregateModel
     from market_sim.tables import read_table, write_csv
 
     if members and family == "gaussian":
@@ -62,8 +63,15 @@ def recover(
     if not means.has_sizes and not people:
         say(f"warning: {aggregates.missing_sizes(source, means, target)}")
     sizes = means.counts if means.has_sizes else None
-    model = AggregateRegressor(method, xi, noise_sd=noise_sd, bin_width=means.bin_width)
-    model.set_params(fit_intercept=intercept, family=family, robust=robust)
+    model = AggregateModel(
+        method,
+        xi,
+        noise_sd=noise_sd,
+        bin_width=means.bin_width,
+        fit_intercept=intercept,
+        family=family,
+        robust=robust,
+    )
     with located(file):
         model.fit(means.X, means.y, sizes, sampling_weight=means.sampling, members=people or None)
     say(f"{len(means.y):,} groups; method {method}; {_about_the_model(model)}")
@@ -78,7 +86,7 @@ def recover(
     write_csv([table.map(lambda number: float(f"{number:.8g}")).reset_index()], sys.stdout)
 
 
-def _about_the_model(model: "AggregateRegressor") -> str:
+def _about_the_model(model: "AggregateModel") -> str:
     if model.family != "gaussian":
         scale = "log odds" if model.family == "binomial" else "log of the mean count"
         return f"coefficients are changes in the {scale}"
@@ -87,7 +95,7 @@ def _about_the_model(model: "AggregateRegressor") -> str:
     return f"noise {model.noise_sd_:.4g}"
 
 
-def _about_the_intervals(model: "AggregateRegressor") -> str:
+def _about_the_intervals(model: "AggregateModel") -> str:
     is_sparse = model.method not in ("wls", "ridge")
     text = "low and high bound a 95% interval"
     if is_sparse and not model.identified_.all():
@@ -100,13 +108,11 @@ def _about_the_intervals(model: "AggregateRegressor") -> str:
 
 
 def _about_the_intercept(means: "Aggregates") -> str:
-    from market_sim.recovery import AggregateRegressor
+    from market_sim.recovery.model import AggregateModel
 
     with warnings.catch_warnings(action="ignore"):
         without, with_one = (
-            AggregateRegressor("ridge", fit_intercept=fit)
-            .fit(means.X, means.y, means.counts)
-            .noise_sd_
+            AggregateModel("ridge", fit_intercept=fit).fit(means.X, means.y, means.counts).noise_sd_
             for fit in (False, True)
         )
     if with_one < without / 2:
@@ -131,7 +137,7 @@ def experiment(
     from matplotlib.figure import Figure
 
     from market_sim import report
-    from market_sim.population.real import LoadedTable
+    from market_sim.population.loaded import LoadedTable
     from market_sim.recovery import experiments
     from market_sim.report.experiments import isometry_curve
     from market_sim.report.figures import save

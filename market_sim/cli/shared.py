@@ -98,8 +98,12 @@ def say(message: str) -> None:
 
 
 def print_table(frame: "pd.DataFrame", text_columns: int = 1, file: TextIO | None = None) -> None:
+    print_rows([frame.columns, *frame.itertuples(index=False)], text_columns, file)
+
+
+def print_rows(table: list[Any], text_columns: int, file: TextIO | None = None) -> None:
     """Aligned plain text that no terminal width truncates. Numbers go to the right."""
-    rows = [list(map(str, row)) for row in (frame.columns, *frame.itertuples(index=False))]
+    rows = [list(map(str, row)) for row in table]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = [

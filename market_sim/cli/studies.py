@@ -18,7 +18,7 @@ from market_sim.core.scenario_files import find_scenario, read_scenario
 from market_sim.core.shell import quoted
 
 if TYPE_CHECKING:
-    from market_sim.study.plan import Plan
+    from market_sim.study.plan import Plan, Run
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]
 
@@ -80,14 +80,24 @@ def check(scenario: ScenarioName, overrides: Overrides = None) -> None:
         pairing = entry.part.kind, repr(entry.value or rules.value), id(run.point.source)
         if pairing not in checked:
             checked.add(pairing)
-            with located(scenario), closing(run.model()) as model:
-                model.experimenter.mechanism.check(model.experimenter.value())
+            with located(scenario):
+                _try_to_start(run)
     users, features = first.source.shape
     print(
         f"{scenario} is valid: {len(study.runs):,} runs (sweep points {len(study.points):,}, "
         f"mechanisms {len(first.scenario.mechanisms)}, replicates {first.scenario.replicates:,}) "
         f"with {users:,} users and {features:,} features"
     )
+
+
+def _try_to_start(run: "Run") -> None:
+    rules = run.point.scenario
+    if rules.plugins() or rules.agents.classes():
+        with closing(run.model()) as model:
+            model.experimenter.mechanism.check(model.experimenter.value())
+    else:  # our own agents always start, and Mesa is slow to load
+        buyer = run.bare_market().buyer
+        buyer.mechanism.check(buyer.value())
 
 
 def report(folder: Folder) -> None:

@@ -1,30 +1,50 @@
 """Compilation of the measured hot loops."""
 
+import logging
 import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeVar, cast
-
-import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(function: Function, **options: Any) -> Function:
-    """Compile with Numba, caching on disk where that is possible."""
-    options["error_model"] = "numpy"
-    try:
-        dispatcher = numba.njit(function, cache=True, **options)
-    except RuntimeError:  # Numba found no folder that it may write to
-        return cast(Function, numba.njit(function, **options))
-    if hasattr(dispatcher, "_cache"):  # absent when compilation is switched off
-        dispatcher._cache = _ForgivingCache(dispatcher._cache)
-    return cast(Function, dispatcher)
+    """Compile with Numba at the first call, caching on disk where that is possible."""
+    return cast(Function, _Deferred(function, options))
 
 
 def compiled_sums(function: Function) -> Function:
     """Also let sums be reordered, which vectorises them. Infinities keep their meaning."""
     return compiled(function, fastmath={"reassoc", "contract"})
+
+
+class _Deferred:
+    """Stands in for a compiled function, so that commands which need none do not load Numba."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self._function, self._options = function, {**options, "error_model": "numpy"}
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        import numba
+
+        try:
+            dispatcher = numba.njit(self._function, cache=True, **self._options)
+        except RuntimeError:  # Numba found no folder that it may write to
+            dispatcher = numba.njit(self._function, **self._options)
+        if hasattr(dispatcher, "_cache"):  # absent when compilation is switched off
+            dispatcher._cache = _ForgivingCache(dispatcher._cache)
+        return dispatcher
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._dispatcher(*arguments)
+
+    def __getattr__(self, name: str) -> Any:
+        """This is also how Numba finds the type of one compiled function that another calls."""
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self._dispatcher, name)
 
 
 class _ForgivingCache:
@@ -37,7 +57,10 @@ class _ForgivingCache:
         return getattr(self._inner, name)
 
     def load_overload(self, *arguments: Any) -> Any:
-        return self._attempt(self._inner.load_overload, arguments)
+        found = self._attempt(self._inner.load_overload, arguments)
+        if found is None:
+            announce_compiling()
+        return found
 
     def save_overload(self, *arguments: Any) -> None:
         self._attempt(self._inner.save_overload, arguments)
@@ -48,6 +71,13 @@ class _ForgivingCache:
         except Exception:  # unpickling a damaged file can raise anything
             _warn_once(self._inner.cache_path)
             return None
+
+
+@cache
+def announce_compiling() -> None:
+    logging.getLogger("market_sim").warning(
+        "Compiling market-sim's inner loops, which takes some seconds the first time each is used."
+    )
 
 
 @cache

@@ -4,8 +4,8 @@ from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from pydantic import ConfigDict, Field, model_validator
-from scipy import stats
 
 from market_sim.core.errors import suggest
 from market_sim.core.numeric import Floats, per
@@ -23,8 +23,8 @@ class CostLaw(Settings):
     def _check(self) -> Self:
         laws = {
             name: law
-            for name, law in vars(stats).items()
-            if isinstance(law, stats.rv_continuous | stats.rv_discrete)
+            for name, law in vars(scipy.stats).items()
+            if isinstance(law, scipy.stats.rv_continuous | scipy.stats.rv_discrete)
         }
         name, given = self.distribution, self.model_extra or {}
         if name not in laws:
@@ -51,7 +51,7 @@ class CostLaw(Settings):
 
     @property
     def is_continuous(self) -> bool:
-        return isinstance(getattr(stats, self.distribution), stats.rv_continuous)
+        return isinstance(getattr(scipy.stats, self.distribution), scipy.stats.rv_continuous)
 
     def frozen(self) -> Any:
         return _freeze(self.distribution, **(self.model_extra or {}))
@@ -64,4 +64,4 @@ class CostLaw(Settings):
 
 @lru_cache(maxsize=32)
 def _freeze(name: str, **arguments: float) -> Any:
-    return getattr(stats, name)(**arguments)
+    return getattr(scipy.stats, name)(**arguments)

@@ -76,13 +76,15 @@ def amounts(name: str, numbers: ArrayLike, dimensions: int = 1) -> Floats:
 
 
 def _refuse_first(name: str, array: Floats, bad: Mask, fix: str) -> None:
-    if bad.any():
+    if np.count_nonzero(bad):  # quicker than `any` on the small arrays of a small market
         place = tuple(int(index) for index in np.argwhere(bad)[0])
         raise InputError(f"{name}{list(place) if place else ''} is {array[place]}; {fix}")
 
 
 def covariance_root(prior_cov: ArrayLike, features: int) -> Floats:
     """L with L·Lᵀ = Σ. A variance or a diagonal gives a vector of standard deviations."""
+    if isinstance(prior_cov, float) and 0 <= prior_cov < np.inf:
+        return np.full(features, np.sqrt(prior_cov))
     if np.asarray(prior_cov, dtype=object).ndim < 2:
         variances = amounts("prior_cov", prior_cov, np.asarray(prior_cov, dtype=object).ndim)
         if variances.shape not in [(), (features,)]:

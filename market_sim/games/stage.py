@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices
 from market_sim.market.agents.cohort import form_cohorts
 from market_sim.market.rules import Followers
-from market_sim.market.rules.assembly import assemble
 from market_sim.market.rules.streams import Purpose, Streams
 from market_sim.market.rules.world import DrawnWorld
 from market_sim.mechanisms import Auction, Mechanism
@@ -103,12 +102,10 @@ class Lottery:
     def __init__(self, run: Run) -> None:
         rules = self._rules = run.point.scenario
         check_bids_only(run)
-        self._streams = streams = Streams(rules.seed, run.replicate)
-        people = run.point.source.draw(streams.rng(Purpose.POPULATION))
-        self._world, self.rng = DrawnWorld(rules, people, streams), streams.rng(Purpose.GAMES)
-        market = assemble(rules, rules.mechanisms[run.mechanism], self._world, streams)
+        market, self._streams = run.bare_market(), Streams(rules.seed, run.replicate)
+        self._world, self.rng = cast(DrawnWorld, market.world), self._streams.rng(Purpose.GAMES)
         self._offer, value = market.open(), market.true_value()
-        self.some_costs = self.costs(max(2, 20_000 // len(people)))
+        self.some_costs = self.costs(max(2, 20_000 // len(value)))
         dear = float(np.quantile(self.some_costs, 0.995))
         self.stage = Stage(market.buyer.mechanism, value, self._offer.budget, dear)
 

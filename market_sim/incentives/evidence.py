@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logsumexp
+import scipy
 
 from market_sim.mechanisms import Auction
 
@@ -36,6 +36,6 @@ def proven_mean(draw: Callable[[int], float], worst: float, tosses: int, odds: f
         if sum(draws) <= 0 or min(draws) < -worst * (1 + 1e-9):
             break
         wealth = np.log1p(np.outer(_STAKES, draws) / worst).sum(axis=1)
-        if logsumexp(wealth, b=1 / len(_STAKES)) >= np.log(odds):
+        if scipy.special.logsumexp(wealth, b=1 / len(_STAKES)) >= np.log(odds):
             return float(np.mean(draws))
     return 0.0

@@ -66,7 +66,13 @@ class Auction:
 
     def coins(self) -> np.random.Generator:
         """The same random numbers at every call. Draw what you need before reading any bid."""
+        vars(self)["has_tossed"] = True
         return np.random.default_rng(self.seed)
+
+    @cached_property
+    def has_tossed(self) -> bool:
+        """Whether anyone has asked for the coins."""
+        return False
 
     def with_bids(self, users: ArrayLike, bids: ArrayLike) -> "Auction":
         changed = self.bids.copy()
@@ -195,8 +201,8 @@ class Mechanism(Component):
         try:
             chosen, paid = answer
             listed = auction.value.indices(chosen)
-            winners, payments = np.unique(listed), amounts("payments", paid)
-            if len(winners) != len(listed) or len(payments) != len(auction.bids):
+            winners, payments = np.sort(listed), amounts("payments", paid)
+            if (winners[1:] == winners[:-1]).any() or len(payments) != len(auction.bids):
                 raise InputError("a winner is repeated, or there is not one payment per user")
         except (TypeError, ValueError) as error:
             raise PluginError(

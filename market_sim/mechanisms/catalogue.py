@@ -1,25 +1,23 @@
 """The registered mechanisms and what each promises."""
 
-import pandas as pd
-
 from market_sim.mechanisms.base import MECHANISMS
 
+COLUMNS = ("mechanism", "truthful", "individually rational", "within budget", "worst-case ratio")
 
-def promise_table() -> pd.DataFrame:
+
+def promise_rows() -> list[list[str]]:
+    """A row of `COLUMNS` for each variant of each mechanism."""
     rows = []
     for kind in MECHANISMS:
         variants = kind.examples(1.0)
         for parameters in variants:
-            promises = kind.parse(parameters).promises()
+            # Our own examples need no checking, which for a cost law would load much of SciPy.
+            rule = (
+                kind.model_construct(**parameters) if kind.is_built_in() else kind.parse(parameters)
+            )
+            promises = rule.promises()
             variant = f" ({', '.join(map(str, parameters.values()))})" if len(variants) > 1 else ""
             kept = promises.truthful, promises.individually_rational, promises.within_budget
             answers = ["yes" if promise else "no" for promise in kept]
             rows.append([kind.kind + variant, *answers, promises.describe_ratio()])
-    columns = [
-        "mechanism",
-        "truthful",
-        "individually rational",
-        "within budget",
-        "worst-case ratio",
-    ]
-    return pd.DataFrame(rows, columns=columns)
+    return rows

@@ -1,16 +1,20 @@
 """A descending clock that learns the law of the costs from those who leave."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Self
+
 import numpy as np
-from scipy.special import log_ndtr
+import scipy
 
 from market_sim.core.numeric import Floats, Indices
-from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction
+from market_sim.mechanisms.base import MECHANISMS
 from market_sim.mechanisms.clock import Dial
 from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance
 
-_EXITS_PER_FIT = 20
+_EXITS_PER_FIT, _MOST_STAYERS = 20, 1_000
 _STANDARD = np.linspace(-8, 8, 257)
-_LOG_MILLS = log_ndtr(_STANDARD) + _STANDARD**2 / 2 + np.log(2 * np.pi) / 2  # log Φ/φ
 _FAR = 800.0  # beyond the logarithm of any float
 
 
@@ -20,42 +24,49 @@ class DeferredAcceptanceAdaptive(DeferredAcceptance):
 
     kind = "deferred-acceptance-adaptive"
 
-    def allocate(self, auction: Auction) -> Allocation:
-        return self.started(auction).run()
-
     def _dial(self) -> Dial:
         return _Virtual()
 
 
+@dataclass
 class _Virtual(Dial):
     """Weighs a bid c as ψ(c) = c + F(c)/f(c). No active user's bid enters F, so none can steer it.
 
     One table, straight between its points in logarithms, serves for ψ and for its exact inverse.
     """
 
-    def __init__(self) -> None:
-        self._left: list[float] = []
-        self._next_fit = _EXITS_PER_FIT
-        self._table: tuple[Floats, Floats] | None = None
-        self._asks: Floats | None = None
+    patience: float = _EXITS_PER_FIT
+    left: list[Floats] = field(default_factory=list)
+    table: tuple[Floats, Floats] | None = None
 
-    def asks(self, active: Indices, bids: Floats) -> Floats:
-        if self._asks is None:
-            self._asks = bids if self._table is None else _through(bids, *self._table)
-        return self._asks[active]
+    def asks(self, bids: Floats) -> Floats:
+        return bids if self.table is None else _through(bids, *self.table)
 
     def prices(self, asks: Floats) -> Floats:
-        return asks if self._table is None else _through(asks, *self._table[::-1])
+        return asks if self.table is None else _through(asks, *self.table[::-1])
 
-    def note_exit(self, bid: float, prices: Floats) -> None:
-        if bid > 0:
-            self._left.append(np.log(bid))
-        if len(self._left) >= self._next_fit:
-            self._next_fit += max(_EXITS_PER_FIT, len(self._left) // 10)
-            centre, spread = fit_censored_normal(np.array(self._left), np.log(prices[prices > 0]))
-            costs = centre + spread * _STANDARD
-            virtual = costs + np.logaddexp(0, np.log(spread) + _LOG_MILLS)
-            self._table, self._asks = (_extended(costs), _extended(virtual)), None
+    def after(self, bids: Floats, active: Indices, offers: Callable[[Indices], Floats]) -> Self:
+        if len(bids) < self.patience:
+            return replace(self, patience=self.patience - len(bids), left=[*self.left, bids])
+        left = np.concatenate([*self.left, bids])
+        patience = max(_EXITS_PER_FIT, min(len(left), len(active)) // 3)
+        if not left.any():
+            return replace(self, patience=patience, left=[left])
+        stride = len(active) // _MOST_STAYERS + 1  # in a crowd, some stayers stand for the rest
+        ceilings = offers(active[::stride])
+        ceilings = np.log(ceilings[(ceilings > 0) & (ceilings < np.inf)])
+        centre, spread = fit_censored_normal(np.log(left[left > 0]), ceilings, stride)
+        costs = centre + spread * _STANDARD
+        virtual = costs + np.logaddexp(0, np.log(spread) + _log_mills())
+        return replace(
+            self, patience=patience, left=[left], table=(_extended(costs), _extended(virtual))
+        )
+
+
+@cache
+def _log_mills() -> Floats:
+    """log Φ/φ at the table's points."""
+    return np.asarray(scipy.special.log_ndtr(_STANDARD) + _STANDARD**2 / 2 + np.log(2 * np.pi) / 2)
 
 
 def _extended(points: Floats) -> Floats:
@@ -67,26 +78,23 @@ def _through(amounts: Floats, logs: Floats, images: Floats) -> Floats:
         return np.asarray(np.exp(np.interp(np.log(amounts), logs, images)) * (amounts > 0))
 
 
-def fit_censored_normal(seen: Floats, ceilings: Floats) -> tuple[float, float]:
+def fit_censored_normal(seen: Floats, ceilings: Floats, weight: int = 1) -> tuple[float, float]:
     """The most likely mean and standard deviation, given some values and upper bounds on others.
 
-    The likelihood is concave in (mean, 1) ÷ the standard deviation, so Newton's method finds it.
+    Each bound counts `weight` times. The likelihood is concave in (mean, 1) ÷ the standard
+    deviation, so Newton's method finds it.
     """
-    origin, unit = float(seen.mean()), max(float(seen.std()), 0.01)
-    exact, bounds = ((part - origin) / unit for part in (seen, ceilings))
-    rows = np.column_stack([-np.ones(len(exact) + len(bounds)), np.concatenate([exact, bounds])])
-    count = len(exact)
-    floor = 1.0  # a slight penalty keeps the spread above 0 if all bids are alike
+    origin, unit, count = float(seen.mean()), max(float(seen.std()), 0.01), len(seen)
+    rows = np.column_stack([-np.ones(len(ceilings)), (ceilings - origin) / unit])
+    # The added 1 is a slight penalty, which keeps the spread above 0 if all bids are alike.
+    of_seen = np.diag([count, count * seen.var() / unit**2 + 1])
     point = np.array([0.0, 1.0])
     for _ in range(40):
-        standard = rows @ point
-        tail = standard[count:]
-        hazard = np.exp(-(tail**2) / 2 - np.log(2 * np.pi) / 2 - log_ndtr(tail))
-        slopes = np.concatenate([-standard[:count], hazard])
-        bends = np.concatenate([np.ones(count), hazard * (hazard + tail)])
-        gradient = slopes @ rows + np.array([0, count / point[1] - floor * point[1]])
-        curvature = rows.T * bends @ rows + np.diag([0, count / point[1] ** 2 + floor])
-        step = np.linalg.solve(curvature, gradient)
+        tail = rows @ point
+        hazard = np.exp(-(tail**2) / 2 - np.log(2 * np.pi) / 2 - scipy.special.log_ndtr(tail))
+        gradient = weight * hazard @ rows - of_seen @ point + [0, count / point[1]]
+        curvature = weight * rows.T * (hazard * (hazard + tail)) @ rows + of_seen
+        step = np.linalg.solve(curvature + np.diag([0, count / point[1] ** 2]), gradient)
         point = point + step * min(1.0, 0.8 * point[1] / max(-step[1], 1e-300))
         if np.abs(step).max() < 1e-12 * point[1]:
             break

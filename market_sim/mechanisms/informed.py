@@ -4,8 +4,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy
 from pydantic import Field, field_validator
-from scipy.special import expit
 
 from market_sim.core.errors import InputError
 from market_sim.core.laws import CostLaw
@@ -51,7 +51,7 @@ class InformedPrices(Mechanism):
 def _tabulate(law_json: str) -> tuple[Floats, Floats, Floats]:
     """Quantiles with their virtual costs, dense in both tails, for interpolation."""
     law = CostLaw.model_validate_json(law_json)
-    chances = np.r_[0, expit(np.linspace(-20, 20, 20_001)), 1]
+    chances = np.r_[0, scipy.special.expit(np.linspace(-20, 20, 20_001)), 1]
     costs = law.frozen().ppf(chances)
     with np.errstate(invalid="ignore", divide="ignore"):
         virtual = law.virtual_costs(costs)

@@ -21,6 +21,9 @@ class WithOverhead(Mechanism):
     per_winner: float
     fixed: float
 
+    def is_built_in(self) -> bool:  # type: ignore[override]
+        return self.inner.is_built_in()
+
     def promises(self) -> Promises:
         return replace(self.inner.promises(), ratio=None)
 
@@ -29,12 +32,12 @@ class WithOverhead(Mechanism):
 
     def _gross(self, auction: Auction) -> Auction:
         bids, budget = auction.bids + self.per_winner, max(0.0, auction.budget - self.fixed)
-        focus = auction.focus if self.inner.is_built_in() else None
-        return replace(auction, bids=bids, budget=budget, focus=focus)
+        return replace(auction, bids=bids, budget=budget)
 
     def allocate(self, auction: Auction) -> Allocation:
         gross = self._gross(auction)
         winners, payments = self.inner.decide(gross)
+        vars(auction)["has_tossed"] = gross.has_tossed
         payments = payments.copy()
         # Working from the surplus keeps rounding from taking a price below its bid.
         surplus = payments[winners] - gross.bids[winners]

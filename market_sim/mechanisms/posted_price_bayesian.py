@@ -1,7 +1,7 @@
 """The best personal prices for a buyer who knows how costs are distributed."""
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from market_sim.core.numeric import Floats
 from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction
@@ -35,7 +35,9 @@ class PostedPriceBayesian(InformedPrices):
         high = np.log(virtual[-1]) - np.log(singles[singles > 0].min())
         if overspend(high) <= 0:
             return offers(high)
-        return offers(low if overspend(low) >= 0 else brentq(overspend, low, high, xtol=1e-14))
+        return offers(
+            low if overspend(low) >= 0 else scipy.optimize.brentq(overspend, low, high, xtol=1e-14)
+        )
 
     def allocate(self, auction: Auction) -> Allocation:
         prices = self.prices(auction.value, auction.budget)

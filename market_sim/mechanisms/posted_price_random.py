@@ -1,7 +1,7 @@
 """Random offers that reach dear users too, after Roth and Schoenebeck, and Chen and others."""
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from market_sim.core.numeric import Floats, at_most
 from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction
@@ -29,7 +29,10 @@ class PostedPriceRandom(InformedPrices):
 
         if overspend(1.0) <= 0:
             return np.inf
-        return float(roots[-1] * brentq(overspend, 0, 1, xtol=1e-300, rtol=1e-14, maxiter=2_000))
+        return float(
+            roots[-1]
+            * scipy.optimize.brentq(overspend, 0, 1, xtol=1e-300, rtol=1e-14, maxiter=2_000)
+        )
 
     def inclusion_chances(self, auction: Auction) -> Floats:
         _, costs, virtual = self.quantiles()

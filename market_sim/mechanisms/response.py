@@ -62,6 +62,18 @@ class Response:
                 low, high = (middle, high) if same else (low, middle)
         return self
 
+    def confirms_threshold(self) -> bool:
+        """Is the payment for a winning bid the very bid at which winning stops?"""
+        self.at(self.cost)
+        if not self.winning_bids() and not self.at(0)[0]:
+            return not any(payment for _, payment in self.tried.values())
+        price = self.at(self.winning_bids()[0])[1]
+        below, above = (
+            price * (1 - _RESOLUTION),
+            price * (1 + _RESOLUTION) + 1e-15 * self._auction.budget,
+        )
+        return self.at(below)[0] and not self.at(above)[0] and not self.best()[1]
+
     def table(self) -> tuple[Floats, Floats, Floats]:
         """The bids tried in rising order, with 1 or 0 for whether each won, and its payment."""
         bids = np.array(sorted(self.tried))
@@ -80,9 +92,18 @@ class Response:
 
 
 def responses(
-    mechanism: Mechanism, auction: Auction, outcome: Outcome, users: Indices, costs: Floats
+    mechanism: Mechanism,
+    auction: Auction,
+    outcome: Outcome,
+    users: Indices,
+    costs: Floats,
+    thorough: bool = True,
 ) -> Iterator[Response]:
-    """A searched response for each of `users`, whose true costs are `costs`."""
+    """A searched response for each of `users`, whose true costs are `costs`.
+
+    Unless `thorough`, a built-in that is known to be monotone only has its thresholds confirmed.
+    """
+    is_known = not thorough and mechanism.is_built_in() and mechanism.promises().truthful
     limits = np.full(len(users), np.nan)
     if mechanism.is_built_in():  # a subclass may have changed the rule behind the proof
         limits = mechanism.winning_limits(auction, users)
@@ -90,6 +111,10 @@ def responses(
     for user, cost, limit in zip(users.tolist(), costs.tolist(), limits.tolist(), strict=True):
         response = Response(mechanism, auction, user, cost)
         response.tried[float(auction.bids[user])] = user in winners, float(outcome.payments[user])
-        if np.isnan(limit) or (limit > cost and not response.at(limit * (1 - 1e-11))[0]):
+        if np.isnan(limit):
+            is_settled = is_known and response.confirms_threshold()
+        else:
+            is_settled = limit <= cost or response.at(limit * (1 - 1e-11))[0]
+        if not is_settled:
             response.search()
         yield response

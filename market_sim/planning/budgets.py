@@ -16,7 +16,7 @@ from market_sim.planning.search import FEW, Crossing, Search, band, three_digits
 from market_sim.planning.setting import Setting, setting_of
 from market_sim.planning.targets import Target, check_choice, target_of
 from market_sim.planning.trials import PIPELINES, Trials
-from market_sim.population.real import LoadedTable
+from market_sim.population.loaded import LoadedTable
 from market_sim.study import sweep
 from market_sim.study.plan import ScenarioLike
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from market_sim.core import recommended
 from market_sim.population import Source
-from market_sim.population.real import LoadedTable
+from market_sim.population.loaded import LoadedTable
 from market_sim.study import sweep
 from market_sim.study.plan import ScenarioLike, opened, plan_table
 from market_sim.study.scenario import Scenario, source_of

@@ -9,7 +9,7 @@ from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import amounts
 from market_sim.market.buyer import Knowledge
 from market_sim.population import Population, Source
-from market_sim.population.real import LoadedTable
+from market_sim.population.loaded import LoadedTable
 from market_sim.recovery.measures import relative_error
 
 Measure = Callable[[Knowledge, Population], float]
@@ -85,5 +85,6 @@ def _half_width(knowledge: Knowledge, place: int) -> float:
         return math.inf
     is_blurred = family == "gaussian" and evidence.batches.added_variance.any()
     model = evidence.regressor("wls", evidence.weighing_noise_sd if is_blurred else None)
-    low, high = evidence.fitted(model.set_params(family=family)).intervals().iloc[place, 1:3]
+    model.family = family
+    low, high = evidence.fitted(model).intervals().iloc[place, 1:3]
     return math.inf if math.isnan(low) else float(high - low) / 2

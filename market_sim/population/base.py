@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices
@@ -75,7 +75,7 @@ def simulate_answers(
     signal: Floats, noise_sd: float, family: str, rng: np.random.Generator
 ) -> Floats:
     if family == "binomial":
-        return np.asarray(rng.random(len(signal)) < expit(signal), dtype=np.float64)
+        return np.asarray(rng.random(len(signal)) < scipy.special.expit(signal), dtype=np.float64)
     if family == "poisson":
         if signal.max(initial=0) > 30:
             raise InputError("population: some mean counts are above 10¹³; lower scale")

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import scipy
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
-from scipy import stats
 
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.laws import CostLaw
 from market_sim.core.numeric import Floats, Indices
 from market_sim.core.settings import Settings, folder_of
 from market_sim.population.base import Population
-from market_sim.tables import TableFormat, read_table
+from market_sim.tables import TableFormat
 
 
 class Costs(Settings):
@@ -73,6 +73,8 @@ class Costs(Settings):
         """In rising order."""
         if self.path is None:
             return None
+        from market_sim.tables import read_table
+
         table = read_table(self.path, self.format)
         column = table.column(self.column or "cost", "Name it in costs.column (or --cost).")
         prices = table.checked(numbers={column: "fill it in"}, amounts=[column]).amounts(column)
@@ -94,12 +96,14 @@ class Costs(Settings):
         if rho := self.answer_correlation:
             # Ties are broken at random, or tied answers would bend the law of the costs.
             ranks = np.lexsort((rng.random(len(answers)), answers)).argsort()
-            standing = stats.norm.ppf((ranks + 0.5) / len(answers))
+            standing = scipy.special.ndtri((ranks + 0.5) / len(answers))
             latent = rho * standing + np.sqrt(1 - rho**2) * latent
         if self.law is None:
             prices = np.asarray(self.asking_prices)
-            return np.asarray(np.quantile(prices, stats.norm.cdf(latent), method="inverted_cdf"))
-        costs = np.asarray(self.law.frozen().ppf(stats.norm.cdf(latent)), dtype=np.float64)
+            return np.asarray(
+                np.quantile(prices, scipy.special.ndtr(latent), method="inverted_cdf")
+            )
+        costs = np.asarray(self.law.frozen().ppf(scipy.special.ndtr(latent)), dtype=np.float64)
         if not np.isfinite(costs).all():
             raise InputError(
                 f"costs: {self.distribution} gave an infinite cost; check its arguments"

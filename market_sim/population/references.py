@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from sklearn.linear_model import PoissonRegressor
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats
@@ -23,6 +22,8 @@ def least_squares(X: Floats, y: Floats) -> Floats:
 
 def poisson(X: Floats, y: Floats) -> Floats:
     """With a penalty as slight as one row, in standard units."""
+    from sklearn.linear_model import PoissonRegressor
+
     if y.min() < 0:
         raise InputError(f"a Poisson model needs counts, but the target holds {y.min():g}")
     spread = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)

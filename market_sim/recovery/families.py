@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.special import expit, logit
+import scipy
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, covariance_root
@@ -31,7 +30,9 @@ class Family(NamedTuple):
 
 
 FAMILIES = {
-    "binomial": Family(expit, lambda mean: mean * (1 - mean), logit, 1.0),
+    "binomial": Family(
+        scipy.special.expit, lambda mean: mean * (1 - mean), scipy.special.logit, 1.0
+    ),
     "poisson": Family(lambda eta: np.exp(np.minimum(eta, 300)), lambda mean: mean, np.log, np.inf),
 }
 
@@ -61,7 +62,7 @@ class Groups:
         slopes, people = weights * family.variance(means), np.bincount(self.group_of, weights)
         slope = np.bincount(self.group_of, slopes) / people
         shares = slopes / (slope * people)[self.group_of]
-        X = csr_array((shares, (self.group_of, np.arange(len(shares))))) @ self.members
+        X = scipy.sparse.csr_array((shares, (self.group_of, np.arange(len(shares))))) @ self.members
         missed = self.answers - np.bincount(self.group_of, weights * means) / people
         y = X @ coef + intercept + missed / slope
         return X, y, slope**2 / (slope / self.counts + self.added_variance)

@@ -1,7 +1,7 @@
 """min ‖β‖₁ subject to ‖Mβ − v‖ ≤ ξ, by following the lasso path."""
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from market_sim.core.numeric import Floats
 
@@ -16,7 +16,7 @@ def follow_lasso_path(M: Floats, v: Floats, xi: float) -> Floats | None:
     beta, residual = np.zeros(columns), v.copy()
     for _ in range(10 * min(rows, columns) + 20):
         chosen = M[:, active]
-        _, direction, failed = lapack.dposv(chosen.T @ chosen, np.array(signs))
+        _, direction, failed = scipy.linalg.lapack.dposv(chosen.T @ chosen, np.array(signs))
         if failed or not penalty:
             return None
         motion = chosen @ direction

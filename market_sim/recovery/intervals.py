@@ -5,10 +5,9 @@ the true coefficients are. Elsewhere only a prior can give one. The intercept co
 """
 
 import numpy as np
-from scipy import stats
 
 from market_sim.core.numeric import Floats, Mask
-from market_sim.recovery.least_squares import LeastSquares
+from market_sim.recovery.least_squares import LeastSquares, multipliers
 from market_sim.recovery.linear import LinearFit, warn
 
 BETWEEN_GROUPS = (
@@ -48,13 +47,9 @@ def intervals(fit: LinearFit, level: float, robust: bool) -> Floats:
     return ends
 
 
-def _tails(level: float) -> list[float]:
-    return [(1 - level) / 2, (1 + level) / 2]
-
-
 def _gaussian(fit: LinearFit, level: float) -> Floats:
-    law = stats.t(fit.unweighted.spare) if fit.noise_is == "estimated" else stats.norm
-    spread = np.outer(law.ppf(_tails(level)), fit.gaussian_posterior[1])
+    spare = fit.unweighted.spare if fit.noise_is == "estimated" else None
+    spread = np.outer(multipliers(level, spare), fit.gaussian_posterior[1])
     return np.asarray(np.append(fit.coef, fit.intercept) + spread)
 
 
@@ -64,7 +59,7 @@ def _sparse(fit: LinearFit, level: float) -> Floats:
     shocks = np.random.default_rng(fit.choices.random_state).standard_normal(len(fit.draws))
     shocks *= fit.problem.has_intercept * fit.total_noise / np.sqrt(counts.sum())
     draws = np.column_stack([fit.draws, mean - fit.draws @ centre + shocks])
-    return np.asarray(np.quantile(draws, _tails(level), axis=0))
+    return np.asarray(np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0))
 
 
 def _warn_of_doubt(fit: LinearFit, undetermined: Mask) -> None:

@@ -1,13 +1,21 @@
 """Weighted least squares on group means: estimates, intervals, and a check of the model."""
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from market_sim.core.numeric import Floats
 from market_sim.recovery.l1 import column_norms
 from market_sim.recovery.problem import Problem
 
 _RARE = 0.001  # the chance of a false alarm that each check allows
+
+
+def multipliers(level: float, spare: int | None) -> Floats:
+    """How many standard errors an interval reaches down and up. `spare` is None for known noise."""
+    tails = np.array([(1 - level) / 2, (1 + level) / 2])
+    return np.asarray(
+        scipy.special.ndtri(tails) if spare is None else scipy.special.stdtrit(spare, tails)
+    )
 
 
 class LeastSquares:
@@ -59,15 +67,18 @@ class LeastSquares:
             # A group that alone decides a coefficient has no residual to judge by.
             np.divide(self._residuals, room, out=spread, where=room > 1e-9)
         errors = np.linalg.norm(self._influence * spread, axis=1)
-        law = stats.norm if is_known else stats.t(max(self.spare, 1))
-        ends = self.estimate + np.outer(law.ppf([(1 - level) / 2, (1 + level) / 2]), errors)
+        ends = self.estimate + np.outer(
+            multipliers(level, None if is_known else max(self.spare, 1)), errors
+        )
         return np.where(self.identified, ends, np.nan)
 
     def contradicts(self, noise_sd: float) -> bool:
         """Are the residuals too large for this much noise?"""
         if not self.spare:
             return False
-        return bool(self.noise_sd**2 > noise_sd**2 * stats.chi2.isf(_RARE, self.spare) / self.spare)
+        return bool(
+            self.noise_sd**2 > noise_sd**2 * scipy.special.chdtri(self.spare, _RARE) / self.spare
+        )
 
     def groups_differ(self) -> bool:
         """Do large groups miss the fit by far more than the noise seen in small ones explains?
@@ -89,4 +100,4 @@ class LeastSquares:
         # From τ² = σ²/n for the group that the typical person is in, upwards.
         ratios = np.geomspace(1, 1e4, 13) / np.average(counts, weights=counts)
         gain = deviance(0.0) - min(map(deviance, ratios))
-        return bool(gain > stats.chi2.isf(2 * _RARE, 1))
+        return bool(gain > scipy.special.chdtri(1, 2 * _RARE))

@@ -4,10 +4,6 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LassoCV
-from sklearn.model_selection import KFold
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices
@@ -31,6 +27,10 @@ class Reference(NamedTuple):
 
 def reference_lasso(X: Floats, y: Floats) -> Reference:
     """Five-fold cross-validated lasso on all rows, with columns penalised in standard units."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LassoCV
+    from sklearn.model_selection import KFold
+
     spread = X.std(axis=0)
     spread[spread == 0] = 1
     standard = (X - X.mean(axis=0)) / spread
@@ -42,6 +42,9 @@ def reference_lasso(X: Floats, y: Floats) -> Reference:
 
 def cluster(X: Floats, groups: int, rng: np.random.Generator) -> Indices:
     """k-means groups."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
     if groups > len(X):
         raise InputError(f"{groups} groups cannot be made from {len(X)} users; lower groups")
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from market_sim.core.compiled import compiled
-from market_sim.core.numeric import Floats, Mask
+from market_sim.core.compiled import compiled_sums
+from market_sim.core.numeric import Floats, Indices, Mask
 
 _LEAST_NOISE = 1e-5  # relative to the answers; below it the Gram matrix has too few digits
+_ROOM = 16  # coefficients that can join before the factorisation is renewed
 
 
 class Posterior(NamedTuple):
@@ -36,73 +37,134 @@ def sample_posterior(
     return Posterior(chain * v_size / m_size, float(np.sqrt(np.median(variances)) * v_size))
 
 
-@compiled
-def _invert(gram: Floats, moments: Floats, included: Mask, ridge: float) -> tuple[Floats, Floats]:
-    """L⁻¹, where L·Lᵀ is the included coefficients' precision per unit of noise, and their mean."""
-    members = np.flatnonzero(included)
-    size = len(members)
-    lower, root, mean = np.zeros((size, size)), np.zeros((size, size)), np.zeros(size)
-    for a in range(size):
+@compiled_sums
+def _cholesky(gram: Floats, members: Indices, ridge: float) -> Floats:
+    """L, where L·Lᵀ is the members' precision per unit of noise."""
+    lower = np.zeros((len(members), len(members)))
+    for a in range(len(members)):
+        row = lower[a]
         for b in range(a + 1):
-            entry = gram[members[a], members[b]] + (ridge if a == b else 0.0)
+            entry, other = gram[members[a], members[b]] + (ridge if a == b else 0.0), lower[b]
             for c in range(b):
-                entry -= lower[a, c] * lower[b, c]
-            lower[a, b] = np.sqrt(max(entry, ridge)) if a == b else entry / lower[b, b]
-        root[a, a], projected = 1 / lower[a, a], 0.0
-        for c in range(a):
-            for b in range(c + 1):
-                root[a, b] -= lower[a, c] * root[c, b] / lower[a, a]
-        for b in range(a + 1):
-            projected += root[a, b] * moments[members[b]]
-        for b in range(a + 1):
-            mean[b] += root[a, b] * projected
-    return root, mean
+                entry -= row[c] * other[c]
+            row[b] = np.sqrt(max(entry, ridge)) if a == b else entry / other[b]
+    return lower
 
 
-@compiled
+@compiled_sums
+def _solve(lower: Floats, moments: Floats, shocks: Floats) -> Floats:
+    """L⁻ᵀ(L⁻¹·moments + shocks): the members' mean, or with shocks a draw."""
+    result = moments.copy()
+    for a in range(len(result)):
+        entry = result[a]
+        for b in range(a):
+            entry -= lower[a, b] * result[b]
+        result[a] = entry / lower[a, a]
+    result += shocks
+    for a in range(len(result) - 1, -1, -1):
+        result[a] = entry = result[a] / lower[a, a]
+        for b in range(a):
+            result[b] -= lower[a, b] * entry
+    return result
+
+
+@compiled_sums
+def _factorise(
+    gram: Floats, moments: Floats, included: Mask, ridge: float
+) -> tuple[Indices, Floats, Floats]:
+    """The members, their mean, and R with R·Rᵀ their covariance per unit of noise.
+
+    Each array has room for more members, whose places are -1 and zeros.
+    """
+    own = np.flatnonzero(included)
+    size, lower = len(own), _cholesky(gram, own, ridge)
+    members, mean = np.full(size + _ROOM, -1), np.zeros(size + _ROOM)
+    members[:size], mean[:size] = own, _solve(lower, moments[own], np.zeros(size))
+    root = np.zeros((size + _ROOM, size + _ROOM))
+    for a in range(size):
+        solved = root[a, a:size]
+        for b in range(len(solved)):
+            entry, row = 1.0 if b == 0 else 0.0, lower[a + b, a:]
+            for c in range(b):
+                entry -= row[c] * solved[c]
+            solved[b] = entry / row[b]
+    return members, mean, root
+
+
+@compiled_sums
 def _sweep(
     gram: Floats,
     moments: Floats,
     included: Mask,
     variance: float,
-    slab: float,
+    ridge: float,
     rng: np.random.Generator,
-) -> tuple[Floats, Floats]:
-    """Redraw whether each coefficient is zero, with the others' sizes integrated out."""
-    count, gram_scale = len(moments), 0.0
+) -> None:
+    """Redraw whether each coefficient is zero, with the others' sizes integrated out.
+
+    A change updates the factorisation in O(s²). One who leaves keeps their place, with zeros.
+    """
+    count, size = len(moments), included.sum()
+    members, mean, root = _factorise(gram, moments, included, ridge)
+    used, place, image = size, 0, np.zeros(count + _ROOM)  # place counts the old members before j
     for j in range(count):
-        gram_scale += gram[j, j] / count
-    ridge = max(variance / slab, _LEAST_NOISE**2 * gram_scale)
-    members = np.flatnonzero(included)
-    root, mean = _invert(gram, moments, included, ridge)
-    place = 0  # members before j
-    for j in range(count):
+        if used == len(members):
+            members, mean, root = _factorise(gram, moments, included, ridge)
+            used, place = size, included[:j].sum()
+        length = 0.0
         if included[j]:
-            spread = 0.0
-            for a in range(place, len(members)):
-                spread += root[a, place] ** 2
-            precision, evidence = 1 / spread, mean[place] / spread
+            image[:used] = root[place, :used]
         else:
-            precision, evidence = gram[j, j] + ridge, moments[j]
-            for a in range(len(members)):
-                evidence -= gram[j, members[a]] * mean[a]
-                overlap = 0.0
-                for b in range(a + 1):
-                    overlap += root[a, b] * gram[j, members[b]]
-                precision -= overlap**2
-        precision = max(precision, ridge)
-        others = len(members) - int(included[j])
+            image[:used], evidence = 0.0, moments[j]
+            for a in range(used):
+                overlap = gram[j, members[a]]
+                evidence -= overlap * mean[a]
+                for k in range(used):
+                    image[k] += overlap * root[a, k]
+        for k in range(used):
+            length += image[k] ** 2
+        precision = max(1 / length if included[j] else gram[j, j] + ridge - length, ridge)
+        if included[j]:
+            evidence = mean[place] / length
+        others = size - int(included[j])
         odds = (others + 1) / (count - others - 1 + max(1.0, count / 10))
         odds *= np.sqrt(ridge / precision) * np.exp(evidence**2 / (2 * variance * precision))
-        if (rng.random() > 1 / (1 + odds)) != included[j]:
-            included[j] = not included[j]
-            members = np.flatnonzero(included)
-            root, mean = _invert(gram, moments, included, ridge)
-        place += int(included[j])
-    return root, mean
+        was_in, included[j] = included[j], rng.random() > 1 / (1 + odds)
+        if was_in and not included[j]:
+            _drop(mean, root, image[:used], place)
+        elif included[j] and not was_in:
+            _admit(mean, root, image[:used], evidence, precision)
+            members[used], used = j, used + 1
+        size, place = others + int(included[j]), place + int(was_in)
 
 
-@compiled
+@compiled_sums
+def _drop(mean: Floats, root: Floats, own: Floats, place: int) -> None:
+    """Condition on the coefficient at `place`, whose row of the root is `own`, being zero."""
+    length, size = (own * own).sum(), mean[place]
+    for a in range(len(own)):
+        share = 0.0
+        for k in range(len(own)):
+            share += root[a, k] * own[k] / length
+        for k in range(len(own)):
+            root[a, k] -= share * own[k]
+        mean[a] -= share * size
+    mean[place], root[place] = 0.0, 0.0
+
+
+@compiled_sums
+def _admit(mean: Floats, root: Floats, image: Floats, evidence: float, precision: float) -> None:
+    new = len(image)
+    mean[new], root[new, new] = evidence / precision, 1 / np.sqrt(precision)
+    for a in range(new):
+        share = 0.0
+        for k in range(new):
+            share += root[a, k] * image[k]
+        mean[a] -= share * mean[new]
+        root[a, new] = -share * root[new, new]
+
+
+@compiled_sums
 def _gibbs(
     gram: Floats,
     moments: Floats,
@@ -115,14 +177,15 @@ def _gibbs(
 ) -> tuple[Floats, Floats]:
     chain, variances = np.zeros((draws, len(moments))), np.zeros(draws)
     variance, slab = known_variance if known_variance > 0 else 0.1, 0.2
+    least_ridge = _LEAST_NOISE**2 * np.trace(gram) / len(gram)
     for draw in range(-(draws // 4), draws):  # the first fifth is burn-in
-        root, beta = _sweep(gram, moments, included, variance, slab, rng)
+        ridge = max(variance / slab, least_ridge)
+        _sweep(gram, moments, included, variance, ridge, rng)
         members = np.flatnonzero(included)
-        misfit, squares = energy, 0.0
+        misfit, squares, shocks = energy, 0.0, np.empty(len(members))
         for a in range(len(members)):
-            shock = np.sqrt(variance) * rng.standard_normal()
-            for b in range(a + 1):
-                beta[b] += shock * root[a, b]
+            shocks[a] = np.sqrt(variance) * rng.standard_normal()
+        beta = _solve(_cholesky(gram, members, ridge), moments[members], shocks)
         for a in range(len(members)):
             squares += beta[a] ** 2
             misfit -= 2 * beta[a] * moments[members[a]]

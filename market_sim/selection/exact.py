@@ -1,7 +1,7 @@
 """Optimal solutions of the knapsack problem."""
 
 import numpy as np
-from scipy.optimize import Bounds, LinearConstraint, milp
+import scipy
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import TIE, Floats, Indices, at_most, first_best, per
@@ -82,13 +82,13 @@ def _solve_milp(values: Floats, costs: Floats, budget: float, users: Indices) ->
     if at_most(costs[users].sum(), budget):
         return list(users.tolist())
     # Large coefficients make the solver's absolute tolerances negligible, in any currency.
-    constraints = [LinearConstraint(costs[users] / budget * 1e6, ub=1e6 * (1 + TIE))]
+    constraints = [scipy.optimize.LinearConstraint(costs[users] / budget * 1e6, ub=1e6 * (1 + TIE))]
     while True:
-        solution = milp(
+        solution = scipy.optimize.milp(
             -values[users] / values[users].max() * 1e6,
             constraints=constraints,
             integrality=np.ones(len(users)),
-            bounds=Bounds(0, 1),
+            bounds=scipy.optimize.Bounds(0, 1),
             options={"mip_rel_gap": 0, "node_limit": _MOST_BRANCHES},
         )
         if not solution.success:
@@ -97,4 +97,4 @@ def _solve_milp(values: Floats, costs: Floats, budget: float, users: Indices) ->
         if at_most(costs[users[taken]].sum(), budget):
             return list(users[taken].tolist())
         # The solver let this set overspend by a hair: forbid it.
-        constraints.append(LinearConstraint(taken.astype(float), ub=taken.sum() - 1))
+        constraints.append(scipy.optimize.LinearConstraint(taken.astype(float), ub=taken.sum() - 1))

@@ -4,8 +4,8 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, amounts
@@ -111,6 +111,8 @@ def _project(point: Floats, shares: Floats) -> Floats:
     price = 0.0
     if overspend(0.0) > 0:
         highest = (point[shares > 0] / shares[shares > 0]).max()
-        price = brentq(overspend, 0, highest, xtol=1e-300, rtol=1e-15, maxiter=500, disp=False)
+        price = scipy.optimize.brentq(
+            overspend, 0, highest, xtol=1e-300, rtol=1e-15, maxiter=500, disp=False
+        )
     weights: Floats = (point - price * shares).clip(0, 1)
     return weights / max(1.0, float(shares @ weights))

@@ -5,10 +5,14 @@ from abc import abstractmethod
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeFloat
-from scipy.special import softmax
 
 from market_sim.core.numeric import Floats, Indices
 from market_sim.strategies.base import STRATEGIES, Feedback, Situation, Strategy
+
+
+def _softmax(scores: Floats) -> Floats:
+    weights = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 class GridStrategy(Strategy):
@@ -83,7 +87,7 @@ class Exp3(Learner):
     exploration: float = Field(0.05, gt=0, le=1, description="The chance of a random factor.")
 
     def chances(self, scores: Floats, round: int) -> Floats:
-        weights: Floats = softmax(self.rate * scores, axis=1)
+        weights: Floats = _softmax(self.rate * scores)
         return (1 - self.exploration) * weights + self.exploration / len(self._levels)
 
     def learn(self, feedback: Feedback) -> None:
@@ -135,7 +139,7 @@ class Hedge(Learner):
     rate: float = Field(0.5, gt=0, description="The learning rate.")
 
     def chances(self, scores: Floats, round: int) -> Floats:
-        weights: Floats = softmax(self.rate * scores, axis=1)
+        weights: Floats = _softmax(self.rate * scores)
         return weights
 
     def learn(self, feedback: Feedback) -> None:

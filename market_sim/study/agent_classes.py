@@ -5,19 +5,19 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo
 
+from market_sim import market
 from market_sim.core.plugins import code_digest, load_reference, reference_to
 from market_sim.core.settings import Settings, folder_of
-from market_sim.market import Experimenter, User
 
 
-def _subclass_of(base: type) -> PlainValidator:
+def _subclass_of(name: str) -> PlainValidator:
     def find(given: Any, info: ValidationInfo) -> type:
         is_reference = isinstance(given, str) and ":" in given
         found = load_reference(given, folder_of(info)) if is_reference else given
-        if inspect.isclass(found) and issubclass(found, base):
+        if inspect.isclass(found) and issubclass(found, getattr(market, name)):
             return found
         raise ValueError(
-            f"give a subclass of market_sim.market.{base.__name__}, or name one as "
+            f"give a subclass of market_sim.market.{name}, or name one as "
             f'"file.py:Class" (got {given!r:.60})'
         )
 
@@ -30,10 +30,10 @@ _BY_REFERENCE = PlainSerializer(lambda cls: reference_to(cls) or cls.__name__)
 class Agents(Settings):
     """Mesa agent classes of your own. Naming one runs its code."""
 
-    user: Annotated[Any, _subclass_of(User), _BY_REFERENCE] | None = Field(
+    user: Annotated[Any, _subclass_of("User"), _BY_REFERENCE] | None = Field(
         None, description='A subclass of `User`: the class, or `"file.py:Class"`.'
     )
-    experimenter: Annotated[Any, _subclass_of(Experimenter), _BY_REFERENCE] | None = Field(
+    experimenter: Annotated[Any, _subclass_of("Experimenter"), _BY_REFERENCE] | None = Field(
         None, description="A subclass of `Experimenter`, given in the same way."
     )
 

@@ -1,11 +1,13 @@
 """Swept keys that do nothing, whose flat curves would pass for a finding."""
 
 from collections.abc import Callable, Iterator
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from market_sim.market.rules import Contender
 from market_sim.study.scenario import Scenario
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _NOT_ABOUT_RESULTS = ("log.", "name", "description", "replicates")
 
@@ -36,7 +38,7 @@ def _why_unread(key: str, scenario: Scenario, entry: Contender) -> str | None:
 
 
 def keys_without_effect(
-    runs: pd.DataFrame, swept: list[str], numbers: Callable[[int], object]
+    runs: "pd.DataFrame", swept: list[str], numbers: Callable[[int], object]
 ) -> Iterator[tuple[str, str]]:
     """The same for keys that changed nothing. `numbers(row)` is all that a run measured."""
     for key in (key for key in swept if not key.startswith(_NOT_ABOUT_RESULTS)):

@@ -10,11 +10,14 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from market_sim import market
 from market_sim.core.errors import located
 from market_sim.core.limits import check_limit
 from market_sim.core.scenario_files import find_scenario, read_scenario
-from market_sim.market import MarketModel
+from market_sim.market.rules import Market
+from market_sim.market.rules.assembly import assemble
 from market_sim.market.rules.streams import Purpose, Streams
+from market_sim.market.rules.world import DrawnWorld
 from market_sim.population import RealTable, Source
 from market_sim.study import idle, sweep
 from market_sim.study.manifest import Manifest, StoredPoint, run_id
@@ -63,14 +66,22 @@ class Run:
         label = self.point.scenario.mechanisms[self.mechanism].label
         return {"mechanism": label, "replicate": self.replicate, **self.point.swept}
 
+    def bare_market(self) -> Market:
+        """The market before its first round, with no agents and so without Mesa."""
+        rules, streams = self.point.scenario, Streams(self.point.scenario.seed, self.replicate)
+        world = DrawnWorld(rules, self.point.source.draw(streams.rng(Purpose.POPULATION)), streams)
+        return assemble(rules, rules.mechanisms[self.mechanism], world, streams)
+
     def model(
-        self, kind: Callable[..., MarketModel] = MarketModel, /, **agent_classes: Any
-    ) -> MarketModel:
+        self, kind: Callable[..., "market.MarketModel"] | None = None, /, **agent_classes: Any
+    ) -> "market.MarketModel":
         scenario = self.point.scenario
         agent_classes = scenario.agents.classes() | agent_classes
         rng = Streams(scenario.seed, self.replicate).rng(Purpose.POPULATION)
         population, contender = self.point.source.draw(rng), scenario.mechanisms[self.mechanism]
-        return kind(scenario, contender, population, self.replicate, **agent_classes)
+        return (kind or market.MarketModel)(
+            scenario, contender, population, self.replicate, **agent_classes
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +167,7 @@ def _point(
 
 def build_model(
     scenario: ScenarioLike, mechanism: int = 0, replicate: int = 0, **agent_classes: Any
-) -> MarketModel:
+) -> "market.MarketModel":
     """The Mesa model of one run, to step by hand.
 
     `user_class` and `experimenter_class`, if given, replace the scenario's `[agents]`.

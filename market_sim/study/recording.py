@@ -1,10 +1,12 @@
 """Playing one run and streaming its tables to Parquet."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -25,21 +27,21 @@ class _TableWriter:
 
     def __init__(self, path: Path | pa.NativeFile, keys: Mapping[str, Any]) -> None:
         self._path, self._keys = path, keys
-        self._held: list[pa.Table] = []
+        self._held: list[Mapping[str, Any]] = []
         self._rows = 0
         self._file: pq.ParquetWriter | None = None
 
     def add(self, columns: Mapping[str, Any], types: Mapping[str, pa.DataType]) -> None:
-        arrays = {k: pa.array(v, types.get(k), from_pandas=True) for k, v in columns.items()}
-        self._held.append(pa.table(arrays))
-        self._rows += len(self._held[-1])
+        self._held.append(columns)
+        self._types = types
+        self._rows += len(next(iter(columns.values())))
         if self._rows >= _ROWS_HELD or len(self._held) >= _ROUNDS_HELD:
             self.flush()
 
     def flush(self) -> None:
         if not self._held:
             return
-        table = joined(self._held).combine_chunks()
+        table = joined([self._as_table(columns) for columns in self._alike()]).combine_chunks()
         for place, (key, value) in enumerate(self._keys.items()):
             table = table.add_column(place, key, pa.repeat(value, len(table)))
         if self._file is None:
@@ -53,6 +55,21 @@ class _TableWriter:
             )
         self._file.write_table(joined([self._file.schema.empty_table(), table], widen=False))
         self._held, self._rows = [], 0
+
+    def _alike(self) -> Iterator[Mapping[str, Any]]:
+        """The held rows, joined while their types stay the same, as Arrow is slow to start."""
+        for _, run in groupby(
+            self._held, lambda c: [getattr(v, "dtype", None) for v in c.values()]
+        ):
+            first, *rest = parts = list(run)
+            yield {k: np.concatenate([part[k] for part in parts]) for k in first} if rest else first
+
+    def _as_table(self, columns: Mapping[str, Any]) -> pa.Table:
+        types = {k: pa.string() for k, v in columns.items() if getattr(v, "dtype", None) == "O"}
+        types |= self._types
+        return pa.table(
+            {k: pa.array(v, types.get(k), from_pandas=True) for k, v in columns.items()}
+        )
 
     def close(self) -> None:
         try:
@@ -98,8 +115,7 @@ def record(run: Run, folder: Path, on_round: Callable[[], None] = lambda: None) 
 
 def _add_people(writer: _TableWriter, columns: Mapping[str, Any], with_rows: bool) -> None:
     """Even with no rows, a table has its columns and their types."""
-    text = {name: pa.string() for name, cells in columns.items() if cells.dtype == object}
-    writer.add({name: cells if with_rows else cells[:0] for name, cells in columns.items()}, text)
+    writer.add({name: cells if with_rows else cells[:0] for name, cells in columns.items()}, {})
 
 
 def _drain(model: MarketModel, rounds: _TableWriter) -> None:

@@ -20,7 +20,7 @@ from market_sim.market.buyer import ESTIMATORS
 from market_sim.market.observation import USERS
 from market_sim.market.rules.schema import Contender, ContenderEntry, Rules, with_labels
 from market_sim.population import RealTable, Source, Synthetic
-from market_sim.population.real import LoadedTable
+from market_sim.population.loaded import LoadedTable
 from market_sim.study.agent_classes import Agents
 
 _SOURCES = ("synthetic", "table", "diabetes", "breast-cancer", "digits")

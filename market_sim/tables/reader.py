@@ -9,7 +9,6 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 import pandas as pd
-import pyarrow.parquet as pq
 
 from market_sim.core.errors import InputError, located, suggest
 from market_sim.core.limits import check_table_size
@@ -70,6 +69,8 @@ def _read_typed(path: Path) -> pd.DataFrame | None:
     """The table, if its format stores the names and types of its columns."""
     suffix = path.suffix.lower()
     if suffix in (".parquet", ".pq"):
+        import pyarrow.parquet as pq
+
         shape = pq.read_metadata(path)
         check_table_size(shape.num_rows, shape.num_columns)
         return pd.read_parquet(path)

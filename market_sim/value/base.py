@@ -9,10 +9,14 @@ import numpy as np
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, Mask
+from market_sim.value import exits
 from market_sim.value.basket import Basket
 from market_sim.value.walk import GreedyWalk
 
-_FAST_PATHS = ("basket", "singles", "useful", "given", "subset", "walk", "early_exits")
+_FAST_PATHS = (
+    *("basket", "singles", "useful", "given", "subset", "walk"),
+    *("early_exits", "first_exits", "lowest_offers", "shrinking"),
+)
 
 
 class ValueFunction(ABC):
@@ -83,7 +87,21 @@ class ValueFunction(ABC):
 
         It may stop anywhere, but no later than when the remaining bids fit the budget.
         """
+        return exits.while_over_budget(self, bids, bids, users, budget, len(users))
+
+    def first_exits(self, asks: Floats, users: Indices, count: int) -> tuple[Indices, Floats]:
+        """Up to `count` leavers, each with the largest ask per loss in turn, and those ratios."""
         return users[:0], np.empty(0)
+
+    def lowest_offers(
+        self, users: Indices, left: exits.Exits, among: Indices, known: Floats
+    ) -> Floats:
+        """For `among`, the least of `known` and of loss × ratio, as leavers left only `users`."""
+        return exits.lowest_offers(self.basket(users), left, among, known)
+
+    def shrinking(self, users: Indices) -> Basket:
+        """A basket that only needs to lose members, and to say what each would lose."""
+        return self.basket(users)
 
     def indices(self, users: Iterable[int]) -> Indices:
         """`users` as a checked index array."""

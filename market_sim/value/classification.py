@@ -1,8 +1,8 @@
 """What yes/no labels teach about a classifier."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import expit
 
 from market_sim.core.errors import InputError
 from market_sim.core.limits import check_table_size
@@ -55,7 +55,7 @@ class LogisticInformation(InformationGain):
         if len(weights) != features.shape[1]:
             raise InputError(f"coef needs {features.shape[1]} weights, one per feature")
         logits = features @ weights + intercept
-        variances = expit(logits) * expit(-logits)
+        variances = scipy.special.expit(logits) * scipy.special.expit(-logits)
         spread = np.sqrt(variances)
         if amounts("added_variance", added_variance, 0):
             spread = variances / np.sqrt(variances + added_variance)

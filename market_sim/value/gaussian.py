@@ -9,14 +9,26 @@ from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError
 from market_sim.core.limits import check_table_size
-from market_sim.core.numeric import Floats, Indices, amounts, covariance_root, finite_array
+from market_sim.core.numeric import (
+    Floats,
+    Indices,
+    Mask,
+    amounts,
+    covariance_root,
+    finite_array,
+    ranked,
+)
+from market_sim.value import exits
 from market_sim.value import gaussian_kernels as kernels
 from market_sim.value.base import ValueFunction
-from market_sim.value.gaussian_basket import GaussianBasket, factorise
+from market_sim.value.basket import Basket
+from market_sim.value.dual_basket import DUAL_USERS, DualBasket
+from market_sim.value.gaussian_basket import GaussianBasket, factorise, information
 from market_sim.value.gaussian_walk import GaussianWalk
 from market_sim.value.walk import GreedyWalk
 
 _LONGEST_UPDATE = 1e8  # an update's error is about 10⁻¹⁶ times the row's length
+_MANY_FEATURES = 48
 
 
 class InformationGain(ValueFunction):
@@ -53,7 +65,7 @@ class InformationGain(ValueFunction):
         return other
 
     def evaluate(self, users: Indices) -> float:
-        return factorise(self.z[users])[1]
+        return information(self.z[users])
 
     @cached_property
     def singles(self) -> Floats:
@@ -99,20 +111,59 @@ class InformationGain(ValueFunction):
         kind = GreedyWalk if self.is_extreme else GaussianWalk
         return kind(self, bids, users, spend, share)
 
-    def early_exits(self, bids: Floats, users: Indices, budget: float) -> tuple[Indices, Floats]:
-        leavers, scores = [users[:0]], [np.empty(0)]
-        bounds = None
-        while bids[users].sum() > budget * (1 + 1e-9):
-            basket = self.basket(users)  # a fresh factorisation, as downdates drift
-            if bounds is None:
-                bounds = bids[users] / basket.losses(users)
-            places, at = kernels.eliminate(self.z, bids, users, bounds, basket.whitener, budget)
+    def first_exits(self, asks: Floats, users: Indices, count: int) -> exits.Exits:
+        if self.z.shape[1] >= _MANY_FEATURES:  # the rest are quicker in the dual basket
+            count = min(count, len(users) - DUAL_USERS * self.z.shape[1])
+        if count <= 0:
+            return exits.joined([])
+        following, is_first = self._twins_in_order(asks, users)
+        bounds, parts, members = np.where(is_first, np.inf, -1.0), [], users
+        while count:
+            whitener = factorise(self.z[members])[0]  # afresh, as downdates drift
+            places, scores = kernels.eliminate(
+                self.z, asks, users, following, bounds, whitener, count
+            )
             if not len(places):
                 break
-            leavers.append(users[places])
-            scores.append(at)
-            users, bounds = np.delete(users, places), np.delete(bounds, places)
-        return np.concatenate(leavers), np.concatenate(scores)
+            parts.append((users[places], scores))
+            members, count = exits.without(members, users[places]), count - len(places)
+        return exits.joined(parts)
+
+    def _twins_in_order(self, asks: Floats, users: Indices) -> tuple[Indices, Mask]:
+        """Users with equal rows leave dearest first. Who follows each, and who is first in line."""
+        following, is_first = np.full(len(users), -1), np.ones(len(users), dtype=bool)
+        if self.twins is not None:
+            order = len(users) - 1 - ranked(asks[users][::-1])
+            order = order[np.argsort(self.twins[users[order]], kind="stable")]
+            is_twin = np.diff(self.twins[users[order]]) == 0
+            following[order[:-1][is_twin]], is_first[order[1:][is_twin]] = order[1:][is_twin], False
+        return following, is_first
+
+    @cached_property
+    def twins(self) -> Indices | None:
+        """A label for each user, shared by those with equal rows. None if all rows differ."""
+        if len(np.unique(self.z[:, 0])) == len(self):
+            return None
+        rows = self.z.view(np.dtype((np.void, self.z.itemsize * self.z.shape[1]))).ravel()
+        distinct, labels = np.unique(rows, return_inverse=True)
+        return labels if len(distinct) < len(self) else None
+
+    def lowest_offers(
+        self, users: Indices, left: exits.Exits, among: Indices, known: Floats
+    ) -> Floats:
+        if not self.is_extreme:
+            whitener, lowest = factorise(self.z[users])[0], known.copy()
+            kernels.lower_offers(self.z, whitener, *left, among, len(users), lowest)
+            if not np.isnan(lowest).any():
+                return lowest
+        return super().lowest_offers(users, left, among, known)
+
+    def shrinking(self, users: Indices) -> Basket:
+        features = self.z.shape[1]
+        is_wide = features >= _MANY_FEATURES and len(users) <= DUAL_USERS * features
+        if is_wide and DualBasket.can_hold(self.z[users]):
+            return DualBasket(self, users, self.twins)
+        return self.basket(users)
 
 
 def is_gaussian(value: ValueFunction) -> TypeGuard[InformationGain]:

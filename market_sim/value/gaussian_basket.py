@@ -1,12 +1,14 @@
 """A set of users under the Gaussian value, kept as a matrix factorisation."""
 
+import math
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Protocol, Self
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
-from market_sim.core.numeric import Floats, Indices
+from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.value import gaussian_kernels as kernels
 from market_sim.value.basket import Basket, Evaluable
 
@@ -33,14 +35,34 @@ def factorise(rows: Floats) -> tuple[Floats, float]:
     size = rows.shape[1]
     if not len(rows):
         return np.eye(size), 0.0
-    stacked = np.empty((len(rows) + size, size), order="F")
-    stacked[: len(rows)], stacked[len(rows) :] = rows, np.eye(size)
-    triangle = np.triu(lapack.dgeqrf(stacked, overwrite_a=True)[0][:size])
-    whitener = np.ascontiguousarray(lapack.dtrtri(triangle)[0].T)
-    value = float(np.log(np.abs(np.diag(triangle))).sum())
+    lapack = scipy.linalg.lapack
+    triangle = lapack.dgeqrf(_stacked(rows), overwrite_a=True)[0][:size] * _upper(size)
+    return np.ascontiguousarray(lapack.dtrtri(triangle)[0].T), _half_log_det(rows, triangle)
+
+
+def information(rows: Floats) -> float:
+    """½ log det A alone. It needs no SciPy, whose loading would slow a small auction."""
+    if len(rows) <= 1:
+        return 0.5 * math.log1p((rows * rows).sum())
+    return _half_log_det(rows, np.linalg.qr(_stacked(rows), mode="raw")[0])
+
+
+@lru_cache(maxsize=4)
+def _upper(size: int) -> Mask:
+    return np.tri(size, dtype=bool).T
+
+
+def _stacked(rows: Floats) -> Floats:
+    stacked = np.empty((sum(rows.shape), rows.shape[1]), order="F")
+    stacked[: len(rows)], stacked[len(rows) :] = rows, np.eye(rows.shape[1])
+    return stacked
+
+
+def _half_log_det(rows: Floats, triangle: Floats) -> float:
+    value = float(np.log(np.abs(triangle.diagonal())).sum())
     if value < 1e-2:  # the diagonal is then 1 + tiny, and its log imprecise
         value = float(0.5 * np.log1p(np.linalg.svd(rows, compute_uv=False) ** 2).sum())
-    return whitener, value
+    return value
 
 
 class GaussianBasket(Basket):

@@ -192,31 +192,43 @@ def _sink(heap: list[tuple[float, int]], entry: tuple[float, int]) -> bool:
 
 
 @compiled
-def eliminate(
-    z: Floats, bids: Floats, users: Indices, bounds: Floats, whitener: Floats, budget: float
-) -> tuple[Indices, Floats]:
-    """Remove the largest cost per loss until the bids fit or the factorisation needs renewing.
+def _loss(whitener: Floats, z: Floats, user: int) -> float:
+    """nan if the leverage is too near 1 for that to keep its digits."""
+    held = leverage(whitener, z, user)
+    return -0.5 * np.log1p(-held) if held <= HIGH_LEVERAGE else np.nan
 
-    Losses only rise as others leave, so old scores in `bounds` stay upper bounds. Returns
-    positions in `users` and their scores.
+
+@compiled
+def eliminate(
+    z: Floats,
+    asks: Floats,
+    users: Indices,
+    following: Indices,
+    bounds: Floats,
+    whitener: Floats,
+    most: int,
+) -> tuple[Indices, Floats]:
+    """Remove the largest ask per loss, `most` times or until the factorisation needs renewing.
+
+    Old scores in `bounds` stay upper bounds. It is −1 for those who have left, or who wait behind
+    a twin until `following` calls them. Returns positions in `users` and their scores.
     """
-    heap = [(-bounds[place], place) for place in range(len(users))]
+    for new in np.flatnonzero(bounds == np.inf):
+        least = -0.5 * np.log1p(-min(leverage(whitener, z, users[new]), HIGH_LEVERAGE))
+        bounds[new] = asks[users[new]] / least if least > 0 else np.inf
+    heap = [(-bounds[place], place) for place in range(len(users)) if bounds[place] >= 0]
     heapq.heapify(heap)
-    places, scores = np.empty(len(users), dtype=np.intp), np.empty(len(users))
-    asked, lost, count = 0.0, 0.0, 0
-    for user in users:
-        asked += bids[user]
-    enough = max(budget, asked * 1e-3) * (1 + 1e-9)  # a running sum drifts too
-    fresh = [0]
-    while asked > enough and lost < DRIFT_NATS:
+    places, scores = np.empty(most, dtype=np.intp), np.empty(most)
+    lost, count, fresh = 0.0, 0, [0]
+    while count < most and lost < DRIFT_NATS:
         fresh.clear()
         best = 0.0
         while heap and -heap[0][0] >= best * (1 - 2 * TIE):
             place = heap[0][1]
-            held = leverage(whitener, z, users[place])
-            if held > HIGH_LEVERAGE:
+            loss = _loss(whitener, z, users[place])
+            if not loss > 0:
                 return places[:count], scores[:count]
-            bounds[place] = bids[users[place]] / (-0.5 * np.log1p(-held))
+            bounds[place] = asks[users[place]] / loss
             if not _sink(heap, (-bounds[place], place)):
                 heapq.heappop(heap)
                 best = max(best, bounds[place])
@@ -225,10 +237,38 @@ def eliminate(
         for place in fresh:
             if bounds[place] >= best * (1 - TIE):
                 leaver = max(leaver, place)
+        if following[leaver] >= 0:
+            bounds[following[leaver]] = best
+            fresh.append(following[leaver])
         for place in fresh:
             if place != leaver:
                 heapq.heappush(heap, (-bounds[place], place))
         lost -= 0.5 * np.log1p(-update(whitener, z[users[leaver]], -1.0))
-        asked -= bids[users[leaver]]
-        places[count], scores[count], count = leaver, best, count + 1
+        places[count], scores[count], bounds[leaver], count = leaver, best, -1.0, count + 1
     return places[:count], scores[:count]
+
+
+@compiled
+def lower_offers(
+    z: Floats,
+    whitener: Floats,
+    leavers: Indices,
+    scores: Floats,
+    among: Indices,
+    members: int,
+    lowest: Floats,
+) -> None:
+    """As `exits.lowest_offers`, in place, but with nan for a user whose leverage was too high."""
+    end = len(leavers)
+    while end:
+        start = max(0, end - max(4, (members + len(leavers) - end) // 16))
+        earlier = whitener.copy()
+        add_all(earlier, z, leavers[start:end])
+        floors = -0.5 * np.log1p(-np.minimum(leverages(z, among, earlier), HIGH_LEVERAGE))
+        in_doubt = np.flatnonzero(floors * scores[end - 1] < lowest)
+        for step in range(end - 1, start - 1 if len(in_doubt) else end, -1):
+            update(whitener, z[leavers[step]], 1.0)
+            for place in in_doubt:
+                offer = _loss(whitener, z, among[place]) * scores[step]
+                lowest[place] = np.minimum(lowest[place], offer)
+        whitener, end = earlier, start

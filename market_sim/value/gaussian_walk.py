@@ -7,7 +7,7 @@ walk's surveys, and look only at the head of the ranking.
 """
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from market_sim.core.numeric import Floats, Indices, at_most, per
 from market_sim.value import gaussian_kernels as kernels
@@ -40,7 +40,7 @@ class _Survey:
     def count(self, whitener: Floats, rate: float) -> int:
         """How many of `users` might reach this leverage per bid. If all, others might too."""
         image = whitener @ self._root
-        stretch = lapack.dsyev(image @ image.T, compute_v=False)[0][-1] * _SAFETY
+        stretch = scipy.linalg.lapack.dsyev(image @ image.T, compute_v=False)[0][-1] * _SAFETY
         return int(self._negated_rates.searchsorted(-rate / stretch, side="right"))
 
     def leverages(self, whitener: Floats, count: int) -> Floats:
@@ -49,7 +49,7 @@ class _Survey:
             self._blocks[self._filled] = 0
             self._blocks[self._filled, :, : len(rows)] = rows.T
             self._filled += 1
-        triangle = np.ascontiguousarray(lapack.dgeqrf(whitener)[0])
+        triangle = np.ascontiguousarray(scipy.linalg.lapack.dgeqrf(whitener)[0])
         return kernels.leverages_of_columns(self._blocks, count, triangle)
 
 

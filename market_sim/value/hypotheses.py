@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import entr
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, amounts
@@ -79,7 +79,7 @@ class HypothesisInformation(_Hypotheses):
 
     def worth(self, cells: Indices) -> float:
         masses = np.bincount(cells, self.prior)
-        return float(entr(masses).sum()) if np.count_nonzero(masses) > 1 else 0.0
+        return float(scipy.special.entr(masses).sum()) if np.count_nonzero(masses) > 1 else 0.0
 
     def evaluate(self, users: Indices) -> float:
         if not self._flip:
@@ -93,7 +93,10 @@ class HypothesisInformation(_Hypotheses):
         # Answers are independent given the hypothesis, so the two halves' patterns multiply.
         first, second = (self._patterns(half) for half in np.array_split(users, 2))
         joint = (first * self.prior[:, None]).T @ second
-        information = float(entr(joint).sum() - len(users) * entr(self._channel[0]).sum())
+        information = float(
+            scipy.special.entr(joint).sum()
+            - len(users) * scipy.special.entr(self._channel[0]).sum()
+        )
         return information if information > 1e-13 else 0.0
 
     def _patterns(self, users: Indices) -> Floats:

@@ -10,13 +10,16 @@ from market_sim.core.compiled import compiled_sums
 from market_sim.core.errors import InputError
 from market_sim.core.limits import check_table_size
 from market_sim.core.numeric import Floats, Indices, Mask, finite_array
+from market_sim.value import prediction_exits
 from market_sim.value.base import ValueFunction
 from market_sim.value.basket import Basket
+from market_sim.value.exits import Exits
 from market_sim.value.gaussian_basket import factorise
 from market_sim.value.linear_model import LinearModel
 
 _LEAST_ROOM = 1e-4  # below this, 1 − leverage has too few digits
 _DRIFT_NATS = 2.0  # how much information may come or go between factorisations
+_FEW_USERS = 30  # so few are as quick on the plain clock
 
 
 class PredictionGain(ValueFunction):
@@ -78,6 +81,19 @@ class PredictionGain(ValueFunction):
 
     def basket(self, users: Iterable[int] = ()) -> Basket:
         return _PredictionBasket(self, users)
+
+    def first_exits(self, asks: Floats, users: Indices, count: int) -> Exits:
+        count = min(count, len(users) - _FEW_USERS - 2 * self.z.shape[1])
+        return prediction_exits.first_exits(self.z, self.root, asks, users, max(0, count))
+
+    def lowest_offers(self, users: Indices, left: Exits, among: Indices, known: Floats) -> Floats:
+        lowest = prediction_exits.lowest_offers(self.z, self.root, users, left, among, known)
+        if (rough := np.isnan(lowest)).any():
+            basket, lowest[rough] = self.basket(np.concatenate([users, left[0]])), known[rough]
+            for leaver, score in zip(*left, strict=True):
+                lowest[rough] = np.minimum(lowest[rough], basket.losses(among[rough]) * score)
+                basket.remove(int(leaver))
+        return lowest
 
     def subset(self, users: Iterable[int]) -> "PredictionGain":
         return self._with(self.z[self.indices(users)], self.root)

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError, PluginError, blamed_on
-from market_sim.core.numeric import Floats, Indices, Mask, amounts
+from market_sim.core.numeric import Floats, Indices, Mask, amounts, per, ranked
+from market_sim.value import exits
 from market_sim.value.base import ValueFunction
 from market_sim.value.basket import Basket
+from market_sim.value.gaussian import is_gaussian
 
 
 class Additive(ValueFunction):
@@ -34,6 +36,16 @@ class Additive(ValueFunction):
         conditional.values[self.indices(bought)] = 0
         return conditional
 
+    def first_exits(self, asks: Floats, users: Indices, count: int) -> exits.Exits:
+        scores = per(asks[users], self.values[users])[::-1]
+        order = ranked(scores)[: count * np.isfinite(scores).all()]
+        return users[::-1][order], scores[order]
+
+    def lowest_offers(
+        self, users: Indices, left: exits.Exits, among: Indices, known: Floats
+    ) -> Floats:
+        return np.asarray(np.minimum(known, self.values[among] * left[1].min()))
+
 
 def is_additive(value: ValueFunction) -> TypeGuard[Additive]:
     """Is this exactly the sum of its `values`? A subclass may have redefined it."""
@@ -42,6 +54,21 @@ def is_additive(value: ValueFunction) -> TypeGuard[Additive]:
 
 class _AdditiveBasket(Basket):
     _function: Additive
+
+    def _refresh(self) -> None:
+        self.value = float(self._function.values[list(self.members)].sum())
+        self._highest = self.value
+
+    def add(self, user: int) -> None:
+        self.members[user] = None
+        self.value += self._function.values.item(user)
+        self._highest = max(self._highest, self.value)
+
+    def remove(self, user: int) -> None:
+        del self.members[user]
+        self.value -= self._function.values.item(user)
+        if self.value < self._highest / 2:  # subtracting has begun to cost digits
+            self._refresh()
 
     def gains(self, users: Indices) -> Floats:
         return self._function.values[users]
@@ -64,6 +91,22 @@ class Symmetric(ValueFunction):
     def basket(self, users: Iterable[int] = ()) -> Basket:
         return _SymmetricBasket(self, users)
 
+    def first_exits(self, asks: Floats, users: Indices, count: int) -> exits.Exits:
+        """While nobody adds anything, the last user leaves and no price moves."""
+        losses = np.diff(self.levels[: len(users) + 1])[::-1]
+        if (losses[:-1] > 0)[losses[1:] <= 0].any():  # rounding has made it a little convex
+            return exits.joined([])
+        idle, backwards = int((losses <= 0).sum()), users[::-1]
+        order = np.r_[:idle, idle + ranked(asks[backwards[idle:]])][:count]
+        return backwards[order], per(asks[backwards[order]], losses[:count])
+
+    def lowest_offers(
+        self, users: Indices, left: exits.Exits, among: Indices, known: Floats
+    ) -> Floats:
+        losses = np.diff(self.levels[len(users) : len(users) + len(left[0]) + 1])[::-1]
+        offers = losses[losses > 0] * left[1][losses > 0]
+        return known.clip(max=float(offers.min(initial=np.inf)))
+
 
 class _SymmetricBasket(Basket):
     _function: Symmetric
@@ -83,7 +126,8 @@ class Concave(ValueFunction):
 
     def __init__(self, inner: ValueFunction, f: Callable[[float], float]) -> None:
         super().__init__(len(inner))
-        self.inner, self.f = inner, np.vectorize(f, otypes=[float])
+        self.inner = inner
+        self.f = f if isinstance(f, np.ufunc) else np.vectorize(f, otypes=[float])
         self.submodular, self.needs_company = inner.submodular, inner.needs_company
         _check_concave("f", self.f(np.linspace(0, inner.singles.sum() or 1.0, 65)))
 
@@ -96,6 +140,11 @@ class Concave(ValueFunction):
 
     def basket(self, users: Iterable[int] = ()) -> Basket:
         return _ConcaveBasket(self, users)
+
+    def first_exits(self, asks: Floats, users: Indices, count: int) -> exits.Exits:
+        # A user's own function only vouches for submodularity, so it gets no shortcut from it.
+        is_proven = is_gaussian(self.inner) or is_additive(self.inner)
+        return exits.lazily(self.basket(users), asks, users, count * is_proven)
 
 
 class _ConcaveBasket(Basket):
@@ -120,6 +169,11 @@ class _ConcaveBasket(Basket):
     def add(self, user: int) -> None:
         self._inner.add(user)
         super().add(user)
+
+    def extend(self, users: Indices) -> None:
+        self._inner.extend(users)
+        self.members.update(dict.fromkeys(users.tolist()))
+        self._refresh()
 
     def remove(self, user: int) -> None:
         self._inner.remove(user)

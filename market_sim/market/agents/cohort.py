@@ -106,6 +106,11 @@ class _Hindsight:
     def best_bid(self, member: int, cost: float) -> float:
         played, seat = self._played, self._seat(member)
         found = responses(
-            played.mechanism, played.auction, played.outcome, seat, np.full(len(seat), cost)
+            played.mechanism,
+            played.auction,
+            played.outcome,
+            seat,
+            np.full(len(seat), cost),
+            thorough=False,
         )
         return next((response.best()[0] for response in found), cost)

@@ -24,6 +24,18 @@ from market_sim.population import Population
 from market_sim.population.newcomer import Newcomer
 
 
+class _RowCollector(mesa.DataCollector):
+    """Mesa's own `collect` copies each number deeply, which is much of a small round's time."""
+
+    def collect(self, model: "MarketModel") -> None:
+        row = model.observer.row
+        if len(self.model_reporters) > len(row) or self.agent_reporters:
+            super().collect(model)
+            return
+        for column, number in row.items():
+            self.model_vars[column].append(number)
+
+
 class MarketModel(Host):
     """Users who report as they choose. Call `step` once a round, and `close` when done.
 
@@ -57,7 +69,7 @@ class MarketModel(Host):
         kinds = {cohort.strategy.kind for cohort in self.cohorts}
         self.honest.is_level = user_class is User and kinds == {"truthful"} and not rules.has_lies
         self.observer = Observer(rules, world, streams, self._crowd)
-        self.datacollector = mesa.DataCollector(
+        self.datacollector = _RowCollector(
             {column: lambda model, key=column: model.observer.row[key] for column in ROUNDS}
         )
 

@@ -2,7 +2,10 @@
 
 from copy import copy
 
+import numpy as np
+
 from market_sim.core.errors import InputError
+from market_sim.market.agents.experimenter import Experimenter
 from market_sim.market.agents.host import Host
 from market_sim.market.rules import Round
 from market_sim.mechanisms.knapsack import Knapsack
@@ -25,10 +28,27 @@ class HonestRun(Host):
             self.market.register = real.market.register
             self.experimenter.mechanism = real.experimenter.mechanism
             self.experimenter.knowledge = real.experimenter.knowledge
+        elif self._would_repeat():
+            self.market.round += 1
         elif self.rules.benchmarks.truthful:
             self.played = self.market.resolve(self.open().honest_reports())
         else:
             self.played = None
+
+    def _would_repeat(self) -> bool:
+        """Would this round be the last one again, in all that is logged of it?"""
+        last, rules, buyer = self.played, self.rules, self.experimenter
+        if last is None or rules.market == "cumulative" or type(buyer) is not Experimenter:
+            return False
+        return (
+            rules.benchmarks.truthful
+            and not (rules.scores_honest_estimate or self.market.aggregator.bonus)
+            and buyer.mechanism is last.mechanism
+            and last.mechanism.is_built_in()
+            and not last.auction.has_tossed
+            and np.array_equal(self.world.costs, last.costs)
+            and np.array_equal(self.world.present(self.round + 1).nonzero()[0], last.sellers)
+        )
 
 
 class PublicCostRun(Host):

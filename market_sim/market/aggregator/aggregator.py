@@ -1,5 +1,6 @@
 """The trusted party that holds bought answers and releases them in batches."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,8 @@ from market_sim.market.aggregator.bonus import PeerBonus
 from market_sim.market.aggregator.pool import Assumptions, Pool
 from market_sim.market.aggregator.releases import Aggregation
 from market_sim.population import Public
+
+_UNUSED = np.random.default_rng(0)  # seeding one for each round is slow
 
 
 class Aggregator:
@@ -54,7 +57,7 @@ class Aggregator:
         self,
         users: Indices,
         answers: Floats,
-        rng: np.random.Generator | None = None,
+        luck: Callable[[], np.random.Generator] = np.random.default_rng,
         weights: Floats | None = None,
     ) -> None:
         """Take these answers, with any sampling weights, and release every batch that is ready."""
@@ -68,13 +71,14 @@ class Aggregator:
         if not len(users):
             return
         labels = self._assign(users)
-        ready = np.bincount(labels)[labels] >= self._rules.batch_size
+        is_full = np.bincount(labels) >= self._rules.batch_size
+        ready = is_full[labels]
         self.pending = users[~ready]
         self._pending_answers, self._pending_weights = answers[~ready], weights[~ready]
         if ready.any():
-            batch_of = np.unique(labels[ready], return_inverse=True)[1]
+            batch_of = (is_full.cumsum() - 1)[labels[ready]]
             held = Held(answers[ready], batch_of, weights[ready])
-            batches = self._publish(users[ready], held, rng or np.random.default_rng())
+            batches = self._publish(users[ready], held, luck)
             self.released = self.released.followed_by(batches)
 
     def _assign(self, users: Indices) -> Indices:
@@ -84,9 +88,11 @@ class Aggregator:
         with checked_reply(self._name):
             if np.shape(labels) != users.shape:
                 raise InputError(f"give a batch label for each of the {len(users)} users")
-            return np.unique(labels, return_inverse=True)[1]
+            return np.asarray(np.unique(labels).searchsorted(labels))
 
-    def _publish(self, users: Indices, held: Held, rng: np.random.Generator) -> Batches:
+    def _publish(
+        self, users: Indices, held: Held, luck: Callable[[], np.random.Generator]
+    ) -> Batches:
         release = self._rules.part
         if not release.weighs_members:  # then each member carries their batch's mean weight
             held = replace(held, weights=held.evenly_weighted())
@@ -94,12 +100,13 @@ class Aggregator:
             held.means(self.public.features[users]),
             np.bincount(held.batch_of).astype(float),
         )
+        is_noisy = self._rules.epsilon or not release.is_built_in()
         with blamed_on(self._name):
-            reply = release.publish(held, self._rules, rng)
+            reply = release.publish(held, self._rules, luck() if is_noisy else _UNUSED)
         with checked_reply(self._name):
             means, noise = reply
             means = finite_array("means", means, 1)
             if means.shape != sizes.shape:
                 raise InputError(f"give a mean for each of the {len(sizes)} batches")
-            added = amounts("variances", np.broadcast_to(noise, sizes.shape))
+            added = amounts("variances", noise * np.ones(len(sizes)))
         return Batches(features, means, sizes, added, users, held.batch_of, held.weights)

@@ -64,6 +64,8 @@ class Batches:
         return cls(np.empty((0, features)), none, none, none, nobody, nobody, none)
 
     def followed_by(self, later: Self) -> Self:
+        if not len(self.sizes):
+            return later
         return type(self)(
             np.concatenate([self.features, later.features]),
             np.concatenate([self.answers, later.answers]),

@@ -8,7 +8,7 @@ The bonus is b·(1 − (p − q)²/(2L)²), so an answer is best when q is the t
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+import scipy
 
 from market_sim.core.numeric import Floats
 from market_sim.market.aggregator.pool import Assumptions
@@ -75,7 +75,7 @@ class PeerBonus:
         spread, reach = np.sqrt(variance.clip(min=1e-200)), self._reach
         low, high = (((end - mean) / spread).clip(-40, 40) for end in (-reach, reach))
         at_low, at_high = (np.exp(-(end**2) / 2) / np.sqrt(2 * np.pi) for end in (low, high))
-        below, above = ndtr(low), ndtr(-high)
+        below, above = scipy.special.ndtr(low), scipy.special.ndtr(-high)
         inside = 1 - below - above
         first = mean * inside + spread * (at_low - at_high) + reach * (above - below)
         edges = spread * ((mean - reach) * at_low - (mean + reach) * at_high)

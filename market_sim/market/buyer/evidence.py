@@ -7,7 +7,7 @@ import numpy as np
 
 from market_sim.market.aggregator import Batches
 from market_sim.population import Public
-from market_sim.recovery import AggregateRegressor
+from market_sim.recovery.model import AggregateModel
 
 _DRAWS = 400
 
@@ -26,7 +26,7 @@ class Evidence:
     bin_width: float
     xi: float | None
     seed: int
-    _fits: dict[str, AggregateRegressor] = field(default_factory=dict, repr=False)
+    _fits: dict[str, AggregateModel] = field(default_factory=dict, repr=False)
 
     @property
     def prior_cov(self) -> Any:
@@ -37,9 +37,9 @@ class Evidence:
         """`noise_sd`, but never 0 if noise was added, since weights compare the two."""
         return self.noise_sd or 1e-3 * float(np.sqrt(self.batches.added_variance.max()))
 
-    def regressor(self, method: str, noise_sd: float | None) -> AggregateRegressor:
+    def regressor(self, method: str, noise_sd: float | None) -> AggregateModel:
         """A linear model with the buyer's assumptions, not yet fitted."""
-        return AggregateRegressor(
+        return AggregateModel(
             method,
             self.xi,
             noise_sd=noise_sd,
@@ -51,13 +51,13 @@ class Evidence:
             random_state=self.seed,
         )
 
-    def regression(self, method: str) -> AggregateRegressor:
+    def regression(self, method: str) -> AggregateModel:
         """That model fitted to the batches. Each method is fitted only once."""
         if method not in self._fits:
             self._fits[method] = self.fitted(self.regressor(method, self.weighing_noise_sd))
         return self._fits[method]
 
-    def fitted(self, model: AggregateRegressor) -> AggregateRegressor:
+    def fitted(self, model: AggregateModel) -> AggregateModel:
         """The model, fitted with all that is known of the batches."""
         batches, sizes = self.batches, self.batches.plain_sizes()
         known: dict[str, Any] = {"added_variance": batches.added_variance}

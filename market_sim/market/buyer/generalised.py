@@ -10,8 +10,8 @@ from market_sim.market.aggregator import Aggregation
 from market_sim.market.buyer.estimators import ESTIMATORS, Estimate, Estimator
 from market_sim.market.buyer.evidence import Evidence
 from market_sim.population import RealTable, Synthetic
-from market_sim.recovery import AggregateRegressor
 from market_sim.recovery.families import FAMILIES
+from market_sim.recovery.model import AggregateModel
 
 
 class Generalised(Estimator):
@@ -28,7 +28,7 @@ class Generalised(Estimator):
         level = np.average(evidence.batches.answers, weights=evidence.batches.sizes)
         if not 0 < level < FAMILIES[self.family].highest:  # every answer so far is the same extreme
             return None
-        model = AggregateRegressor(
+        model = AggregateModel(
             "ridge",
             prior_cov=self.prior(evidence),
             fit_intercept=evidence.intercept,

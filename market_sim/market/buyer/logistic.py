@@ -1,7 +1,6 @@
 """Yes/no answers: what they are worth, and the logistic model that is fitted to them."""
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from market_sim import value
 from market_sim.core.errors import InputError
@@ -50,6 +49,8 @@ class LogisticFit(Generalised):
         )
         if not (are_rows and np.isin(batches.answers, (0, 1)).all() and np.ptp(batches.answers)):
             return super().fit(evidence)
+        from sklearn.linear_model import LogisticRegression
+
         # Published results for single rows rest on scikit-learn's solver, to its last digit.
         root = covariance_root(evidence.prior_cov, batches.features.shape[1])
         root = np.diag(root) if root.ndim == 1 else root

@@ -15,7 +15,6 @@ from market_sim.market.observation.declaration import ROUNDS, measure
 from market_sim.market.observation.observation import Observation
 from market_sim.mechanisms.response import TOLERANCE
 from market_sim.recovery import measures as errors
-from market_sim.value import InformationGain
 
 __all__ = ["ROUNDS"]
 
@@ -184,8 +183,7 @@ def released_information(seen: Observation) -> float:
 def information_lost(seen: Observation) -> float:
     """Further nats that the same answers would give as single rows, with no added noise."""
     members = np.sort(seen.real_knowledge.released.members)
-    rows, knowledge = seen.population.public.features[members], seen.knowledge
-    as_rows = InformationGain(rows, knowledge.noise_sd, knowledge.prior_cov)(np.arange(len(rows)))
+    as_rows = seen.nats(seen.population.public.features[members], seen.knowledge.noise_sd)
     released = seen.released_information
     return as_rows - released if as_rows > released * (1 + 1e-12) else 0.0
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from market_sim.core.numeric import Floats
+from market_sim.core.numeric import Floats, covariance_root
 from market_sim.market.buyer import Estimate, Knowledge
 from market_sim.market.observation.coin import Expected, over_the_coin
 from market_sim.market.observation.sample import AuditSample
@@ -14,6 +14,7 @@ from market_sim.market.observation.yardsticks import Optima
 from market_sim.market.rules import Round
 from market_sim.population import Population
 from market_sim.value import ValueFunction
+from market_sim.value.gaussian_basket import information
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +94,16 @@ class Observation:
     @cached_property
     def released_information(self) -> float:
         informed = self.real_knowledge
-        rows = informed.released_rows()
-        return informed.information(rows).evaluate(np.arange(len(rows)))
+        return self.nats(informed.released_rows(), informed.released_noise_sd)
+
+    def nats(self, rows: Floats, noise_sd: float) -> float:
+        """The information in answers at these rows, under the buyer's prior."""
+        root = self._prior_root / noise_sd
+        return information(rows * root if root.ndim == 1 else rows @ root)
+
+    @cached_property
+    def _prior_root(self) -> Floats:
+        return covariance_root(self.knowledge.prior_cov, len(self.population.beta))
 
     @property
     def beta(self) -> Floats:

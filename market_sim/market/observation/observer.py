@@ -67,8 +67,7 @@ class Observer:
         if informed is not played.knowledge:
             function = buyer.appraise(informed, sellers)
             value = function.evaluate(played.useful)
-        wanted = self._rules.benchmarks.truthful_error
-        scores_honest = others.honest and (self._rules.has_lies if wanted is None else wanted)
+        scores_honest = others.honest and self._rules.scores_honest_estimate
         if is_repeated := self._rules.market == "repeated":
             self._ledger = self._ledger.without_purchases()
         self._ledger = self._ledger.after(played, value, transfers, others.honest)

@@ -1,6 +1,7 @@
 """The audit of a few sellers in each round of a run."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -37,20 +38,31 @@ class AuditSample:
     @property
     def worst(self) -> int | None:
         """The seat of the seller who gains most by lying, if any gains."""
-        return int(np.nanargmax(self.regret)) if (self.regret > 0).any() else None
+        return (
+            int(np.nanargmax(self.regret)) if len(self.seats) and (self.regret > 0).any() else None
+        )
 
 
 def audit_sample(played: Round, rules: Auditing, streams: Streams) -> AuditSample:
+    if not rules.users:
+        return _nobody(len(played.sellers))
     seats = _draw(played, rules, streams)
     costs = played.reports.effort.reserves[seats]
     truthful, regret, best_bid, gap = np.full((4, len(played.sellers)), np.nan)
-    for response in responses(played.mechanism, played.auction, played.outcome, seats, costs):
+    auction = played.mechanism, played.auction, played.outcome
+    for response in responses(*auction, seats, costs, thorough=False):
         seat = response.user
         truthful[seat] = response.utility(response.cost)
         best_bid[seat], regret[seat] = response.best()
         gain = truthful[seat] + regret[seat] - response.utility(played.auction.bids[seat])
         gap[seat] = gain if gain > TOLERANCE * played.auction.budget else 0.0
     return AuditSample(seats, truthful, regret, best_bid, gap, _weights(played, rules, seats))
+
+
+@lru_cache(maxsize=1)
+def _nobody(sellers: int) -> AuditSample:
+    unknown = np.full(sellers, np.nan)
+    return AuditSample(np.arange(0), unknown, unknown, unknown, unknown, None)
 
 
 def _weights(played: Round, rules: Auditing, seats: Indices) -> Floats | None:
@@ -65,8 +77,8 @@ def _weights(played: Round, rules: Auditing, seats: Indices) -> Floats | None:
 
 def _draw(played: Round, rules: Auditing, streams: Streams) -> Indices:
     sellers = len(played.sellers)
-    if rules.users in ("all", 0):
-        return np.arange(sellers if rules.users else 0)
+    if rules.users == "all":
+        return np.arange(sellers)
     order = streams.rng(Purpose.AUDIT, played.number).permutation(sellers)
     if rules.sample == "balanced":
         won = played.won[played.sellers[order]]

@@ -1,6 +1,7 @@
 """One round after another, in two halves, so that anyone can supply the reports between them."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -114,7 +115,7 @@ class Market:
         bonuses[kept] = self.aggregator.reward(users, answers)
         weights = None if outcome.chances is None else 1 / outcome.chances[kept]
         self.aggregator.submit(
-            users, answers, self.world.luck(Purpose.RELEASE, self.round), weights
+            users, answers, partial(self.world.luck, Purpose.RELEASE, self.round), weights
         )
         return bonuses
 

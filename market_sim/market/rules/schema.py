@@ -210,6 +210,11 @@ class Rules(Settings):
         """Does any strategy lie about more than the bid?"""
         return any(entry.lies and entry.lies.kinds for entry in self.strategies)
 
+    @property
+    def scores_honest_estimate(self) -> bool:
+        wanted = self.benchmarks.truthful_error
+        return self.has_lies if wanted is None else wanted
+
     @model_validator(mode="after")
     def _check_ceiling(self) -> Self:
         law = self.costs.law

@@ -1,0 +1,89 @@
+"""The order in which users leave a descending clock, found without visiting everyone at each exit.
+
+A leaver's score is their ask ÷ their loss. Under a submodular value losses only rise as others
+leave, so an old score is an upper bound.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from market_sim.core.numeric import TIE, Floats, Indices, first_best, per
+from market_sim.value.basket import Basket
+
+Exits = tuple[Indices, Floats]
+"""Leavers in order, and their scores."""
+_SHORTLIST = 48
+
+
+class _Leavable(Protocol):
+    def first_exits(self, asks: Floats, users: Indices, count: int) -> Exits: ...
+
+
+def joined(parts: list[Exits]) -> Exits:
+    leavers, scores = zip((np.empty(0, np.intp), np.empty(0)), *parts, strict=True)
+    return np.concatenate(leavers), np.concatenate(scores)
+
+
+def without(users: Indices, leavers: Indices) -> Indices:
+    stays = np.ones(users.max(initial=0) + 1, dtype=bool)
+    stays[leavers] = False
+    return users[stays[users]]
+
+
+def while_over_budget(
+    value: _Leavable, asks: Floats, bids: Floats, users: Indices, budget: float, most: int
+) -> Exits:
+    """Up to `most` exits that come before the bids of those who are left fit the budget."""
+    # No more can leave than if the cheapest went first. The list is then cut where the bids fit.
+    possible = int((np.sort(bids[users])[::-1].cumsum() > budget * (1 + 1e-9)).sum())
+    if not possible:
+        return joined([])
+    leavers, scores = value.first_exits(asks, users, min(most, possible))
+    asked = bids[without(users, leavers)].sum() + bids[leavers][::-1].cumsum()[::-1]
+    count = int((asked > budget * (1 + 1e-9)).sum())
+    return leavers[:count], scores[:count]
+
+
+def lazily(basket: Basket, asks: Floats, users: Indices, count: int) -> Exits:
+    """For any submodular value: run the clock on those with the highest old scores."""
+    bounds, leavers, scores = per(asks[users], basket.losses(users)), list[int](), list[float]()
+    size = _SHORTLIST
+    while len(leavers) < count and np.isfinite(bounds).all():
+        size = min(size, len(users) - len(leavers))
+        order = np.argpartition(-bounds, min(size, len(users) - 1))
+        places, floor = np.sort(order[:size])[::-1], bounds[order[size:][:1]].max(initial=-1)
+        bounds[places] = fresh = per(asks[users[places]], basket.losses(users[places]))
+        is_tied = fresh.max() >= floor * (1 - 2 * TIE) and fresh.max() * (1 - 2 * TIE) <= floor
+        size = 2 * size if is_tied else _SHORTLIST
+        while len(places) and len(leavers) < count and floor < fresh.max() * (1 - 2 * TIE) < np.inf:
+            place = places[first_best(fresh)]
+            leavers.append(int(users[place]))
+            scores.append(fresh.max())
+            basket.remove(leavers[-1])
+            bounds[place], places = -1, places[places != place]
+            bounds[places] = fresh = per(asks[users[places]], basket.losses(users[places]))
+    return np.array(leavers, dtype=np.intp), np.array(scores)
+
+
+def lowest_offers(basket: Basket, left: Exits, among: Indices, known: Floats) -> Floats:
+    """For a submodular value, from the basket of those who stayed.
+
+    Losses rise and scores fall over time, so the lowest offer can come at any step. We go back in
+    blocks, and step through one only for the users whose loss at its start times the score at its
+    end could undercut what they have met.
+    """
+    (leavers, scores), lowest = left, known.copy()
+    end = len(leavers)
+    while end:
+        start = max(0, end - max(4, len(basket.members) // 16))
+        earlier = basket.copy()
+        earlier.extend(leavers[start:end])
+        in_doubt = np.flatnonzero(earlier.losses(among) * scores[end - 1] < lowest)
+        if len(in_doubt):
+            for step in range(end - 1, start - 1, -1):
+                basket.add(int(leavers[step]))
+                offers = basket.losses(among[in_doubt]) * scores[step]
+                lowest[in_doubt] = np.minimum(lowest[in_doubt], offers)
+        basket, end = earlier, start
+    return lowest

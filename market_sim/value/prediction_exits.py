@@ -1,0 +1,171 @@
+"""Who leaves a descending clock under the prediction value, for which losses can fall too.
+
+We run the clock on a shortlist, and then prove how much of that run was right. If A⁻¹ has grown by
+D, then at no step in between was ‖RᵀA⁻¹z‖ lower than at the start by more than √(λ(RᵀDR)·λ(D))·‖z‖,
+where λ is the largest eigenvalue. That bounds the scores of everyone else.
+"""
+
+import numpy as np
+
+from market_sim.core.compiled import compiled_sums
+from market_sim.core.numeric import TIE, Floats, Indices, per
+from market_sim.value.exits import Exits, joined
+from market_sim.value.gaussian_basket import factorise
+
+_MOST_LEVERAGE = 0.9  # above it, the plain clock's more careful arithmetic takes over
+_SAFETY = 1 - 1e-9
+
+
+def _whitened(z: Floats, root: Floats, members: Indices) -> tuple[Floats, Floats]:
+    """The members' rows and R, in coordinates in which their A is I."""
+    whitener = factorise(rows := z[members])[0]
+    return rows @ whitener.T, whitener @ root
+
+
+def first_exits(z: Floats, root: Floats, asks: Floats, users: Indices, count: int) -> Exits:
+    parts: list[Exits] = []
+    while count:
+        places, scores = _epoch(*_whitened(z, root, users), asks[users], count)
+        if not len(places):
+            break
+        parts.append((users[places], scores))
+        users, count = np.delete(users, places), count - len(places)
+    return joined(parts)
+
+
+def _epoch(rows: Floats, root: Floats, asks: Floats, count: int) -> Exits:
+    """Exits until a third have left or A has shrunk much, when new coordinates are needed."""
+    precision, parts = np.eye(len(root)), list[Exits]()
+    count, size = min(count, len(rows) // 3 + 1), int(14 * np.sqrt(len(rows)))
+    lengths, is_gone, steps = (
+        np.linalg.norm(rows, axis=1),
+        np.zeros(len(rows), dtype=bool),
+        size // 12,
+    )
+    while count and np.linalg.eigvalsh(precision)[0] > 0.25:
+        covariance = np.linalg.inv(precision)
+        reaches = _lengths(rows, covariance @ root)
+        # A leverage only rises, so the one from the start of the epoch bounds the score.
+        weighed = np.where(is_gone, -1.0, asks * (1 - lengths**2).clip(min=0))
+        bounds = np.where(is_gone, -1.0, per(weighed, reaches**2 * _SAFETY))
+        size = min(size, len(rows) - int(is_gone.sum()))
+        shortlist = np.sort(np.argpartition(-bounds, size - 1)[:size])
+        after = covariance.astype(np.float64)
+        listed = np.ascontiguousarray(rows[shortlist].T)
+        places, scores = _run(listed, asks[shortlist], after, root, min(steps, count, size))
+        growth = after - covariance
+        drift = np.sqrt(
+            abs(np.linalg.eigvalsh(root.T @ growth @ root)[-1] * np.linalg.eigvalsh(growth)[-1])
+        )
+        weighed[shortlist] = -1
+        others = weighed >= 0
+        floor = per(weighed, (reaches - drift * lengths).clip(min=0) ** 2).max(
+            where=others, initial=0
+        )
+        bounds[shortlist] = 0
+        floors = np.r_[bounds.max(), np.full(len(scores), floor)][: len(scores)]
+        proven = int(np.logical_and.accumulate(scores * _SAFETY > floors).sum())
+        if not len(places) or (not proven and not others.any()):
+            break
+        steps = max(proven, steps // 2, 1) if proven < len(places) else steps + steps // 8 + 1
+        size *= 1 if proven else 2
+        leavers = shortlist[places[:proven]]
+        parts.append((leavers, scores[:proven]))
+        precision -= rows[leavers].T @ rows[leavers]
+        is_gone[leavers], count = True, count - proven
+    return joined(parts)
+
+
+def lowest_offers(
+    z: Floats, root: Floats, users: Indices, left: Exits, among: Indices, known: Floats
+) -> Floats:
+    """Play the exits again, and watch only these users. nan if one's leverage gets too high."""
+    (leavers, scores), lowest = left, known.copy()
+    while len(leavers):
+        whitener = factorise(z[np.concatenate([users, leavers])])[0]
+        steps = min(len(leavers), (len(users) + len(leavers)) // 2 + 1)
+        watched = np.ascontiguousarray(whitener @ z[among].T)
+        done = _replay(watched, z[leavers[:steps]] @ whitener.T, scores, whitener @ root, lowest)
+        leavers, scores = leavers[done:], scores[done:]
+    return lowest
+
+
+@compiled_sums
+def _lengths(rows: Floats, turn: Floats) -> Floats:
+    """Of the rows of `rows @ turn`, made in pieces that stay in the cache."""
+    lengths = np.empty(len(rows))
+    for start in range(0, len(rows), 256):
+        images = rows[start : start + 256] @ turn
+        for row in range(len(images)):
+            total = 0.0
+            for j in range(len(turn)):
+                total += images[row, j] ** 2
+            lengths[start + row] = np.sqrt(total)
+    return lengths
+
+
+@compiled_sums
+def _measure(listed: Floats, covariance: Floats, root: Floats) -> tuple[Floats, Floats]:
+    """zᵀA⁻¹z and ‖RᵀA⁻¹z‖², for rows z that stand as the columns of `listed`."""
+    solved = covariance @ listed
+    return (solved * listed).sum(axis=0), ((root.T @ solved) ** 2).sum(axis=0)
+
+
+@compiled_sums
+def _remove(
+    row: Floats,
+    listed: Floats,
+    covariance: Floats,
+    root: Floats,
+    leverages: Floats,
+    reaches: Floats,
+) -> float:
+    """Take `row` out of A, and keep the last two arrays up to date. Returns 1 − its leverage."""
+    direction = covariance @ row
+    room, reach = 1 - direction @ row, direction @ root
+    across, own = covariance @ (root @ reach), reach @ reach
+    covariance += np.outer(direction / room, direction)
+    along, overlap, step = direction @ listed, across @ listed, 1 / room
+    for user in range(len(along)):
+        leverages[user] += step * along[user] ** 2
+        reaches[user] += step * along[user] * (step * along[user] * own + 2 * overlap[user])
+    return float(room)
+
+
+@compiled_sums
+def _run(listed: Floats, asks: Floats, covariance: Floats, root: Floats, steps: int) -> Exits:
+    leverages, reaches = _measure(listed, covariance, root)
+    places, scores, now = np.empty(steps, np.intp), np.empty(steps), np.empty(len(asks))
+    asks, shrunk = asks.copy(), 1.0
+    for step in range(steps):
+        rough = int(shrunk < 1e-2)
+        for user in range(len(asks)):
+            now[user] = asks[user] * (1 - leverages[user]) / reaches[user]
+            rough += (leverages[user] > _MOST_LEVERAGE) | (reaches[user] <= 0)
+        best, leaver = 0.0, 0
+        for user in range(len(asks)):
+            if now[user] >= best * (1 - TIE):
+                best, leaver = max(best, now[user]), user
+        if rough:
+            return places[:step], scores[:step]
+        places[step], scores[step], row = leaver, best, listed[:, leaver].copy()
+        # With no row and a negative ask, a leaver stays in the arrays and never leaves again.
+        listed[:, leaver], asks[leaver], leverages[leaver], reaches[leaver] = 0.0, -1.0, 0.0, 1.0
+        shrunk *= _remove(row, listed, covariance, root, leverages, reaches)
+    return places, scores
+
+
+@compiled_sums
+def _replay(watched: Floats, rows: Floats, scores: Floats, root: Floats, lowest: Floats) -> int:
+    """Lower `lowest` at each exit. Returns how many were played before A had shrunk much."""
+    covariance = np.eye(len(root))
+    leverages, reaches = _measure(watched, covariance, root)
+    for step in range(len(rows)):
+        if np.trace(covariance) > 4 * len(root):
+            return step
+        for user in range(len(lowest)):
+            room = 1 - leverages[user]
+            offer = max(reaches[user], 0.0) / room * scores[step] if room > 1e-4 else np.nan
+            lowest[user] = np.minimum(lowest[user], offer)
+        _remove(rows[step], watched, covariance, root, leverages, reaches)
+    return len(rows)
