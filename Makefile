@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test test-lowest lint notebooks docs benchmarks
 
 demo: $(VENV)/.base
-	$(BIN)/market-sim run scenarios/quickstart.toml --out results/demo --overwrite
+	$(BIN)/market-sim run scenarios/demo.toml --out results/demo --overwrite
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
@@ -26,13 +26,18 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports
 
 notebooks: $(VENV)/.notebooks
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab notebooks $(if $(filter 0,$(shell id -u)),--allow-root)
 
-docs: $(VENV)/.base
+docs: $(VENV)/.docs
 	$(BIN)/python docs/generate.py
+	$(BIN)/mkdocs build
+	@echo "The manual is in build/site. To search it, run: $(BIN)/mkdocs serve"
 
+# BEFORE may name a folder that holds an earlier release, to compare with.
 benchmarks: $(VENV)/.benchmarks
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/waiting.py $(if $(BEFORE),--before $(BEFORE))
+	$(BIN)/python benchmarks/growth.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; try: make PYTHON=python3.12")'

@@ -105,22 +105,6 @@ def show_by(results, key, column):
 
 
 def misreporting():
-    learners = run("learners")
-    for point in learners.manifest.points:
-        part, last = learners.subset(point.swept), point.scenario["rounds"]
-        window = (last * 4 // 5 + 1, last)
-        print(point.swept)
-        show(overview(part.summary(["value", "truthful_value"], rounds=window), ["mechanism"]))
-        means = part.per_run(["value", "truthful_value"], window).set_index(
-            ["mechanism", "replicate"]
-        )
-        lead = means.value["knapsack"] - means.truthful_value["deferred-acceptance"]
-        show(
-            mean_intervals(
-                pd.DataFrame({"of": "knapsack − truthful clock", "x": lead}), ["of"], "x"
-            ).round(3)
-        )
-        show(part.earnings(rounds=window).round(4))
     show(run("ring").earnings(rounds=(21, 60)).round(4))
     show(run("waiting").earnings().round(4))
 
@@ -140,29 +124,6 @@ def selection_bias():
     sweep = {"costs.answer_correlation": [0.0, 0.9]}
     results = run("selection-bias", "bias-variants", mechanisms=entries, sweep=sweep, **lean)
     show(overview(results.summary(columns), results.keys))
-
-
-def spot_checks():
-    """Over the last quarter of the rounds, when the users have learned."""
-    columns = ["value", "believed_value", "false_features", "check_costs"]
-    for fine in (2, 0):
-        results = run("spot-checks", f"spot-checks-{fine}", **{"defences.fine": fine})
-        summary = results.summary(columns, "uniform price", rounds=(151, 200))
-        show(overview(summary, results.keys))
-        lead = summary.query("metric == 'value'")
-        show(lead[results.keys].assign(lead=as_text(lead, "difference", "difference_high")))
-
-
-def bonus():
-    results, keys = run("bonus"), ["strategies.1.lies.effort", "defences.bonus"]
-    columns = ["excess_error", "truthful_error", "careless_answers", "winners"]
-    show(overview(results.summary(columns), keys).sort_values(keys))
-    errors = results.per_run(["excess_error"]).set_index([*keys, "replicate"]).excess_error
-    change = (errors - errors.xs(0, level=keys[1])).reset_index()
-    show(mean_intervals(change, keys, "excess_error").round(4))
-    learners = run("bonus-learners")
-    columns = ["careless_answers", "excess_error", "bonuses", "winners"]
-    show(overview(learners.summary(columns, rounds=(251, 300)), learners.keys))
 
 
 def aggregate():
@@ -214,7 +175,6 @@ def privacy(target=0.05):
 
 FINDINGS = [
     *(league, league_on_rand, league_on_other_costs, misreporting, selection_bias),
-    *(spot_checks, bonus),
     *(aggregate, steering, aggregate_on_real_tables, estimators, privacy),
 ]
 

@@ -1,7 +1,9 @@
 """Rewrite the parts of the manual that come from the code: `make docs`. A test checks them."""
 
 import json
+import pydoc
 import re
+import runpy
 import warnings
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from market_sim.core.limits import LIMITS
+from market_sim.core.registry import Registry
 from market_sim.core.scenario_files import bundled_scenarios, read_scenario
 from market_sim.incentives.counterexample import CHECKS
 from market_sim.incentives.markets import random_market
@@ -119,10 +122,28 @@ def variants():
     return [kind.parse(given) for kind in MECHANISMS for given in kind.examples(1.0)]
 
 
+def api():
+    groups = runpy.run_path(Path(__file__).with_name("api_groups.py"))
+    parts = []
+    for title in groups["GROUPS"]:
+        rows = [(f"`{path}`", purpose(pydoc.locate(path))) for path in groups["paths"](title)]
+        parts += [f"## {title}\n", table(["name", "purpose"], rows)]
+    return "\n".join(parts)
+
+
+def purpose(thing):
+    if isinstance(thing, Registry):
+        return f"The registry in which {thing.a_noun} is found by name."
+    if isinstance(thing, float):
+        return f"{thing:g}: the share of the budget that audits put down to rounding."
+    return thing.__doc__.splitlines()[0].replace("|", r"\|")
+
+
 def blocks():
     promises = [row + withstood(rule) for row, rule in zip(promise_rows(), variants(), strict=True)]
     scenarios = {name: read_scenario(path) for name, path in bundled_scenarios().items()}
     return {
+        "api": api(),
         "reference": scenario_reference(),
         "promises": table([*COLUMNS, "withstands false features", "withstands sybils"], promises),
         "rounds": meanings(observation.ROUNDS),

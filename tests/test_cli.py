@@ -215,3 +215,37 @@ def test_limits_refuse_before_allocating():
     result = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap_memory)
     assert result.returncode == 2
     assert "above the limit" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "unneeded"),
+    [
+        ("list", "pandas numba scipy.special sklearn mesa"),
+        (
+            "clear b.csv --budget 4 --mechanism uniform-price",
+            "numba scipy.special scipy.linalg sklearn mesa",
+        ),
+        ("check quickstart", "pandas numba sklearn mesa"),
+        ("recover b.csv --intercept", "scipy.stats sklearn mesa"),
+    ],
+)
+def test_short_commands_load_only_the_libraries_that_they_need(command, unneeded, tmp_path):
+    (tmp_path / "b.csv").write_text("id,cost,y\na,1,2\nb,2,-1\nc,3,0\nd,4,1\n")
+    words = [sys.executable, "-X", "importtime", "-m", "market_sim", *command.split()]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=True)
+    loaded = [line.rpartition("|")[2].strip() + "." for line in done.stderr.splitlines()]
+    assert "numpy." in loaded
+    assert not [name for name in unneeded.split() if any(m.startswith(f"{name}.") for m in loaded)]
+
+
+def test_the_first_call_says_that_it_is_compiling(tmp_path):
+    code = "from market_sim.value.gaussian_kernels import update; import numpy as np\n"
+    code += "update(np.eye(1), np.ones(1), 1.0)"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (
+        subprocess.run(
+            [sys.executable, "-c", code], env=environment, capture_output=True, text=True
+        ).stderr
+        for _ in range(2)
+    )
+    assert first.count("Compiling") == 1 and not second

@@ -1,3 +1,5 @@
+"""The dashboard and the printed report, in a browser."""
+
 import os
 import re
 import shutil
@@ -6,27 +8,40 @@ import subprocess
 import sys
 
 import pytest
-from helpers import SCENARIO_FILE
+from helpers import SCENARIO_FILE, scenario
 from playwright.sync_api import expect, sync_playwright
 from test_agents import AGENTS
 from test_study import wait_for
 
 import market_sim as ms
+from market_sim.report.page import render
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def page(tmp_path):
+@pytest.fixture(scope="module")
+def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium and not os.environ.get("CI"):
-        pytest.skip("install Chromium to test the dashboard")
-    (tmp_path / "mine.py").write_text(AGENTS)
-    (tmp_path / "s.toml").write_text(SCENARIO_FILE + '[agents]\nuser = "mine.py:Dear"\n')
+        pytest.skip("install Chromium to test the pages")
+    with sync_playwright() as playwright:
+        expect.set_options(timeout=90_000)
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-background-networking"]
+        )
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """The scenario's results, and the address of its dashboard."""
+    folder = tmp_path_factory.mktemp("dashboard")
+    (folder / "mine.py").write_text(AGENTS)
+    sweep = '[sweep]\nrounds = [3, 1]\n"audit.users" = [2, 0]\n'
+    (folder / "s.toml").write_text(f'{SCENARIO_FILE}[agents]\nuser = "mine.py:Dear"\n{sweep}')
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = ["dashboard", "s.toml", "--port", str(port), "--no-browser"]
-    server = subprocess.Popen([sys.executable, "-m", "market_sim", *command], cwd=tmp_path)
+    server = subprocess.Popen([sys.executable, "-m", "market_sim", *command], cwd=folder)
 
     def listening():
         assert server.poll() is None
@@ -34,34 +49,98 @@ def page(tmp_path):
             return client.connect_ex(("127.0.0.1", port)) == 0
 
     try:
+        results = ms.run(folder / "s.toml", overrides={"sweep": {}})
         wait_for(listening)
-        with sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=chromium).new_page()
-            page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-            page.set_viewport_size({"width": 1500, "height": 900})
-            page.set_default_timeout(90_000)
-            expect.set_options(timeout=90_000)
-            page.goto(f"http://127.0.0.1:{port}")
-            yield page
+        yield results, f"http://127.0.0.1:{port}"
     finally:
         server.kill()
         server.wait()
 
 
-def test_load_step_change_a_control_and_play(page, tmp_path):
-    rounds = ms.run(tmp_path / "s.toml").rounds.query("replicate == 0")
-    paid = rounds.set_index(["mechanism", "round"]).payments
-    expect(page.get_by_text("proportional-share, budget 6, 50% liars")).to_be_visible()
-    page.get_by_role("button", name="Step").click()
-    first = rf"Round 1 of 3.*paid {paid['proportional-share', 1]:.2f}; 15 misreports; 0 of 2"
-    expect(page.get_by_text(re.compile(first))).to_be_visible()
-    expect(page.locator("img[src^='blob:'], img[src^='data:image']").first).to_be_visible()
+@pytest.fixture
+def page(browser, served):
+    page = browser.new_page(viewport={"width": 1024, "height": 768})
+    page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+    page.goto(served[1])
+    shows(page, "Round 1 of 3")
+    yield page
+    page.close()
 
-    page.locator(".v-select").click()
-    page.get_by_role("option", name="knapsack", exact=True).click()
-    page.get_by_role("button", name="Reset").click()
-    expect(page.get_by_text("knapsack, budget 6, 50% liars")).to_be_visible()
-    page.get_by_role("button", name="▶").click()
-    last = rf"Round 3 of 3.*paid {paid['knapsack', 3]:.2f}"
-    expect(page.get_by_text(re.compile(last))).to_be_visible()
+
+def shows(page, pattern):
+    expect(page.get_by_text(re.compile(pattern))).to_be_visible()
+
+
+def choose(page, menu, option):
+    page.locator(".v-select").nth(menu).click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def test_step_play_and_a_changed_control_give_the_numbers_of_a_run(page, served):
+    paid = served[0].rounds.query("replicate == 0").set_index(["mechanism", "round"]).payments
+    shows(page, rf"paid {paid['proportional-share', 1]:.2f}; 15 false bids; 0 of 2 audited")
+    page.get_by_role("button", name="Step").click()
+    shows(page, rf"Round 2 of 3.*paid {paid['proportional-share', 2]:.2f}")
+    choose(page, 1, "knapsack")
+    shows(page, rf"Round 1 of 3.*paid {paid['knapsack', 1]:.2f}")
+    page.get_by_role("button", name="Play").click()
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    shows(page, rf"Round 3 of 3.*paid {paid['knapsack', 3]:.2f}")
+
+
+def test_sliders_show_their_values_and_restart_the_market(page):
+    shows(page, "Budget: 6$")
+    shows(page, "Liars: 50%")
+    page.get_by_role("slider").last.press("End")
+    shows(page, "Liars: 100%")
+    shows(page, "Round 1 of 3.*30 false bids")
+    assert "PAGE 0" not in page.inner_text("body").upper()
+
+
+def test_every_swept_point_can_be_chosen_and_no_round_follows_the_last(page):
+    page.get_by_role("button", name="Step").dblclick()
+    page.get_by_role("button", name="Play").click(force=True)
+    shows(page, "Round 3 of 3")
+    choose(page, 0, "rounds = 1, audit.users = 0")
+    shows(page, "Round 1 of 1.*nobody was audited")
+    expect(page.get_by_role("button", name="Step")).to_be_disabled()
+
+
+@pytest.mark.parametrize(("width", "height"), [(1024, 768), (1366, 768), (390, 2_000)])
+def test_the_charts_fit_the_screen_and_can_be_read(page, width, height, tmp_path):
+    page.set_viewport_size({"width": width, "height": height})
+    expect(page.locator(".charts img")).to_have_count(4)
     page.screenshot(path=tmp_path / "dashboard.png")
+    for part in page.locator(".charts img, .status").all():
+        box = part.bounding_box()
+        assert (
+            0 <= box["x"] < box["x"] + box["width"] <= width and box["y"] + box["height"] <= height
+        )
+    chart = page.locator(".charts img").first.bounding_box()
+    assert chart["width"] > 340 and chart["height"] > 180
+
+
+def test_a_printed_sweep_keeps_every_row_and_column(browser, tmp_path):
+    sweep = {"experimenter.budget": [4, 6, 8], "population.noise_sd": [1, 2, 3]}
+    kinds = ["proportional-share", "knapsack", "deferred-acceptance"]
+    results = ms.run(
+        scenario(sweep=sweep, mechanisms=kinds, market="cumulative", replicates=2, rounds=1)
+    )
+    (tmp_path / "report.html").write_text(render(results), encoding="utf-8")
+    page = browser.new_page(viewport={"width": 703, "height": 1_000})  # A4 within its margins
+    page.goto((tmp_path / "report.html").as_uri())
+    page.emulate_media(media="print")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 703
+    assert page.evaluate(
+        "[...document.querySelectorAll('.scroll')].every(e => e.scrollWidth <= 703)"
+    )
+    page.pdf(path=tmp_path / "report.pdf", format="A4")
+    if not shutil.which("pdftotext"):
+        pytest.skip("install Poppler to read the printed report")
+    text = subprocess.check_output(
+        ["pdftotext", "-layout", tmp_path / "report.pdf", "-"], text=True
+    )
+    assert text.partition("Paired differences")[0].count("knapsack  ") >= 9
+    # A figure's title must not end a page, which would strand it from its figure.
+    for figure in page.locator("figure").all():
+        assert figure.evaluate("e => getComputedStyle(e).breakInside") == "avoid"

@@ -1,13 +1,17 @@
 """The manual's examples run, and its generated tables are current."""
 
+import doctest
+import inspect
 import re
 import runpy
 import shlex
 import subprocess
 import tomllib
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+import released
 
 from market_sim.study.plan import plan
 
@@ -51,8 +55,10 @@ def run_commands(block, cli):
 def test_examples_run_in_the_order_shown(page, cli):
     names = {"__name__": "__main__"}
     assert not blocks(page, "python") or "assert " in "".join(blocks(page, "python"))
-    for language, block in blocks(page, "(python|console)"):
-        if language == "python":
+    for language, block in blocks(page, "(python|console|toml)"):
+        if language == "toml":
+            Path("mine.toml").write_text(block, encoding="utf-8")
+        elif language == "python":
             exec(compile(block, page, "exec"), names)
         else:
             run_commands(block, cli)
@@ -67,3 +73,34 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8")):
             assert (page.parent / link).exists(), f"{page.name}: {link}"
+
+
+def public_names():
+    for package in [*released.PACKAGES, ".planning", ".games"]:
+        module = import_module(f"market_sim{package}")
+        yield from ((name, getattr(module, name)) for name in module.__all__)
+
+
+def test_every_public_name_is_in_the_api_reference():
+    groups = runpy.run_path(ROOT / "docs" / "api_groups.py")
+    listed = [
+        path.rpartition(".")[2] for title in groups["GROUPS"] for path in groups["paths"](title)
+    ]
+    assert sorted(listed) == sorted(dict(public_names()))
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, thing in dict(public_names()).items() if callable(thing)]
+)
+def test_docstrings_give_parameters_and_examples_that_run(name):
+    thing = dict(public_names())[name]
+    text = inspect.cleandoc(thing.__doc__)
+    assert "Parameters\n---" in text or (inspect.isclass(thing) and "Attributes\n---" in text)
+    if inspect.isfunction(thing):
+        headings = (
+            " ".join(re.findall(r"^\S.*(?=\n    )", text, re.M)).replace(",", " ").replace("*", "")
+        )
+        assert set(inspect.signature(thing).parameters) <= set(headings.split())
+        assert "Returns\n---" in text or thing.__annotations__["return"] is None
+    example = doctest.DocTestParser().get_doctest(text, {}, name, None, None)
+    assert not doctest.DocTestRunner().run(example).failed

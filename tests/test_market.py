@@ -8,13 +8,14 @@ import mesa
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import log_det, scenario
+from helpers import log_det, scenario, ten_people
 from pandas.testing import assert_frame_equal
 
 import market_sim as ms
 from market_sim.core.errors import PluginError
 from market_sim.market import VALUES, User
 from market_sim.market.aggregator import Aggregation, Aggregator
+from market_sim.mechanisms import MECHANISMS
 from market_sim.population import Public
 from market_sim.study import build_model
 from market_sim.study.plan import Run
@@ -296,3 +297,26 @@ def test_a_market_is_played_and_audited_without_mesa():
     )
     output = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert output.split() == ["waiting", "True", "False"]
+
+
+@pytest.mark.parametrize("kind", ["knapsack", "posted-price", "proportional-share-random"])
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"turnover": {"leave_rate": 0.05}}, {"costs": {"distribution": "expon", "redraw": True}}],
+)
+def test_an_honest_round_is_reused_only_where_it_would_repeat(kind, changes):
+    entry = {"kind": kind, **({"price": 1} if kind == "posted-price" else {})}
+    study = scenario(mechanisms=[entry], rounds=6, recovery={"method": "none"}, **changes)
+    honest, lying = ms.run(study), ms.run(study | {"strategies": ["markup"]})
+    assert lying.rounds.truthful_value.tolist() == honest.rounds.value.tolist()
+    assert lying.users.baseline_utility.tolist() == honest.users.utility.tolist()
+
+
+def test_a_runs_audit_searches_in_full_if_a_built_ins_threshold_is_wrong(monkeypatch):
+    def pay_bids(self, auction):
+        winners = auction.eligible[auction.bids[auction.eligible] <= 4]
+        return auction.award(winners, auction.bids[winners])
+
+    monkeypatch.setattr(MECHANISMS.find("uniform-price"), "allocate", pay_bids)
+    study = ten_people(mechanisms=["uniform-price"], audit={"users": "all"})
+    assert ms.run(study).users.regret[:5].tolist() == pytest.approx([3, 2, 1, 0, 0])

@@ -1,4 +1,9 @@
+import html
 import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +12,7 @@ from matplotlib.figure import Figure
 
 import market_sim as ms
 from market_sim import report
+from market_sim.report import gallery, lying, text
 from market_sim.report.findings import findings
 from market_sim.report.page import render
 from market_sim.study.summary import with_interval
@@ -19,6 +25,7 @@ PLOTS = {
     "by_key": {"key": "population.noise_sd", "column": "recovery_error"},
     "heat_map": {"x": "experimenter.budget", "y": "population.noise_sd"},
     "league": {},
+    "differences": {},
     "budget_split": {},
     "error_by_spend": {},
     "coefficients": {},
@@ -78,7 +85,9 @@ def test_the_report_is_offline_and_escaped(results):
     page = render(results)
     assert "<i>" not in page
     assert "&lt;i&gt;a&lt;/i&gt; $x_$" in page
-    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]{0,9})', page))
+    assert all(
+        link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]{0,9})', page)
+    )
     assert "<i>" not in results._repr_html_()
 
 
@@ -87,7 +96,7 @@ def test_findings_come_from_the_data(results):
     sentences = findings(results)
     assert sentences[0].startswith(f"{means.idxmax()} bought the most")
     assert f"{means.max():.3g}" in sentences[0]
-    assert f"Lying provably pays under {ODD}" in " ".join(sentences)
+    assert f"A false bid provably pays under {ODD}" in " ".join(sentences)
 
 
 def test_the_report_copes_with_one_replicate_and_nothing_measured():
@@ -141,3 +150,126 @@ def test_a_heat_map_shows_means_over_replicates(results):
     means = results.subset({"mechanism": ODD}).rounds.groupby([y, x]).value.mean()
     image = report.heat_map(results, x, y, ax=axes()).images[0].get_array()
     assert image.ravel().tolist() == pytest.approx(means.tolist())
+
+
+def test_a_wide_interval_sets_the_digits():
+    assert with_interval(1.93e-4, 0.2) == "0.00 ± 0.20"
+    assert with_interval(-8.87e-4, 2.1e-3) == "-0.0009 ± 0.0030"
+
+
+def test_the_report_says_who_gained_and_what_the_buyer_lost():
+    """Bids of 2 and 4 win, where 1, 2 and 3 would have. Ten users share a gain of 3."""
+    results = ms.run(ten_people(strategies=[{"kind": "markup", "factor": 2}]))
+    told = " ".join(findings(results))
+    assert "the buyer lost 1.00 (its own units) a round" in told and "0.300 for markup" in told
+    assert lying.gains(results).to_numpy().tolist() == [["knapsack", "0.300", "1.00"]]
+    assert lying.gains(ms.run(ten_people())) is None
+    audited = ms.run(ten_people(mechanisms=["uniform-price"], audit={"users": 2}))
+    assert "tests one user at a time" in " ".join(findings(audited))
+
+
+def test_ties_and_empty_markets_have_no_winner():
+    twins = [{"kind": "knapsack", "label": label} for label in "ab"]
+    assert (
+        findings(ms.run(ten_people(mechanisms=twins)))[0]
+        == "All the mechanisms had the same value: 3.00."
+    )
+    broke = ms.run(ten_people(mechanisms=twins, experimenter={"budget": 0}))
+    assert findings(broke)[0].startswith("Nobody was bought")
+
+
+def test_the_ranking_plots_what_the_table_gives():
+    results = ms.run(scenario(market="cumulative", mechanisms=["knapsack", "uniform-price"]))
+    title, draw = next(gallery.sections(results)).plots[0]
+    plotted = sorted(line.get_xdata()[0] for line in draw(ax=axes()).lines)
+    assert "buys the most" in title and plotted == sorted(results.summary("total_value")["mean"])
+
+
+def test_every_mechanism_and_point_of_a_sweep_is_drawn_or_said_to_be_left_out(results):
+    sections = {section.title: section for section in gallery.sections(results)}
+    assert len(sections["By experimenter.budget and population.noise_sd"].plots) == 2
+    assert len(sections["By experimenter.budget"].plots) == 4
+    assert sum(section.point is not None for section in sections.values()) == 4
+    assert "One of 4 swept points" in report.overview(results, Figure()).get_suptitle()
+    five = [{"kind": "knapsack", "label": label} for label in "abcde"]
+    sweep = {"experimenter.budget": list(range(2, 16))}
+    last = list(
+        gallery.sections(ms.run(ten_people(mechanisms=five, strategies=["markup"], sweep=sweep)))
+    )[-1]
+    assert "Who won under e?" in dict(last.plots) and "other 2 swept points" in last.left_out
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_the_replay_command_works_in_the_reports_folder_and_names_the_user(cli, monkeypatch, every):
+    """Ann would still win at 3, before Cy."""
+    study = ten_people(
+        audit={"users": "all"}, rounds=2, log={"users_every": every}, sweep={"seed": [5]}
+    )
+    study["population"]["data"]["name"] = ["Ann", "Bo", "Cy", *"defghij"]
+    study["population"]["data"][::-1].to_csv("people.csv", index=False)
+    study["population"] |= {"data": None, "path": "people.csv", "id": "name"}
+    page = html.unescape(render(ms.run(study, "out")))
+    assert "user Ann, whose cost is 1, gains 2 by bidding 3" in page and "with seed = 5." in page
+    monkeypatch.chdir("out")
+    replayed = cli(*shlex.split(re.search("<pre>market-sim (.*?)</pre>", page)[1]))
+    assert (
+        replayed.code == 1
+        and "user Ann, whose cost is 1," in replayed.out
+        and "seed = 5" in replayed.out
+    )
+
+
+def test_terms_are_defined(results):
+    page = render(results.subset({"experimenter.budget": 4, "population.noise_sd": 1}))
+    for term in ("efficiency", "violation rate", "value lost", "nats", "honest run"):
+        assert f"<dt>{term}</dt>" in page
+
+
+def test_long_labels_stay_on_the_figure_and_chinese_ones_stay_apart(recwarn, monkeypatch):
+    names = ["a very long label " * 4 + "number 1", "W" * 80, "拍卖甲", "拍卖乙"]
+    results = ms.run(scenario(mechanisms=[{"kind": "knapsack", "label": name} for name in names]))
+    lines = report.by_round(results, ax=Figure((6.8, 4), layout="constrained").subplots())
+    panels = report.overview(results, Figure())
+    for figure, legend in ((lines.figure, lines.get_legend()), (panels, panels.legends[0])):
+        figure.draw_without_rendering()
+        assert all(figure.bbox.contains(*corner) for corner in legend.get_window_extent().corners())
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
+    monkeypatch.setattr(text, "_font_with", lambda character: None)
+    assert text.literal("甲a") == "<7532>a"
+
+
+def test_paired_differences_are_drawn():
+    study = ten_people(mechanisms=["uniform-price", "knapsack"], replicates=2)
+    ax = report.differences(ms.run(study), "payments", "knapsack", axes())
+    assert (
+        ax.lines[1].get_xdata().tolist() == [0]
+        and ax.get_yticklabels()[0].get_text() == "uniform-price"
+    )
+    assert report.differences(ms.run(study), "value", ax=axes()).lines[1].get_xdata().tolist() == [
+        1
+    ]
+
+
+def test_a_pdf_has_no_type_3_fonts(results, tmp_path):
+    report.league(results, ax=axes()).figure.savefig(tmp_path / "figure.pdf")
+    content = (tmp_path / "figure.pdf").read_bytes()
+    assert b"/FontFile2" in content and b"/Type3" not in content
+
+
+def test_a_latex_table_has_the_numbers_and_compiles(cli):
+    odd = r"[5%] & a_b #1 {x} ~^\ $<ε>"
+    entries = [{"kind": "uniform-price", "label": "plain"}, {"kind": "knapsack", "label": odd}]
+    table = ms.run(ten_people(mechanisms=entries), "out").to_latex(["value"], baseline=odd)
+    assert table.splitlines()[4] == r"plain & 2.00 & $-$1.00 \\"
+    assert table.splitlines()[5].startswith(r"{[}5\%] \& a\_b \#1 \{x\} \textasciitilde{}")
+    assert (
+        cli("export", "out", "--format", "latex", "--metrics", "value", "--baseline", odd).out
+        == table
+    )
+    assert cli("export", "out", "--format", "latex", "--table", "users").code == 2
+    if not shutil.which("pdflatex"):
+        pytest.skip("install LaTeX to compile the table")
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    document = preamble + table + r"\end{document}"
+    Path("paper.tex").write_text(document, encoding="utf-8")
+    subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], check=True, capture_output=True)

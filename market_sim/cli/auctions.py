@@ -103,11 +103,14 @@ def replay(
         from market_sim.study import load
         from market_sim.study.replay import replay_violation
 
-        fault = replay_violation(load(source), run, round)
+        fault = replay_violation(results := load(source), run, round)
+        keys = results.runs.set_index("run").loc[run].items()
+        print(f"Round {round}, with {', '.join(f'{key} = {value}' for key, value in keys)}:")
     if not fault.holds:
         print(f"{fault.mechanism.kind} shows no violation of {fault.check} here.")
         return
     print(f"{fault.mechanism.kind} violates {fault.check}: {fault}.")
     if len(fault.auction.bids) <= 20:
-        print(fault.mechanism.clear(fault.auction).to_frame().to_string(index=False))
+        table = fault.mechanism.clear(fault.auction).to_frame()
+        print(table.assign(user=fault.names or table["user"]).to_string(index=False))
     raise typer.Exit(1)

@@ -7,11 +7,11 @@ import warnings
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from market_sim.cli.shared import Overrides, ScenarioName, assignments, print_table, say
+from market_sim.cli.shared import Overrides, ScenarioName, assignments, names, print_table, say
 from market_sim.core.errors import InputError, located, suggest
 from market_sim.core.limits import check_declared_sizes
 from market_sim.core.scenario_files import find_scenario, read_scenario
@@ -115,14 +115,28 @@ def export(
         str, typer.Option(help="rounds, users, totals, coefficients or summary.")
     ] = "rounds",
     out: Annotated[Path | None, typer.Option(help="A new file; default standard output.")] = None,
+    format: Annotated[str, typer.Option(help="csv, or latex for the summary.")] = "csv",
+    metrics: Annotated[
+        str | None, typer.Option(help="For the summary: its columns, comma-separated.")
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(help="For the summary: the mechanism to take differences from.")
+    ] = None,
 ) -> None:
-    """Write one table of results as CSV."""
+    """Write one table of results as CSV, or the summary as LaTeX."""
     from market_sim.market.observation import TABLES
     from market_sim.study import load
+    from market_sim.study.summary import HEADLINE
     from market_sim.tables import write_csv
 
     if table not in (known := (*TABLES, "summary")):
         raise InputError(f"there is no table {table!r}. {suggest(table, known)}")
+    if format not in ("csv", "latex"):
+        raise InputError(f"--format is csv or latex (got {format!r})")
+    if format == "latex" and table not in ("rounds", "summary"):
+        raise InputError("--format latex writes the summary; leave --table out")
+    if (metrics or baseline) and format == "csv" and table != "summary":
+        raise InputError("--metrics and --baseline are for the summary; add --table summary")
     if out and out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
         raise InputError(f"--out {out}: export writes CSV; name the file .csv")
     if out and out.exists():
@@ -130,13 +144,22 @@ def export(
     results = load(folder)
     if results.runs.empty:
         raise InputError(f"{folder}: no run has finished; run the study again to finish it")
-    chunks = [results.summary()] if table == "summary" else results.chunks(table)
+    chosen = names(metrics) or HEADLINE
+
+    def write(file: TextIO) -> None:
+        if format == "latex":
+            file.write(results.to_latex(chosen, baseline))
+        elif table == "summary":
+            write_csv([results.summary(chosen, baseline)], file)
+        else:
+            write_csv(results.chunks(table), file)
+
     if out is None:
-        write_csv(chunks, sys.stdout)
+        write(sys.stdout)
         return
     try:
         with out.open("w", encoding="utf-8", newline="") as file:
-            write_csv(chunks, file)
+            write(file)
     except BaseException:
         out.unlink(missing_ok=True)  # half a table would pass for a whole one
         raise
@@ -149,7 +172,7 @@ def dashboard(
 ) -> None:
     """Step through a market in the browser, served on this computer only."""
     _plan(scenario, None)
-    if not (find_spec("solara") and find_spec("altair")):
+    if not (find_spec("solara")):
         raise InputError('the dashboard needs an extra; in the project, pip install ".[dashboard]"')
     # Left to itself, Solara reports usage and looks for updates over the network.
     os.environ.update(MARKET_SIM_SCENARIO=scenario, SOLARA_TELEMETRY_MIXPANEL_ENABLE="false")

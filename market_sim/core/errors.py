@@ -11,7 +11,13 @@ _INSTALLED = (str(Path(__file__).parents[1]), get_path("stdlib"), get_path("pure
 
 
 class InputError(ValueError):
-    """Something the user gave us is wrong. The message names the place and the fix."""
+    """Raised when something that you gave is wrong. The message names the place and the fix.
+
+    Parameters
+    ----------
+    *args
+        The message.
+    """
 
 
 class PluginError(RuntimeError):

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +26,19 @@ _OPTIONAL = ("factor", "identities", "tosses", "odds")
 
 @dataclass(frozen=True, eq=False)
 class Counterexample:
-    """`auction` holds the true costs as bids. `users` deviate to `bids`, a row per round."""
+    """A market and a deviation that together show a fault. Printing it tells the fault in words.
+
+    Attributes
+    ----------
+    check, mechanism
+        Which check failed, and for which mechanism.
+    auction
+        The market, with the true costs as its bids.
+    users, bids
+        Who deviates, and what they bid in each round.
+    size, holds
+        How large the fault is when it is measured again, and whether that is more than rounding.
+    """
 
     check: str
     mechanism: Mechanism
@@ -42,6 +54,9 @@ class Counterexample:
     """The most seeds over which a statistical verdict may average."""
     odds: float = 1.0
     """How strong its evidence must be: a false alarm has a chance of one in this many."""
+
+    names: Sequence[object] | None = None
+    """What the users are called, if not by their positions."""
 
     @property
     def status(self) -> str:
@@ -60,7 +75,7 @@ class Counterexample:
         check = CHECKS[self.check]
         return check.sentence.format(
             **check.details(self),
-            who=" and ".join(map(str, self.users)),
+            who=" and ".join(str(self.names[user] if self.names else user) for user in self.users),
             cost=_listed(self.auction.bids[list(self.users)]),
             bid=_listed(np.ravel(self.bids)),
             size=f"{self.size:.6g}",
@@ -182,7 +197,20 @@ class _Saved(Settings):
 
 
 def load_counterexample(path: Path | str, mechanism: Any = None) -> Counterexample:
-    """Read a saved counterexample, to replay against its own mechanism or a mended one."""
+    """Read a saved counterexample, to measure it again.
+
+    Parameters
+    ----------
+    path
+        A file that `Counterexample.save` or `market-sim audit` wrote.
+    mechanism
+        Another mechanism to try it on, such as a mended one. By default it is the one in the file.
+
+    Returns
+    -------
+    Counterexample
+        Its `holds` says whether the fault is still there.
+    """
     path = Path(path)
     with located(path), plain_errors():
         saved = _Saved.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))

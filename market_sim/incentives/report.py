@@ -12,13 +12,25 @@ from market_sim.incentives.counterexample import Counterexample
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit:
+    """What an audit found. Printing it gives the verdict of each check.
+
+    Attributes
+    ----------
+    passed
+        Whether no check failed.
+    mechanism, checks, scope
+        What was audited, for which faults, and in how many markets.
+    counterexamples
+        One for each check that failed, by the check's name.
+    regret, best_bid
+        For each user of a given market, the most that a false bid gains, and that bid.
+    """
+
     mechanism: str
     checks: tuple[str, ...]
     counterexamples: dict[str, Counterexample]
-    """One for each check that failed."""
     scope: str
     regret: Floats
-    """Per user, the most that a false bid gains: nan if not audited, and empty after a search."""
     best_bid: Floats
 
     @property

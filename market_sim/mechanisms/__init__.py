@@ -28,7 +28,20 @@ __all__ = ["MECHANISMS", "Auction", "Mechanism", "Outcome", "Promises", "clear",
 
 
 def create(mechanism: Any, /, **parameters: Any) -> Mechanism:
-    """A mechanism from its name, class, function or instance."""
+    """Make a mechanism, and check its parameters.
+
+    Parameters
+    ----------
+    mechanism
+        A name from `market-sim list`, "file.py:Name", a class, a function or an object.
+    **parameters
+        The mechanism's own keys, such as `price`.
+
+    Returns
+    -------
+    Mechanism
+        It cannot be changed, so it can be used for any number of auctions.
+    """
     name = mechanism if isinstance(mechanism, str) else "mechanism"
     with located(name), plain_errors():
         if "kind" in parameters:
@@ -44,5 +57,33 @@ def clear(
     seed: int = 0,
     **parameters: Any,
 ) -> Outcome:
-    """Run one auction. Further keywords are the mechanism's parameters."""
+    """Run one auction.
+
+    Parameters
+    ----------
+    mechanism
+        A name from `market-sim list`, "file.py:Name", a class, a function or an object.
+    value
+        What each set of users is worth, such as `InformationGain(X)`.
+    bids
+        The lowest price that each user says they will accept.
+    budget
+        The most that may be spent.
+    seed
+        For a mechanism's random orders and coins.
+    **parameters
+        The mechanism's own keys, such as `price`.
+
+    Returns
+    -------
+    Outcome
+        The winners, everyone's payment, and the value bought.
+
+    Examples
+    --------
+    >>> import market_sim as ms
+    >>> value = ms.InformationGain([[1, 0], [0, 1], [1, 1]])
+    >>> ms.clear("uniform-price", value, bids=[1, 2, 4], budget=6).payments.tolist()
+    [3.0, 3.0, 0.0]
+    """
     return create(mechanism, **parameters).clear(Auction.checked(value, bids, budget, seed))

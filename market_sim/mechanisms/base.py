@@ -24,14 +24,27 @@ Allocation = tuple[Sequence[int] | Indices, Floats]
 
 @dataclass(frozen=True, eq=False)
 class Auction:
-    """All that a mechanism may know. True costs and answers are not here."""
+    """All that a mechanism may know. True costs and answers are not here.
+
+    Parameters
+    ----------
+    value
+        What each set of users is worth, such as `InformationGain(X)`.
+    bids
+        What each user asks. It cannot be changed.
+    budget
+        The most that may be spent.
+    seed
+        Behind `coins`.
+    focus
+        Set by audits of built-in mechanisms, when only this user's payment will be read.
+    """
 
     value: ValueFunction
     bids: Floats
     budget: float
     seed: int = 0
     focus: int | None = None
-    """Set by audits of built-in mechanisms: only this user's payment will be read."""
 
     @classmethod
     def checked(
@@ -93,14 +106,25 @@ class Auction:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """Who won (sorted indices), what everyone is paid, and what the winners are worth."""
+    """The result of one auction.
+
+    Attributes
+    ----------
+    winners
+        The winners' positions, in rising order.
+    payments, bids
+        What every user is paid, and what they asked.
+    value
+        What the winners are worth together.
+    chances
+        If the mechanism samples, each user's chance of winning at their bid.
+    """
 
     winners: Indices
     payments: Floats
     value: float
     bids: Floats
     chances: Floats | None = None
-    """If the mechanism samples: each user's chance of winning at their bid."""
 
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
@@ -119,13 +143,28 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Promises:
-    """What holds in every round. The contract tests check each of these."""
+    """What a mechanism claims to hold in every round. `audit` tests these claims.
+
+    Parameters
+    ----------
+    truthful
+        No user can gain by a false bid.
+    individually_rational
+        Winners are paid at least their bids.
+    within_budget
+        Payments never pass the budget.
+    ratio
+        The optimum with public costs is at most this many times the value bought.
+    ratio_for
+        The values for which that ratio holds.
+    in_expectation
+        The ratio holds on average over the coins.
+    """
 
     truthful: bool = False
     individually_rational: bool = True
     within_budget: bool = True
     ratio: float | None = None
-    """The optimum with public costs is at most this many times the value bought."""
     ratio_for: Literal["submodular", "additive", "symmetric", "unit-norm Gaussian"] = "submodular"
     in_expectation: bool = False
 
@@ -137,7 +176,13 @@ class Promises:
 
 
 class Mechanism(Component):
-    """Bids in, winners and payments out. Subclasses declare parameters and write `allocate`."""
+    """A rule from bids to winners and payments. To add one, subclass it and write `allocate`.
+
+    Parameters
+    ----------
+    **keys
+        A subclass's annotated fields. They become keys of its entry in `mechanisms` in a scenario.
+    """
 
     needs_submodular: ClassVar[bool] = False
     starts_from_singles: ClassVar[bool] = False
@@ -256,3 +301,4 @@ MECHANISMS: Registry[Mechanism] = Registry(
     Mechanism,  # type: ignore[type-abstract]
     _FunctionMechanism,
 )
+"""The known mechanisms. Decorate a class with its `register` to use that class's `kind` by name."""

@@ -1,4 +1,4 @@
-"""Singer's proportional-share rule, and three ways to give it a worst-case guarantee."""
+"""Chen, Gravin and Lu's half-budget form of Singer's proportional share, and its variants."""
 
 import warnings
 from dataclasses import replace

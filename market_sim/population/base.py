@@ -13,13 +13,22 @@ from market_sim.population.references import References
 
 @dataclass(frozen=True, eq=False)
 class Public:
-    """What the experimenter may know before buying anything."""
+    """What the experimenter may know before buying anything.
+
+    Attributes
+    ----------
+    features, groups
+        A row of features and a group number for each user.
+    noise_sd, prior_variance
+        The default noise in one answer, and the default prior variance of a coefficient.
+    family
+        "gaussian", "binomial" or "poisson": the kind of model that the answers follow.
+    """
 
     features: Floats
     groups: Indices
     noise_sd: float
     prior_variance: float
-    """The default prior variance of a coefficient."""
     binary: bool
     has_intercept: bool = False
     comparable_scales: bool = True
@@ -35,14 +44,26 @@ class Public:
 
 @dataclass(frozen=True, eq=False)
 class Population:
+    """The people of one replicate, with what only the observer may know of them.
+
+    Attributes
+    ----------
+    public
+        What the experimenter may know.
+    ids, group_names, feature_names
+        What the users, groups and features are called.
+    beta
+        The true coefficients, or for a real table a reference fitted to all its rows.
+    held_out
+        The features and answers of people who are not in the market.
+    """
+
     public: Public
     ids: np.ndarray
     group_names: np.ndarray
     feature_names: list[str]
     beta: Floats
-    """The truth, or for a real table a reference fitted to all its rows."""
     held_out: tuple[Floats, Floats]
-    """Features and answers of people who are not in the market."""
     recorded_answers: Floats | None = None
     recorded_costs: Floats | None = None
     references: References | None = None
@@ -84,7 +105,15 @@ def simulate_answers(
 
 
 class Source(Protocol):
-    """Makes each replicate's population. It needs no files, so it can be sent to a worker."""
+    """Anything that can `draw` a replicate's population from a random generator.
+
+    It needs no files, so that it can be sent to a worker.
+
+    Attributes
+    ----------
+    shape
+        The numbers of users and of features.
+    """
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -17,7 +17,13 @@ from market_sim.tables import TableFormat
 
 
 class Costs(Settings):
-    """What giving up their answer costs each user: a scipy.stats law, a column or a file."""
+    """What giving up their answer costs each user: a scipy.stats law, a column or a file.
+
+    Parameters
+    ----------
+    **keys
+        Those of `[costs]` in the scenario reference.
+    """
 
     model_config = ConfigDict(extra="allow")
 
@@ -112,7 +118,13 @@ class Costs(Settings):
 
 
 class Turnover(Settings):
-    """Arrivals and departures. `population.users` counts everyone who ever comes."""
+    """Arrivals and departures. `population.users` counts everyone who ever comes.
+
+    Parameters
+    ----------
+    **keys
+        Those of `[turnover]` in the scenario reference.
+    """
 
     late_share: float = Field(
         0.0, ge=0, le=1, description="Share of users who arrive in a random round after the first."

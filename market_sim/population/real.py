@@ -12,7 +12,13 @@ from market_sim.tables import TableFormat
 
 
 class RealTable(TableFormat):
-    """One person per row of your table, or of a table that comes with scikit-learn."""
+    """One person per row of your table, or of a table that comes with scikit-learn.
+
+    Parameters
+    ----------
+    **keys
+        Those of a table's `[population]` in the scenario reference.
+    """
 
     source: Literal["table", "diabetes", "breast-cancer", "digits"]
     path: Path | None = Field(None, description="The file, relative to the scenario file.")

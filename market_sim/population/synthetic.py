@@ -18,7 +18,13 @@ _HELD_OUT = 1_000
 
 
 class Synthetic(Settings):
-    """Made-up people: x = scale·(group mean + scatter·N(0, I)) and y = xᵀβ + noise."""
+    """Made-up people: x = scale·(group mean + scatter·N(0, I)) and y = xᵀβ + noise.
+
+    Parameters
+    ----------
+    **keys
+        Those of a synthetic `[population]` in the scenario reference.
+    """
 
     source: Literal["synthetic"] = "synthetic"
     users: int = Field(500, ge=1, description="People in the market.")

@@ -17,13 +17,23 @@ STABLE_RECOVERY = np.sqrt(2) - 1
 
 @dataclass(frozen=True)
 class Isometry:
-    """δ_2s for a sparsity s. When `exact` is false, both deltas are lower bounds."""
+    """A table of means' restricted isometry constant δ_2s. Printing it says what the theory covers.
+
+    Attributes
+    ----------
+    sparsity
+        s, the number of non-zero coefficients.
+    delta, best_delta
+        δ_2s of M/√k, and of the multiple of M that makes it smallest.
+    exact
+        If false, both are only lower bounds.
+    coherence
+        The largest correlation between two columns.
+    """
 
     sparsity: int
     delta: float
-    """Of M/√k."""
     best_delta: float
-    """Of the multiple of M that makes it smallest. The ℓ1 solution is the same for them all."""
     exact: bool
     coherence: float
 
@@ -48,7 +58,24 @@ class Isometry:
 
 
 def isometry(M: ArrayLike, sparsity: int, subsets: int = 50_000, seed: int = 0) -> Isometry:
-    """Enumerate all sets of 2s columns if there are at most `subsets`; otherwise sample."""
+    """Check whether the theory of sparse recovery covers a table of group means.
+
+    Parameters
+    ----------
+    M
+        The groups' mean features, with a row for each group.
+    sparsity
+        The number of non-zero coefficients to allow for.
+    subsets
+        If there are more sets of columns than this, only a sample is tried.
+    seed
+        For that sample.
+
+    Returns
+    -------
+    Isometry
+        The constant, and whether it is exact.
+    """
     means = finite_array("M", M, 2)
     if sparsity < 1 or not means.any():
         raise InputError("isometry needs a sparsity of 1 or more and means that are not all zero")

@@ -10,11 +10,12 @@ from market_sim.report.outcomes import (
     by_key,
     by_round,
     coefficients,
+    differences,
     error_by_spend,
     heat_map,
     league,
-    overview,
 )
+from market_sim.report.panels import overview
 
 __all__ = [
     "bid_function",
@@ -24,6 +25,7 @@ __all__ = [
     "by_key",
     "by_round",
     "coefficients",
+    "differences",
     "error_by_budget",
     "error_by_spend",
     "heat_map",

@@ -1,134 +1,124 @@
-"""A live view of one market, on Mesa's SolaraViz. `market-sim dashboard` serves this file."""
+"""A live view of one market, on Solara. `market-sim dashboard` serves this file."""
 
 import os
-import weakref
-from collections.abc import Iterator
-from dataclasses import replace
+import threading
 from typing import Any
 
-import mesa
 import solara
-from matplotlib.figure import Figure
-from mesa.visualization import Slider, SolaraViz
-from mesa.visualization.utils import update_counter
 
-from market_sim.core.errors import InputError, PluginError
-from market_sim.market import MarketModel
-from market_sim.mechanisms import MECHANISMS
-from market_sim.report import style
-from market_sim.report.behaviour import draw_bids
-from market_sim.study.plan import Run, plan
-from market_sim.study.scenario import Scenario
+from market_sim.report.live import Controls, LiveMarket, View, mechanisms
+from market_sim.study.plan import plan
 
-_POINT = plan(os.environ.get("MARKET_SIM_SCENARIO", "quickstart")).points[0]
-_SCENARIO = _POINT.scenario
-_LIARS = [entry for entry in _SCENARIO.strategies if entry.part.kind != "truthful"]
-_LIAR_SHARE = sum(entry.share for entry in _LIARS)
-_BUDGET = _SCENARIO.experimenter.budget
-
-
-def _choices() -> Iterator[tuple[str, dict[str, Any]]]:
-    """The scenario's mechanisms, then the built-in ones that need no parameters."""
-    for entry in _SCENARIO.mechanisms:
-        own = {"kind": entry.part, "value": entry.value, "recovery": entry.recovery}
-        yield str(entry.label), own | {"aggregation": entry.aggregation}
-    listed = {entry.label for entry in _SCENARIO.mechanisms}
-    for kind in MECHANISMS:
-        if kind.kind not in listed and kind.examples(_BUDGET)[0] == {}:
-            yield kind.kind, {"kind": kind.kind}
-
-
-_MECHANISMS = dict(_choices())
-
-
-def _scenario_with(mechanism: str, budget: float, liars: float) -> Scenario:
-    """The liars follow the scenario's own untruthful strategies, or else a fixed markup."""
-    mix = [
-        {"kind": entry.part, "label": entry.label, "share": liars * entry.share / _LIAR_SHARE}
-        for entry in _LIARS
-        if _LIAR_SHARE
-    ] or [{"kind": "markup", "share": liars}]
-    changes = {
-        "strategies": [{"kind": "truthful", "share": 1 - liars}, *mix],
-        "mechanisms": [_MECHANISMS[mechanism] | {"label": mechanism}],
-        "experimenter": dict(_SCENARIO.experimenter) | {"budget": budget},
-        "population": dict(_SCENARIO.population),
-    }
-    return Scenario.parse(dict(_SCENARIO) | changes)
-
-
-class LiveMarket(mesa.Model):
-    """What SolaraViz rebuilds from the controls on Reset."""
-
-    def __init__(self, mechanism: str, budget: float, liars: float) -> None:
-        super().__init__(rng=0)
-        self.settings = f"{mechanism}, budget {budget:g}, {liars:.0%} liars"
-        point = replace(_POINT, scenario=_scenario_with(mechanism, budget, liars))
-        self.market: MarketModel = Run("", point, 0, 0).model()
-        weakref.finalize(self, self.market.close)
-        self.error = ""
-
-    def step(self) -> None:
-        try:
-            self.market.step()
-        except (InputError, PluginError) as error:
-            self.error = str(error)
-        self.running = self.market.running and not self.error
-
-
-def _status(model: LiveMarket) -> str:
-    observer = model.market.observer
-    if not observer.row:
-        return "Press Step or ▶. After changing a control, press Reset."
-    row = observer.row
-    error = "not measured" if row["recovery_error"] is None else f"{row['recovery_error']:.3f}"
-    return (
-        f"Round {row['round']} of {model.market.rules.rounds}: {row['winners']} winners, paid "
-        f"{row['payments']:.2f}; {row['misreports']} misreports; "
-        f"{row['truthfulness_violations'] or 0} of {row['audited']} audited could gain by lying; "
-        f"recovery error {error}."
-    )
-
-
-def _figure(market: MarketModel) -> Figure:
-    figure = Figure((10, 6.2), layout="constrained")
-    first, *others = (style.new_axes(ax) for ax in figure.subplots(2, 2).flat)
-    hue = style.hue_of(market.experimenter.mechanism.kind)
-    if users := market.observer.users:
-        draw_bids(first, users["cost"], users["bid"], users["won"], hue)
-    style.finish(first, "true cost (money)", "bid (money)")
-    history = market.datacollector.get_model_vars_dataframe().astype(float)
-    columns = ("payments", "truthfulness_violations", "recovery_error")
-    for ax, column in zip(others, columns, strict=True):
-        ax.plot(history["round"], history[column], "o-", color=hue, markersize=4, clip_on=False)
-        ax.set_xlim(0.5, max(market.round, min(market.rules.rounds, 10)) + 0.5)
-        ax.set_ylim(0, 1.1 * history[column].max() if history[column].any() else 1)
-        style.whole_ticks(ax)
-        style.finish(ax, "round", style.axis_title(column))
-    return figure
+_STUDY = plan(os.environ.get("MARKET_SIM_SCENARIO", "quickstart"))
+_POINTS = {
+    ", ".join(f"{key} = {value}" for key, value in point.swept.items()): point
+    for point in _STUDY.points
+}
+_FRAMES = 40  # the most times that playing a whole run redraws the charts
+_STYLE = """
+.market { padding: 8px 16px; max-width: 1400px; margin: 0 auto; width: 100%; }
+.market .line { display: flex; flex-wrap: wrap; gap: 4px 20px; align-items: center; }
+.market .line > .v-input { flex: 1 1 270px; min-width: 0; margin-top: 8px; }
+.market .v-messages, .market .v-text-field__details { display: none; }
+.market .v-label { font-variant-numeric: tabular-nums; }
+.market h1 { font-size: 1.25rem; overflow-wrap: anywhere; }
+.market .status { min-height: 1.5em; overflow-wrap: anywhere; }
+.market .charts { display: grid; grid-template-columns: 1fr 1fr; gap: 4px 12px; }
+.market .charts img { width: 100%; max-height: max(200px, 50vh - 125px); object-fit: contain; }
+@media (max-width: 700px) {
+  .market .charts { grid-template-columns: 1fr; }
+  .market .charts img { max-height: none; }
+}
+"""
 
 
 @solara.component
-def MarketView(model: LiveMarket) -> None:
-    update_counter.get()  # redraw whenever the model steps
-    with solara.Column(style={"width": "min(72vw, 1050px)"}):
-        solara.Text(model.settings, style={"font-weight": "bold", "font-size": "1.15rem"})
-        solara.Text(model.error or _status(model))
-        solara.FigureMatplotlib(_figure(model.market), format="png", dpi=105)
+def Layout(children: list[Any]) -> None:
+    solara.Column(children=children)
 
 
 @solara.component
 def Page() -> None:
-    first, liars = next(iter(_MECHANISMS)), round(_LIAR_SHARE, 2)
-    controls = {
-        "mechanism": {
-            "type": "Select",
-            "label": "Mechanism",
-            "value": first,
-            "values": [*_MECHANISMS],
-        },
-        "budget": Slider("Budget", _BUDGET, 0, 4 * _BUDGET or 1, _BUDGET / 10 or 0.1, dtype=float),
-        "liars": Slider("Share of liars", liars, 0, 1, 0.01, dtype=float),
-    }
-    model = solara.use_memo(lambda: LiveMarket(first, _BUDGET, liars), [])
-    SolaraViz(model, components=[MarketView], model_params=controls, name=_SCENARIO.name)
+    name, set_name = solara.use_state(next(iter(_POINTS)))
+    solara.Title(f"{_STUDY.name} · market-sim")
+    solara.Style(_STYLE)
+    Market(name, set_name).key(name)
+
+
+@solara.component
+def Market(name: str, set_name: Any) -> None:
+    scenario = _POINTS[name].scenario
+    first = Controls.of(scenario)
+    controls, set_controls = solara.use_state(first)
+    starts, set_starts = solara.use_state(0)
+    tenth = first.budget / 10 or 0.1
+
+    def change(**moved: Any) -> None:
+        set_controls(controls._replace(**moved))
+
+    with solara.Column(classes=["market"], gap="6px"):
+        solara.v.Html(tag="h1", children=[_STUDY.name])
+        with solara.Div(classes=["line"]):
+            if len(_POINTS) > 1:
+                solara.Select(
+                    f"Swept point, of {len(_POINTS):,}", [*_POINTS], name, set_name, dense=True
+                )
+            solara.Select(
+                "Mechanism",
+                [*mechanisms(scenario)],
+                controls.mechanism,
+                lambda label: change(mechanism=label),
+                dense=True,
+            )
+            solara.SliderInt(
+                f"Budget: {controls.budget:.6g}",
+                round(controls.budget / tenth),
+                max=40,
+                on_value=lambda tenths: change(
+                    budget=first.budget * (tenths / 10) or tenths * tenth
+                ),
+                thumb_label=False,
+            )
+            solara.SliderInt(
+                f"Liars: {controls.liars}%",
+                controls.liars,
+                max=100,
+                on_value=lambda share: change(liars=share),
+                thumb_label=False,
+            )
+        # A new key makes a new market, so that a changed control starts again.
+        Player(name, controls, lambda: set_starts(starts + 1)).key(f"{controls}{starts}")
+
+
+@solara.component
+def Player(name: str, controls: Controls, restart: Any) -> None:
+    market = solara.use_memo(lambda: LiveMarket(_POINTS[name], controls), [])
+    last = _POINTS[name].scenario.rounds
+    wanted, set_wanted = solara.use_state(1)
+    view, set_view = solara.use_state(View(0, False, "Playing round 1…", []))
+
+    def catch_up(cancelled: threading.Event) -> None:
+        shown = view
+        while shown.round < wanted and not shown.is_over and not cancelled.is_set():
+            shown = market.advance(min(wanted, shown.round + 1 + last // _FRAMES))
+            set_view(shown)
+
+    error = solara.use_thread(catch_up, [wanted], intrusive_cancel=False).error
+    is_busy = view.round < wanted and not (view.is_over or error)
+    with solara.Div(classes=["line"]):
+        solara.Button(
+            "Step",
+            lambda: set_wanted(min(last, view.round + 1)),
+            disabled=view.is_over or is_busy,
+            small=True,
+        )
+        if is_busy and wanted > view.round + 1:
+            solara.Button("Pause", lambda: set_wanted(view.round + 1), small=True)
+        else:
+            solara.Button("Play", lambda: set_wanted(last), disabled=view.is_over, small=True)
+        solara.Button("Restart", restart, small=True)
+        solara.Text(f"Something failed: {error!r}" if error else view.status, classes=["status"])
+    solara.ProgressLinear(is_busy)
+    with solara.Div(classes=["charts"]):
+        for title, image in view.charts:
+            solara.v.Html(tag="img", attributes={"src": image, "alt": title})

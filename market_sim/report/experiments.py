@@ -18,7 +18,22 @@ def _by_group_size(ax: Axes, table: pd.DataFrame, line_key: str, y: str, caption
 def recovery_chance(
     table: pd.DataFrame, ensemble: str = "gaussian", ax: Axes | None = None
 ) -> Axes:
-    """How large must groups be for recovery to succeed?"""
+    """How large must groups be for recovery to succeed?
+
+    Parameters
+    ----------
+    table
+        What `market-sim experiment figure-1` prints, as a frame.
+    ensemble
+        "gaussian" or "sign": how the groups' true means were drawn.
+    ax
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+    """
     rows, _ = style.narrow(table, {"ensemble": ensemble}, [])
     rows = rows.assign(mean=rows["probability"], means=rows["means"] + " means")
     ax = style.new_axes(ax)
@@ -39,7 +54,22 @@ def isometry_curve(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 def table_errors(
     table: pd.DataFrame, measure: str = "recovery_error", ax: Axes | None = None
 ) -> Axes:
-    """On a real table, how close do group means get to the lasso on all rows?"""
+    """On a real table, how close do group means get to the lasso on all rows?
+
+    Parameters
+    ----------
+    table
+        What `market-sim experiment SCENARIO` prints, as a frame.
+    measure
+        "recovery_error" or "support_errors".
+    ax
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+    """
     rows, _ = style.narrow(table, {"measure": measure}, [])
     ax = _by_group_size(style.new_axes(ax), rows, "method", style.axis_title(measure), "")
     ax.set_ylim(bottom=0)
@@ -47,7 +77,20 @@ def table_errors(
 
 
 def phase_diagram(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """How many groups does each sparsity need?"""
+    """How many groups does each sparsity need?
+
+    Parameters
+    ----------
+    table
+        What `market-sim experiment phase-diagram` prints, as a frame.
+    ax
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+    """
     ax = style.new_axes(ax)
     grid = table.pivot_table("probability", "nonzeros", "groups")
     style.grid_of(ax, grid, "probability of recovery", vmin=0, vmax=1)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from market_sim.core.intervals import mean_intervals
-from market_sim.core.shell import quoted
+from market_sim.report import lying
 from market_sim.study import Results
 from market_sim.study.comparison import Comparison
 from market_sim.study.summary import with_interval
@@ -18,12 +19,20 @@ def findings(results: Results) -> list[str]:
         value, feat = "total_value", "bought the most value in all"
     error = Comparison(results).error
     is_mixed = Comparison(results).mixes_values(results.runs, value)
+    if not results.rounds["winners"].any():
+        return [
+            *faults,
+            "Nobody was bought in any round, so there is nothing to compare.",
+            *caveats(results),
+            _truthfulness(results),
+        ]
     sentences = [
         *faults,  # first, as they put the rest in doubt
         "" if is_mixed else _leader(results, value, feat, 1),
         _leader(results, error, f"had the lowest {error.replace('_', ' ')}", -1),
         _leader(results, "accuracy", "had the best held-out accuracy", 1),
         *caveats(results),
+        *lying.sentences(results),
         _truthfulness(results),
         ""
         if faults
@@ -69,6 +78,11 @@ def _leader(results: Results, column: str, feat: str, sign: int) -> str:
     scope = ", averaged over the sweep" if Comparison(results).market_keys else ""
     if len(table) == 1:
         return f"Under {best.mechanism}, {column.replace('_', ' ')} was {figure}{scope}."
+    level = table.loc[np.isclose(table["mean"], best["mean"], rtol=1e-9, atol=0), "mechanism"]
+    if len(level) > 1:
+        who = "All the mechanisms" if len(level) == len(table) else " and ".join(level)
+        rank = "" if len(level) == len(table) else " best"
+        return f"{who} had the same{rank} {column.replace('_', ' ')}{scope}: {figure}."
     rival = table["mechanism"].iloc[1]
     wide = runs.pivot_table(column, "replicate", "mechanism")
     leads = sign * (wide[best.mechanism] - wide[rival])
@@ -93,14 +107,18 @@ def _truthfulness(results: Results) -> str:
         f"{label} ({found:,} of {n:,} audits)" for label, found, n in counts.itertuples() if found
     ]
     clean = counts.index[counts["truthfulness_violations"] == 0].tolist()
-    proof = f"Lying provably pays under {', '.join(gamed)}. " if gamed else ""
+    proof = f"A false bid provably pays under {', '.join(gamed)}. " if gamed else ""
     names = (
         ", ".join(clean)
         if len(clean) < 5
         else f"the {'other ' * bool(gamed)}{len(clean)} mechanisms"
     )
-    evidence = f"No profitable lie was found under {names}, which is evidence and not proof."
-    return (proof + (evidence if clean else "")).strip()
+    evidence = f"Under {names}, no audited user could gain, which is evidence and not proof. "
+    scope = (
+        "The audit tests one user at a time, in one round, and tries only false bids, so it does "
+        "not see rings, patience or other lies."
+    )
+    return proof + (evidence if clean else "") + scope
 
 
 def payment_faults(rounds: pd.DataFrame) -> list[str]:
@@ -112,20 +130,4 @@ def payment_faults(rounds: pd.DataFrame) -> list[str]:
         f"{label} {fault} in {count:,} rounds."
         for fault, happened in faults.items()
         for label, count in rounds.loc[happened, "mechanism"].value_counts().items()
-    ]
-
-
-def worst_violations(results: Results) -> list[dict[str, str]]:
-    """The largest gain from lying under each mechanism, with the command that replays it."""
-    rounds = results.rounds[results.rounds["max_regret"] > 0]
-    worst = rounds.loc[rounds.groupby("mechanism", sort=False)["max_regret"].idxmax()]
-    folder = quoted(results.location)
-    return [
-        {
-            "mechanism": row["mechanism"],
-            "gain": f"{row['max_regret']:.6g}",
-            "bid": f"{row['worst_bid']:.6g}",
-            "command": f"market-sim replay {folder} --run {row['run']} --round {row['round']}",
-        }
-        for row in worst.merge(results.runs, on=[*results.keys, "replicate"]).to_dict("records")
     ]

@@ -5,9 +5,7 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.intervals import mean_intervals
@@ -27,13 +25,17 @@ def _lines(ax: Axes, results: Results, rows: pd.DataFrame, x: str, column: str) 
     for label, line in table.groupby("mechanism", sort=False):
         line = line.sort_values(x) if numeric else line
         style.series(
-            ax, line[x] if numeric else line[x].map(style.literal), line, label, looks[label]
+            ax,
+            line[x] if numeric else line[x].map(lambda name: style.wrapped(name, 16)),
+            line,
+            label,
+            looks[label],
         )
     style.scale_to_means(ax, table["mean"], column)
     return table
 
 
-def _others(results: Results, *shown: str) -> list[str]:
+def others(results: Results, *shown: str) -> list[str]:
     """The swept keys to hold fixed: not those shown, nor those paired with them."""
     for key in shown:
         if key not in results.swept:
@@ -45,7 +47,33 @@ def _others(results: Results, *shown: str) -> list[str]:
 def by_round(
     results: Results, column: str = "value", ax: Axes | None = None, where: Where = None
 ) -> Axes:
-    """How does a column of `results.rounds` move over time?"""
+    """How does a column of `results.rounds` move over time?
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    column
+        A column of `results.rounds`.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import market_sim as ms
+    >>> from market_sim import report
+    >>> results = ms.run("ten-sellers", overrides={"rounds": 5})
+    >>> report.by_round(results, "payments").get_xlabel()
+    'round'
+    """
     rows, caption = style.narrow(Comparison(results).rounds([column]), where, results.swept)
     ax = style.new_axes(ax)
     if len(_lines(ax, results, rows, "round", column)):
@@ -56,8 +84,28 @@ def by_round(
 def by_key(
     results: Results, key: str, column: str = "value", ax: Axes | None = None, where: Where = None
 ) -> Axes:
-    """How does a column depend on a swept key?"""
-    rows, caption = style.narrow(results.per_run([column]), where, _others(results, key))
+    """How does a column depend on a swept key?
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    key
+        A swept key.
+    column
+        A column of `results.rounds`.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+    """
+    rows, caption = style.narrow(results.per_run([column]), where, others(results, key))
     ax = style.new_axes(ax)
     x = _lines(ax, results, rows, key, column)[key]
     if pd.api.types.is_numeric_dtype(x) and x.nunique() > 2 and 0 < 8 * x.min() <= x.max():
@@ -71,7 +119,25 @@ def by_key(
 def by_budget(
     results: Results, column: str = "value", ax: Axes | None = None, where: Where = None
 ) -> Axes:
-    """What does a larger budget buy? Needs a sweep over experimenter.budget."""
+    """What does a larger budget buy? Needs a sweep over experimenter.budget.
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    column
+        A column of `results.rounds`.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+    """
     return by_key(results, "experimenter.budget", column, ax, where)
 
 
@@ -83,8 +149,28 @@ def heat_map(
     ax: Axes | None = None,
     where: Where = None,
 ) -> Axes:
-    """How does a column depend on two swept keys, for one mechanism?"""
-    fixed = ["mechanism", *_others(results, x, y)]
+    """How does a column depend on two swept keys, for one mechanism?
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    x, y
+        Two swept keys.
+    column
+        A column of `results.rounds`.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+    """
+    fixed = ["mechanism", *others(results, x, y)]
     rows, caption = style.narrow(results.per_run([column]), where, fixed)
     ax = style.new_axes(ax)
     if (table := rows.pivot_table(column, y, x)).empty:
@@ -101,6 +187,23 @@ def league(
 
     By default it shows `efficiency`, or in a cumulative market `total_efficiency`. Mechanisms with
     different value functions are ranked apart.
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    column
+        A column of `results.rounds`.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
     column = column or league_measure(results)
     rows = select(results.per_run([column]), where or {})
@@ -121,11 +224,58 @@ def league(
         ax.annotate(f"{row.mean:.3g}", (edge, place), (7, -3), textcoords="offset points", size=8.5)
         if is_split and place and row.function != table["function"].iloc[place - 1]:
             ax.axhline(place - 0.5, color=style.BLACK, linewidth=0.8)
-    ax.set_yticks(range(len(table)), names.map(style.literal))
+    ax.set_yticks(range(len(table)), names.map(style.wrapped))
     ax.margins(x=0.12, y=0.5 / max(len(table), 1))
     if table.empty:
         style.not_measured(ax)
     return style.finish(ax, style.axis_title(column, results, rows), "")
+
+
+def differences(
+    results: Results,
+    column: str = "value",
+    baseline: str | None = None,
+    ax: Axes | None = None,
+    where: Where = None,
+) -> Axes:
+    """How far is each mechanism from a baseline, when both meet the same people?
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    column
+        A column of `results.rounds`.
+    baseline
+        A mechanism's label. By default it is the first.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+
+    Returns
+    -------
+    Axes
+        Each mean paired difference, with its 95% interval.
+    """
+    summary = Comparison(results).described(results.summary(column, baseline))
+    named = summary[(summary["rival"] == baseline) | (summary["mechanism"] == baseline)]
+    baseline = (named if len(named) else summary)["rival"].iloc[0]
+    rows, caption = style.narrow(summary, where, Comparison(results).market_keys)
+    rows = rows[rows["rival"] != baseline].dropna(subset="difference")[::-1]
+    ax, looks = style.new_axes(ax, 1.6 + 0.3 * len(rows)), style.looks(results)
+    ax.axvline(0, color=style.BLACK, linewidth=0.9)
+    for place, row in enumerate(rows.itertuples()):
+        look = looks[row.mechanism]
+        ax.hlines(place, row.difference_low, row.difference_high, color=look["color"])
+        ax.plot(row.difference, place, color=look["color"], marker=look["marker"])
+    ax.set_yticks(range(len(rows)), rows["rival"].map(style.wrapped))
+    ax.set_ylim(-0.6, max(1, len(rows)) - 0.4)
+    if rows.empty:
+        style.not_measured(ax)
+    less = style.wrapped(f"less that of {baseline}", 50)
+    return style.finish(ax, f"{style.axis_title(column, results, rows)},\n{less}", "", caption)
 
 
 def league_measure(results: Results) -> str:
@@ -143,25 +293,45 @@ def pooled(results: Results, runs: pd.DataFrame, column: str) -> pd.DataFrame:
 
 
 def budget_split(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
-    """Where did the budget go: to true costs, to sellers' rent, or nowhere?"""
-    runs = results.per_run(["budget", "payments", "true_cost"])
+    """Where did the budget go: to true costs, to sellers' rent, or nowhere?
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+    """
+    columns = ["budget", "payments", "true_cost", *{"check_costs"} & set(results.rounds)]
+    runs = results.per_run(columns)
     runs, caption = style.narrow(runs, where, results.swept)
-    means = runs.groupby("mechanism", sort=False)[["budget", "payments", "true_cost"]].mean()
+    means = runs.groupby("mechanism", sort=False)[columns].mean()
+    spent = means["payments"] + means.get("check_costs", 0)
     ax, places = style.new_axes(ax, 1.7 + 0.35 * len(means)), -np.arange(len(means))
     covered = np.minimum(means["true_cost"], means["payments"])  # under-bidders sell at a loss
     parts = [
         ("true cost", 0, covered, "#44546A"),
         ("rent", covered, means["payments"], "#A9B7CC"),
-        ("unspent", means["payments"], means[["budget", "payments"]].max(axis=1), "#EDEDED"),
+        ("unspent", spent, np.maximum(means["budget"], spent), "#EDEDED"),
     ]
+    if (spent > means["payments"]).any():
+        parts.insert(2, ("checks", means["payments"], spent, style.ORANGE))
     for name, start, end, shade in parts:
         ax.barh(places, end - start, 0.65, start, color=shade, label=name)
     for column in ("true_cost", "payments"):
         interval = mean_intervals(runs, ["mechanism"], column)
         ax.hlines(places, interval["low"], interval["high"], color=style.BLACK, linewidth=1.2)
-    ax.set_yticks(places, means.index.map(style.literal))
+    ax.set_yticks(places, means.index.map(style.wrapped))
     ax.set_xlim(left=0)
-    ax.legend(ncols=3, frameon=False, fontsize=8.5, loc="lower right", bbox_to_anchor=(1, 1))
+    ax.legend(ncols=4, frameon=False, fontsize=8.5, loc="lower right", bbox_to_anchor=(1, 1))
     style.finish(ax, "money per round" + (f"\n{caption}" if caption else ""), "", legend=False)
     return ax
 
@@ -172,11 +342,28 @@ def error_by_spend(
     """What budget do I need? Follows a sweep of budgets if there is one, or else the rounds.
 
     By default the error is `excess_error` for a real table, and otherwise `recovery_error`.
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+    column
+        A column of `results.rounds`.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
     compared = Comparison(results)
     column = column or compared.error
     if (step := "experimenter.budget") in results.swept:
-        rows, fixed = results.per_run(["spent", column]), _others(results, step)
+        rows, fixed = results.per_run(["spent", column]), others(results, step)
     else:
         rows, fixed, step = compared.rounds(["spent", column]), results.swept, "round"
     rows, caption = style.narrow(rows, where, fixed)
@@ -190,64 +377,31 @@ def error_by_spend(
 
 
 def coefficients(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
-    """How do the recovered coefficients compare with the true ones, in one replicate?"""
+    """How do the recovered coefficients compare with the true ones, in one replicate?
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+    """
     rows, caption = style.narrow(results.coefficients, where, [*results.swept, "replicate"])
     ax, looks = style.new_axes(ax), style.looks(results)
     ax.axline((0, 0), slope=1, color=style.GREY, linewidth=0.8)
     for label, fit in rows.dropna(subset="estimate").groupby("mechanism", sort=False):
         look: style.Look = looks[label] | {"linestyle": "none"}
-        ax.plot(fit["true"], fit["estimate"], gid=style.literal(label), **look)
+        ax.plot(fit["true"], fit["estimate"], gid=style.wrapped(label), **look)
     if rows["estimate"].isna().all():
         style.not_measured(ax)
     real = results.scenario["population"]["source"] != "synthetic"
     x = f"{'reference' if real else 'true'} coefficient (answer per unit of feature)"
     return style.finish(ax, x, "recovered coefficient", caption)
-
-
-def overview(results: Results, figure: Figure | None = None, where: Where = None) -> Figure:
-    """Value, payments, violations and recovery error, by round or, with one round, by mechanism."""
-    if figure is None:
-        from matplotlib import pyplot
-
-        figure = pyplot.figure()
-    rounds, caption = style.narrow(results.rounds, where, results.swept)
-    learned = "accuracy" if rounds["accuracy"].notna().any() else Comparison(results).error
-    questions = {
-        "total_value" if Comparison(results).is_cumulative else "value": "What did the money buy?",
-        "payments": "What was paid?",
-        "truthfulness_violations": "Could one user gain by lying in this round?",
-        learned: "How good is the model?",
-    }
-    count, over_time = rounds["mechanism"].nunique(), rounds["round"].max() > 1
-    figure.set_size_inches(10.5, 7.2 if over_time else 3 + 0.45 * count)
-    figure.set_layout_engine("constrained")
-    entries: dict[str, Artist] = {}
-    for ax, (column, question) in zip(figure.subplots(2, 2).flat, questions.items(), strict=True):
-        if over_time:
-            by_round(results, column, ax, where)
-            entries |= {line.get_gid(): line for line in ax.lines}
-        else:
-            league(
-                results, column, ax, {key: rounds[key].unique().tolist() for key in results.keys}
-            )
-        if legend := ax.get_legend():
-            legend.remove()
-        ax.set_title(question, loc="left", fontsize=11, fontweight="bold", color=style.BLACK)
-    if entries:
-        figure.legend(
-            list(entries.values()),
-            list(entries),
-            loc="outside lower center",
-            ncols=min(count, 3),
-            frameon=False,
-        )
-    replicates = rounds["replicate"].nunique()
-    spread = (
-        f"means and 95% intervals over {replicates} replicates"
-        if replicates > 1
-        else "one replicate"
-    )
-    figure.suptitle(
-        ", ".join(filter(None, [f"{style.literal(results.name)}: {spread}", caption])), wrap=True
-    )
-    return figure

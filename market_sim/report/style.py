@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from market_sim.market import VALUES
 from market_sim.market.observation import ROUNDS
+from market_sim.report.text import add_fonts, literal, wrapped
 from market_sim.study.comparison import Comparison
 from market_sim.study.results import Results
 from market_sim.study.stored import select
+
+__all__ = ["literal", "wrapped"]
 
 Where = Mapping[str, Any] | None
 Look = dict[str, Any]
@@ -41,11 +45,6 @@ _FAMILIES = {
 }
 _PLACES = {kind: (hue, i) for hue, kinds in _FAMILIES.items() for i, kind in enumerate(kinds)}
 _NO_UNIT = "its own units"
-
-
-def literal(text: object) -> str:
-    """Stop Matplotlib from reading a user's text as mathematics."""
-    return str(text).replace("$", r"\$")
 
 
 def axis_title(
@@ -113,6 +112,8 @@ def looks(results: Results) -> dict[str, Look]:
 
 
 def new_axes(ax: Axes | None, height: float = 4.0) -> Axes:
+    # Journals refuse the default Type 3 fonts, and this is read only when a figure is saved.
+    rcParams["pdf.fonttype"] = rcParams["ps.fonttype"] = 42
     if ax is None:
         from matplotlib import pyplot
 
@@ -131,18 +132,20 @@ def narrow(frame: pd.DataFrame, where: Where, fixed: Sequence[str]) -> tuple[pd.
         first = frame[key].iloc[0]
         frame = frame[frame[key] == first]
         caption.append(str(first) if key == "mechanism" else f"{key} = {first}")
-    return frame, literal(", ".join(caption))
+    return frame, wrapped(", ".join(caption), 80)
 
 
 def finish(ax: Axes, x: str, y: str, caption: str = "", legend: bool = True) -> Axes:
     ax.set(xlabel=x, ylabel=y)
-    ax.set_title(caption, fontsize=9, loc="left", color="#555555", wrap=True)
+    ax.set_title(caption, fontsize=9, loc="left", color="#555555")
     # Series are named by gid, as a legend skips any label that starts with an underscore.
     named = [artist for artist in ax.get_children() if artist.get_gid()]
     if legend and named:
-        crowded: Look = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(named) > 6 else {}
         labels = [str(artist.get_gid()) for artist in named]
-        ax.legend(named, labels, edgecolor="#dddddd", fontsize=8.5, **crowded)
+        is_crowded = sum(1 + text.count("\n") for text in labels) > 6
+        beside: Look = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_crowded else {}
+        ax.legend(named, labels, edgecolor="#dddddd", fontsize=8.5, **beside)
+    add_fonts(ax)
     return ax
 
 
@@ -151,10 +154,10 @@ def not_measured(ax: Axes) -> None:
     ax.set(xticks=[], yticks=[])
 
 
-def series(ax: Axes, x: Any, table: pd.DataFrame, label: object, look: Look) -> None:
+def series(ax: Axes, x: Any, table: pd.DataFrame, name: object, look: Look) -> None:
     """A line through `mean`, in a band from `low` to `high`."""
     every = max(1, len(table) // 12)
-    ax.plot(x, table["mean"], markersize=6, markevery=every, gid=literal(label), **look)
+    ax.plot(x, table["mean"], markersize=6, markevery=every, gid=wrapped(name), **look)
     # A band from two replicates would fill the panel, and one point has no width to fill.
     if len(table) == 1 or ("n" in table and table["n"].max() < 3):
         at, low, high = (np.asarray(part)[::every] for part in (x, table["low"], table["high"]))
@@ -188,8 +191,8 @@ def grid_of(ax: Axes, table: pd.DataFrame, title: str, **limits: float) -> None:
     """A heat map of a pivoted table, with numbers in the cells if they fit."""
     image = ax.imshow(table, origin="lower", aspect="auto", cmap="cividis", **limits)  # type: ignore[arg-type]
     ax.grid(False)
-    ax.set_xticks(range(table.shape[1]), [literal(name) for name in table.columns])
-    ax.set_yticks(range(table.shape[0]), [literal(name) for name in table.index])
+    ax.set_xticks(range(table.shape[1]), [wrapped(name, 16) for name in table.columns])
+    ax.set_yticks(range(table.shape[0]), [wrapped(name) for name in table.index])
     ax.figure.colorbar(image, ax=ax, label=title)
     for (row, column), number in np.ndenumerate(table.to_numpy() if table.size <= 64 else []):
         if not np.isnan(number):

@@ -27,7 +27,24 @@ def check_exact_size(value: ValueFunction, users: int, alternative: str) -> None
 def exact(
     value: ValueFunction, costs: Floats, budget: float, *, beat: float | None = None
 ) -> list[int]:
-    """An optimal set. With `beat`, any set worth more than that will do, if there is one."""
+    """Find the most valuable affordable set. It takes at most 25 users, or 5,000 if additive.
+
+    Parameters
+    ----------
+    value
+        What each set of users is worth, such as `InformationGain(X)`.
+    costs
+        Each user's cost.
+    budget
+        The most that may be spent.
+    beat
+        If given, any set that is worth more than this will do.
+
+    Returns
+    -------
+    list of int
+        The users who are bought, by position.
+    """
     users = affordable(value, costs, budget)
     check_exact_size(value, len(users), 'solver = "greedy"')
     if is_additive(value) and len(users) > 12:

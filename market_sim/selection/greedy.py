@@ -13,12 +13,42 @@ SVIRIDENKO_USERS = 40
 
 
 def affordable(value: ValueFunction, costs: Floats, budget: float) -> Indices:
-    """The users who fit the budget alone and are worth something."""
+    """Find the users who fit the budget alone and are worth something.
+
+    Parameters
+    ----------
+    value
+        What each set of users is worth, such as `InformationGain(X)`.
+    costs
+        Each user's cost.
+    budget
+        The most that may be spent.
+
+    Returns
+    -------
+    array of int
+        Their positions.
+    """
     return np.flatnonzero(at_most(costs, budget) & value.useful)
 
 
 def greedy(value: ValueFunction, costs: Floats, budget: float) -> list[int]:
-    """The best value per cost that still fits, repeatedly; or the best single user if better."""
+    """Keep taking the best value per cost that still fits, or else the best single user.
+
+    Parameters
+    ----------
+    value
+        What each set of users is worth, such as `InformationGain(X)`.
+    costs
+        Each user's cost.
+    budget
+        The most that may be spent.
+
+    Returns
+    -------
+    list of int
+        The users who are bought, by position.
+    """
     users = affordable(value, costs, budget)
     if not len(users):
         return []
@@ -28,7 +58,22 @@ def greedy(value: ValueFunction, costs: Floats, budget: float) -> list[int]:
 
 
 def sviridenko(value: ValueFunction, costs: Floats, budget: float) -> list[int]:
-    """The best of all sets under three and every triple completed greedily."""
+    """Take the best of all sets under three and every triple completed greedily, among 40 at most.
+
+    Parameters
+    ----------
+    value
+        What each set of users is worth, such as `InformationGain(X)`.
+    costs
+        Each user's cost.
+    budget
+        The most that may be spent.
+
+    Returns
+    -------
+    list of int
+        The users who are bought, by position.
+    """
     users = affordable(value, costs, budget)
     if len(users) > SVIRIDENKO_USERS:
         raise InputError(

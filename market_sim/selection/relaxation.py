@@ -20,7 +20,15 @@ _MOST_STEPS = 5_000
 
 @dataclass(frozen=True)
 class Relaxation:
-    """The relaxed optimum lies between `lower` and `upper`; `weights` attains `lower`."""
+    """Bounds on the optimum when parts of users may be bought.
+
+    Attributes
+    ----------
+    lower, upper
+        The relaxed optimum lies between these. No affordable set is worth more than `upper`.
+    weights
+        The part of each user that is bought to reach `lower`.
+    """
 
     lower: float
     upper: float
@@ -35,10 +43,27 @@ def relax(
     gap: float = 1e-6,
     against: float | None = None,
 ) -> Relaxation:
-    """Maximise ½ log det(I + Σ λ_i z_i z_iᵀ) over 0 ≤ λ ≤ 1 with Σ c_i λ_i ≤ budget.
+    """Bound the value of any affordable set, by letting parts of users be bought.
 
-    Stops at the relative `gap`, or once it is known which side of `against` the optimum is on.
-    `upper` comes from a duality gap, so it holds however well the solver did.
+    It maximises ½ log det(I + Σ λ_i z_i z_iᵀ) over 0 ≤ λ ≤ 1 with Σ c_i λ_i ≤ budget.
+
+    Parameters
+    ----------
+    value
+        An `InformationGain`.
+    costs
+        Each user's cost.
+    budget
+        The most that may be spent.
+    gap
+        Stop when the bounds are this close, relatively.
+    against
+        Or stop once it is known on which side of this number the optimum lies.
+
+    Returns
+    -------
+    Relaxation
+        Its `upper` comes from a duality gap, so it holds however well the solver did.
     """
     if not is_gaussian(value):
         raise InputError("the relaxation needs a Gaussian value, such as 'information'")

@@ -17,16 +17,30 @@ from market_sim.core.registry import Component, Registry
 
 @dataclass(frozen=True, eq=False)
 class Situation:
-    """What the followers of a strategy know when they bid."""
+    """What the followers of a strategy know when they bid.
+
+    Parameters
+    ----------
+    costs
+        Each follower's cost, less any bonus that they expect.
+    present
+        Which of them are selling. The others' bids are ignored.
+    round
+        Counted from 1.
+    budget
+        The round's budget.
+    rng
+        The generator for any random choices.
+    worths
+        Call it for what each follower's answer is worth alone.
+    """
 
     costs: Floats
     present: Mask
-    """Who is in the market. The others' bids are ignored."""
     round: int
     budget: float
     rng: np.random.Generator
     worths: Callable[[], Floats] | None = None
-    """Call it for what each follower's answer is worth alone, which follows from public facts."""
 
 
 class Hindsight(Protocol):
@@ -39,14 +53,23 @@ class Hindsight(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Feedback:
-    """What the followers of a strategy see after a round: their own outcomes."""
+    """What the followers of a strategy see after a round: their own outcomes.
+
+    Parameters
+    ----------
+    situation
+        What they knew when they bid.
+    bids, won, payments
+        Each follower's bid, whether it won, and what they received.
+    hindsight
+        Replays the round with one bid changed, for strategies whose `sees` allows it.
+    """
 
     situation: Situation
     bids: Floats
     won: Mask
     payments: Floats
     hindsight: Hindsight | None = None
-    """Given only to strategies that declare that they see counterfactuals or everything."""
 
     @property
     def utilities(self) -> Floats:
@@ -54,7 +77,15 @@ class Feedback:
 
 
 class Strategy(Component):
-    """Subclasses declare parameters, write `bids`, and keep any state in `_names`."""
+    """How a group of users turns costs into bids. To add one, subclass it and write `bids`.
+
+    One object serves all its followers. Keep its state in names that start with an underscore.
+
+    Parameters
+    ----------
+    **keys
+        A subclass's annotated fields. They become keys of its entry in `strategies` in a scenario.
+    """
 
     sees: ClassVar[Literal["own outcome", "peers", "counterfactuals", "everything"]] = "own outcome"
 
@@ -85,3 +116,4 @@ STRATEGIES: Registry[Strategy] = Registry(
     Strategy,  # type: ignore[type-abstract]
     _FunctionStrategy,
 )
+"""The known strategies. Decorate a class with its `register` to use that class's `kind` by name."""

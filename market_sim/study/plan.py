@@ -168,8 +168,22 @@ def _point(
 def build_model(
     scenario: ScenarioLike, mechanism: int = 0, replicate: int = 0, **agent_classes: Any
 ) -> "market.MarketModel":
-    """The Mesa model of one run, to step by hand.
+    """Make the Mesa model of one run, to step by hand.
 
-    `user_class` and `experimenter_class`, if given, replace the scenario's `[agents]`.
+    Parameters
+    ----------
+    scenario
+        A file, the name of a bundled scenario, or a dict of keys.
+    mechanism
+        The position of one of the scenario's mechanisms.
+    replicate
+        Which draw of the people to use.
+    **agent_classes
+        `user_class` and `experimenter_class` replace the scenario's `[agents]`.
+
+    Returns
+    -------
+    MarketModel
+        It has not yet played a round. A sweep is at its first point.
     """
     return Run("", plan(scenario).points[0], mechanism, replicate).model(**agent_classes)

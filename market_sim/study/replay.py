@@ -77,6 +77,5 @@ def replay_violation(results: Results, run: str, round: int) -> Counterexample:
         raise InputError(f"no truthfulness violation was logged in round {round} of {run}")
     played, seller = replay_round(results, run, round)[0], int(row["worst_user"])
     honest = played.auction.with_bids(seller, played.reports.effort.reserves[seller])
-    return Counterexample(
-        "truthfulness", played.mechanism, honest, (seller,), ((row["worst_bid"],),)
-    )
+    lie, names = ((row["worst_bid"],),), played.population.ids[played.reports.owners].tolist()
+    return Counterexample("truthfulness", played.mechanism, honest, (seller,), lie, names=names)

@@ -9,18 +9,31 @@ from typing import Any
 import pandas as pd
 
 from market_sim.core.errors import InputError
-from market_sim.study import summary
+from market_sim.study import latex, summary
 from market_sim.study.comparison import Comparison
 from market_sim.study.manifest import Manifest
 from market_sim.study.stored import Stored
+from market_sim.study.summary import HEADLINE
 
 
 class Results(Stored):
-    """The tables are tidy frames, keyed by `keys` and `replicate`."""
+    """A study's tables, and summaries of them. You get one from `run` or `load`.
+
+    Attributes
+    ----------
+    rounds, users, totals, coefficients
+        The tables, as pandas frames whose rows are named by `keys` and `replicate`.
+    keys
+        `mechanism` and the swept keys.
+    runs, failures
+        The runs that have finished, and those that failed with their errors.
+    scenario
+        Every key of the scenario with its value, at the sweep's first point.
+    """
 
     def summary(
         self,
-        metrics: Sequence[str] | str = summary.HEADLINE,
+        metrics: Sequence[str] | str = HEADLINE,
         baseline: str | None = None,
         rounds: tuple[int, int] | None = None,
     ) -> pd.DataFrame:
@@ -33,7 +46,7 @@ class Results(Stored):
         """
         compared = Comparison(self)
         names = [metrics] if isinstance(metrics, str) else list(metrics)
-        if metrics is summary.HEADLINE and "total_efficiency" in self.rounds:
+        if metrics is HEADLINE and "total_efficiency" in self.rounds:
             lead = ["total_value", "total_efficiency"] if compared.is_cumulative else []
             lead += [compared.error] if compared.error not in names else []
             names = [*lead, *names, "violation_rate"]
@@ -41,6 +54,23 @@ class Results(Stored):
         runs = summary.per_run(scored, [*self.keys, "replicate"], names)
         table = summary.compare(runs, self.keys, compared, names, baseline)
         return summary.with_counts(table, scored, self.keys)
+
+    def to_latex(self, metrics: Sequence[str] | str = HEADLINE, baseline: str | None = None) -> str:
+        """The summary as a LaTeX table, which needs the booktabs package.
+
+        Parameters
+        ----------
+        metrics
+            Columns of `rounds`. Each cell is a mean ± half its 95% interval.
+        baseline
+            A mechanism's label. Each metric is then followed by its paired difference from it.
+
+        Returns
+        -------
+        str
+            A `tabular` environment, with all text escaped.
+        """
+        return latex.booktabs(self.summary(metrics, baseline), self.keys, baseline)
 
     def per_run(
         self, metrics: Sequence[str], rounds: tuple[int, int] | None = None
@@ -85,9 +115,22 @@ def load(
     where: Mapping[str, Any] | None = None,
     columns: Sequence[str] | None = None,
 ) -> Results:
-    """Open stored results. Only the runs that match `where`, and only `columns`, are ever read.
+    """Open stored results. No plug-in is run, and tables are read only when they are asked for.
 
-    `where` maps "mechanism", "replicate" or a swept key to a value or a list of values.
+    Parameters
+    ----------
+    folder
+        Where `run` stored them.
+    where
+        Keeps only some runs. It maps "mechanism", "replicate" or a swept key to a value or a list
+        of values.
+    columns
+        Reads only these columns, besides those that name a row.
+
+    Returns
+    -------
+    Results
+        There is a warning if some runs failed or are unfinished.
     """
     results = Results(Manifest.read(Path(folder)), Path(folder), where, columns)
     if results.missing:

@@ -28,10 +28,38 @@ def run(
     overwrite: bool = False,
     progress: bool | None = None,
 ) -> Results:
-    """Run a scenario: a file, a bundled name or a dict. `overrides` sets keys by dotted name.
+    """Run every mechanism of a scenario at every swept point and in every replicate.
 
-    With `out`, results are stored there, and runs that are already there are not repeated. Runs
-    that fail are listed in `results.failures`, with a warning; if all fail, the error is raised.
+    Parameters
+    ----------
+    scenario
+        A file, the name of a bundled scenario, or a dict of keys.
+    out
+        A folder in which to store the results. Runs that are already there are not repeated.
+        Without it, the results are kept in memory.
+    overrides
+        Scenario keys to set, by dotted name, as in `{"experimenter.budget": 50}`.
+    jobs
+        How many local processes to use.
+    scheduler
+        The address of a Dask scheduler to use instead.
+    overwrite
+        Discard the runs that are stored in `out`.
+    progress
+        Show a progress bar. By default it is shown in a terminal.
+
+    Returns
+    -------
+    Results
+        Runs that fail are listed in its `failures`, with a warning. If all fail, the error is
+        raised.
+
+    Examples
+    --------
+    >>> import market_sim as ms
+    >>> results = ms.run("quickstart", overrides={"rounds": 2, "replicates": 1})
+    >>> results.rounds.mechanism.unique().tolist()
+    ['posted-price', 'proportional-share', 'knapsack']
     """
     study = plan(scenario, overrides)
     if out is not None:

@@ -91,11 +91,14 @@ def with_interval(mean: float, high: float) -> str:
     """A mean and its half-width as text; a dash for what was not measured."""
     if np.isnan(mean):
         return "–"
-    decimals = max(0, 2 - int(np.floor(np.log10(abs(mean))))) if mean else 0
-    if decimals > 5:
-        return f"{mean:.2e}" + ("" if np.isnan(high) else f" ± {high - mean:.0e}")
-    margin = "" if np.isnan(high) else f"{high - mean:,.{decimals}f}"
-    return f"{mean:,.{decimals}f}" + (f" ± {margin}" if margin.strip("0.") else "")
+    half = 0.0 if np.isnan(high) else high - mean
+    # Three digits of the mean, but none that an interval wider than the mean makes meaningless.
+    size = max(abs(mean), 10 * half if half > abs(mean) else 0)
+    decimals = max(0, 2 - int(np.floor(np.log10(size)))) if size else 0
+    if decimals > 7:
+        return f"{mean:.2e}" + (f" ± {half:.0e}" if half else "")
+    margin = f"{half:,.{decimals}f}"
+    return f"{mean:z,.{decimals}f}" + (f" ± {margin}" if margin.strip("0.") else "")
 
 
 def overview(summary: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

@@ -8,7 +8,13 @@ from market_sim.core.settings import Settings
 
 
 class TableFormat(Settings):
-    """The same names serve as scenario keys and, with dashes, as command options."""
+    """The same names serve as scenario keys and, with dashes, as command options.
+
+    Parameters
+    ----------
+    **keys
+        `separator`, `decimal` and the other settings of the manual's page on tables.
+    """
 
     separator: str | None = Field(
         None, min_length=1, max_length=1, description="Default: comma, semicolon, tab or bar."

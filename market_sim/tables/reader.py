@@ -25,7 +25,20 @@ _log = logging.getLogger("market_sim")
 
 
 def read_table(path: Path | str, format: TableFormat | None = None) -> Table:
-    """Read delimited text (plain, gzip or zip), xlsx, Parquet, Stata or SPSS."""
+    """Read delimited text (plain, gzip or zip), xlsx, Parquet, Stata or SPSS.
+
+    Parameters
+    ----------
+    path
+        The file.
+    format
+        How to read it. By default that is worked out from the table.
+
+    Returns
+    -------
+    Table
+        Its columns are checked as they are read.
+    """
     path, format = Path(path), format or TableFormat()
     with located(path):
         if not path.is_file():
@@ -51,7 +64,22 @@ def read_table(path: Path | str, format: TableFormat | None = None) -> Table:
 
 
 def from_frame(frame: pd.DataFrame, name: str, format: TableFormat | None = None) -> Table:
-    """A DataFrame as a table, with rows numbered from 1. A named index counts as columns."""
+    """Make a table from a DataFrame, with rows numbered from 1.
+
+    Parameters
+    ----------
+    frame
+        A named index counts as columns.
+    name
+        What to call it in messages.
+    format
+        How to read it. By default that is worked out from the table.
+
+    Returns
+    -------
+    Table
+        Its columns are checked as they are read.
+    """
     format = format or TableFormat()
     _warn_of_unused(name, format, "separator", "skip_rows", "header", "sheet")
     levels = [name for name in frame.index.names if name and name not in frame.columns]

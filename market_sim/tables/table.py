@@ -28,7 +28,19 @@ def _key(name: str) -> str:
 
 
 class Table:
-    """`cells` is indexed by the row numbers that the user sees in their file."""
+    """A user's table, whose columns are checked as they are read. `read_table` makes one.
+
+    Parameters
+    ----------
+    cells
+        Its cells, indexed by the row numbers that the user sees in their file.
+    name
+        What to call it in messages.
+    format
+        How to read numbers and missing values.
+    separator
+        The character between cells, if it came from text.
+    """
 
     def __init__(
         self, cells: pd.DataFrame, name: str, format: TableFormat, separator: str | None = None

@@ -16,7 +16,15 @@ def _as_text(cells: pd.Series) -> pd.Series:
 
 
 def write_csv(parts: Iterable[pd.DataFrame], file: TextIO) -> None:
-    """Write the parts of one table. Text that starts like a formula gets a leading apostrophe."""
+    """Write a table as CSV. Text that starts like a formula gets a leading apostrophe.
+
+    Parameters
+    ----------
+    parts
+        Frames with the same columns, which are written one after another.
+    file
+        An open text file.
+    """
     for place, frame in enumerate(parts):
         names = _as_text(pd.Series(frame.columns, dtype=str)).tolist()
         safe = frame.assign(**{name: _as_text(frame[name]) for name in frame.columns})

@@ -24,6 +24,11 @@ class ValueFunction(ABC):
 
     A subclass needs only `evaluate`. The other methods may be overridden for speed. A subclass
     that changes what its parent computes does not inherit those shortcuts: it gets the plain ones.
+
+    Parameters
+    ----------
+    users
+        How many there are. They are numbered from 0.
     """
 
     submodular: bool = True

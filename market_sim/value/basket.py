@@ -20,7 +20,15 @@ class Evaluable(Protocol):
 
 
 class Basket:
-    """A set of users with its value. This plain one evaluates every set afresh."""
+    """A set of users that grows and shrinks, with its `value`. `ValueFunction.basket` makes one.
+
+    Parameters
+    ----------
+    function
+        The value function. This plain basket evaluates every set afresh.
+    users
+        The first members.
+    """
 
     def __init__(self, function: Evaluable, users: Iterable[int]) -> None:
         self._function = function

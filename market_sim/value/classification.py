@@ -14,7 +14,18 @@ from market_sim.value.hypotheses import HypothesisInformation
 class ClassifierInformation(HypothesisInformation):
     """Exact information about which linear classifier is true, with labels flipped at random.
 
-    `classifiers` is a table with a row of weights each, or a number of them to sample.
+    Parameters
+    ----------
+    X
+        The features, with a row for each user.
+    classifiers
+        A table with a row of weights for each, or a number of them to sample.
+    flip
+        The chance that a user gives a wrong answer.
+    prior
+        A weight for each hypothesis. By default they are equal.
+    seed
+        For that sample.
     """
 
     def __init__(
@@ -37,9 +48,18 @@ class ClassifierInformation(HypothesisInformation):
 
 
 class LogisticInformation(InformationGain):
-    """Laplace's approximation for logistic regression at the estimate `coef` (default zero).
+    """The information in yes/no answers about a logistic model, by Laplace's approximation.
 
-    `added_variance` is that of any noise which is put on each answer, as for privacy.
+    Parameters
+    ----------
+    X
+        The features, with a row for each user.
+    coef, intercept
+        The estimate at which to approximate. By default it is zero.
+    prior_cov
+        The prior of β: one variance, a variance for each feature, or a covariance matrix.
+    added_variance
+        That of any noise which is put on each answer, as for privacy.
     """
 
     def __init__(

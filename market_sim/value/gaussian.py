@@ -32,9 +32,26 @@ _MANY_FEATURES = 48
 
 
 class InformationGain(ValueFunction):
-    """V(S) = ½ log det(I + Σ X_SᵀX_S / σ²), in nats, for y = xᵀβ + noise and β ~ N(0, Σ).
+    """What answers teach about a linear model's coefficients, in nats.
 
-    `prior_cov` is one variance, a variance per feature or a covariance matrix.
+    V(S) = ½ log det(I + Σ X_SᵀX_S / σ²), for y = xᵀβ + noise and β ~ N(0, Σ). Call it on a list of
+    users to get their value.
+
+    Parameters
+    ----------
+    X
+        The features, with a row for each user.
+    noise_sd
+        The standard deviation of the noise in one answer.
+    prior_cov
+        The prior of β: one variance, a variance for each feature, or a covariance matrix.
+
+    Examples
+    --------
+    >>> import market_sim as ms
+    >>> value = ms.InformationGain([[1, 0], [1, 0], [0, 1]])
+    >>> round(value([0, 1]), 3), round(value([0, 2]), 3)  # unlike users teach more
+    (0.549, 0.693)
     """
 
     def __init__(self, X: ArrayLike, noise_sd: float = 1.0, prior_cov: ArrayLike = 1.0) -> None:

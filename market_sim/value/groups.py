@@ -24,7 +24,19 @@ def group_means(X: ArrayLike, groups: ArrayLike) -> tuple[Floats, Indices]:
 
 
 class GroupInformation(InformationGain):
-    """Information gain with each user's features replaced by their group's public mean."""
+    """Information gain with each user's features replaced by their group's public mean.
+
+    Parameters
+    ----------
+    X
+        The features, with a row for each user.
+    groups
+        Each user's group label.
+    noise_sd
+        The standard deviation of the noise in one answer.
+    prior_cov
+        The prior of β: one variance, a variance for each feature, or a covariance matrix.
+    """
 
     def __init__(
         self, X: ArrayLike, groups: ArrayLike, noise_sd: float = 1.0, prior_cov: ArrayLike = 1.0
@@ -36,10 +48,21 @@ class GroupInformation(InformationGain):
 class BatchInformation(ValueFunction):
     """Group information that counts a group only once it has enough answers to be released.
 
-    `information` gives members of a group the same row, and `pending[g]` answers of group g are
-    already waiting. Members complement each other, so this is not submodular: only mechanisms
-    that do not rely on that accept it. If a batch of n gets noise of variance c/n², `privacy` is
-    c/σ², and `information` must be that of an answer in a batch of `min_group_size`.
+    Members complement each other, so it is not submodular, and some mechanisms refuse it.
+
+    Parameters
+    ----------
+    information
+        It gives the members of a group the same row. With privacy, it must be that of an answer in
+        a batch of the least size.
+    groups
+        Each user's group number.
+    min_group_size
+        The least batch.
+    pending
+        How many answers of each group are already waiting.
+    privacy
+        c/σ², if a batch of n gets noise of variance c/n².
     """
 
     submodular = False

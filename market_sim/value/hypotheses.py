@@ -63,8 +63,14 @@ class _PartitionBasket(Basket):
 class HypothesisInformation(_Hypotheses):
     """The mutual information, in nats, between the true hypothesis and the answers.
 
-    `answers[h, i]` is what user i says if hypothesis h is true. With probability `flip` the
-    user gives one of the other answers instead, each as likely as the next.
+    Parameters
+    ----------
+    answers
+        A row for each hypothesis, with what each user would answer if it were true.
+    prior
+        A weight for each hypothesis. By default they are equal.
+    flip
+        The chance that a user gives one of the other answers, each as likely as the next.
     """
 
     def __init__(
@@ -112,7 +118,15 @@ class HypothesisInformation(_Hypotheses):
 
 
 class HypothesesRuledOut(_Hypotheses):
-    """The expected number of hypotheses that noise-free answers rule out."""
+    """The expected number of hypotheses that noise-free answers rule out.
+
+    Parameters
+    ----------
+    answers
+        A row for each hypothesis, with what each user would answer if it were true.
+    prior
+        A weight for each hypothesis. By default they are equal.
+    """
 
     def worth(self, cells: Indices) -> float:
         return float(self.prior @ (len(cells) - np.bincount(cells)[cells]))

@@ -16,7 +16,13 @@ from market_sim.value.gaussian import is_gaussian
 
 
 class Additive(ValueFunction):
-    """V(S) = Σ v_i."""
+    """A fixed worth for each user, added up.
+
+    Parameters
+    ----------
+    values
+        Each user's worth, zero or more.
+    """
 
     def __init__(self, values: ArrayLike) -> None:
         self.values = amounts("values", values).copy()
@@ -78,7 +84,15 @@ class _AdditiveBasket(Basket):
 
 
 class Symmetric(ValueFunction):
-    """V(S) = g(|S|) for a non-decreasing concave g with g(0) = 0."""
+    """A value in which only the number of users matters: g(|S|).
+
+    Parameters
+    ----------
+    users
+        How many there are.
+    g
+        A concave function of the count that never falls and is 0 at 0.
+    """
 
     def __init__(self, users: int, g: Callable[[int], float] = float) -> None:
         super().__init__(users)
@@ -122,7 +136,15 @@ class _SymmetricBasket(Basket):
 
 
 class Concave(ValueFunction):
-    """f(V(S)) for a non-decreasing concave f with f(0) = 0."""
+    """Another value with diminishing returns: f(V(S)).
+
+    Parameters
+    ----------
+    inner
+        V.
+    f
+        A concave function that never falls and is 0 at 0, such as a square root.
+    """
 
     def __init__(self, inner: ValueFunction, f: Callable[[float], float]) -> None:
         super().__init__(len(inner))
@@ -192,10 +214,18 @@ def _check_concave(name: str, levels: Floats) -> None:
 
 
 class SetFunction(ValueFunction):
-    """Your own function of a sorted list of user indices.
+    """Your own function of a set of users, as a value.
 
-    You vouch that it is submodular, unless you pass `submodular=False`. Mechanisms whose promises
-    would then fail refuse it.
+    Parameters
+    ----------
+    users
+        How many there are.
+    function
+        It gets a sorted list of positions, and must never fall when one is added.
+    name
+        What to call it in messages.
+    submodular
+        You vouch for this. If it is false, mechanisms whose promises would fail refuse it.
     """
 
     def __init__(

@@ -16,6 +16,17 @@ class Experimenter(Buyer, mesa.Agent):
 
     In each round the model calls `forget` if the market is repeated, then `step`, `buy` (which
     calls `value`) and `learn`.
+
+    Parameters
+    ----------
+    model
+        The Mesa model.
+    mechanism
+        How it buys.
+    valuation
+        How it values users.
+    knowledge
+        What it knows before it has bought anything.
     """
 
     def __init__(

@@ -37,9 +37,23 @@ class _RowCollector(mesa.DataCollector):
 
 
 class MarketModel(Host):
-    """Users who report as they choose. Call `step` once a round, and `close` when done.
+    """The Mesa model of one mechanism meeting one population. `build_model` makes one.
 
-    `users` lists everyone who has ever joined, and `played` is the latest round.
+    Call `step` once a round, and `close` when you are done. `users` lists everyone who has ever
+    joined, and `played` is the latest round.
+
+    Parameters
+    ----------
+    rules
+        The checked scenario.
+    contender
+        One of its `mechanisms`.
+    population
+        The people.
+    replicate
+        It decides the random streams.
+    user_class, experimenter_class
+        The classes of the agents.
     """
 
     def __init__(

@@ -15,13 +15,21 @@ from market_sim.strategies import Strategy
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """What one user tells the market in one round. Any of the three may be false."""
+    """What one user tells the market in one round. Any of the three may be false.
+
+    Parameters
+    ----------
+    bid
+        The lowest price that they say they will accept.
+    features
+        The features that they claim.
+    answer
+        What they hand to the aggregator if they are bought.
+    """
 
     bid: float
-    """The lowest price that they say they will accept."""
     features: Floats
     answer: float
-    """What they hand to the aggregator if they are bought."""
 
 
 class User(mesa.Agent):
@@ -30,6 +38,15 @@ class User(mesa.Agent):
     In each round in which the user is selling, the model calls `step`, then `report`, and after
     the auction `settle`. `position` is their place in `model.users`, and `earnings` is their
     utility so far, side payments included.
+
+    Parameters
+    ----------
+    model
+        The Mesa model, which makes its users itself.
+    cohort, seat
+        The users who share this one's strategy, and its place among them.
+    cost
+        Their true cost.
     """
 
     def __init__(self, model: mesa.Model, cohort: Cohort, seat: int, cost: float) -> None:

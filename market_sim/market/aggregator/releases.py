@@ -15,7 +15,15 @@ from market_sim.recovery.histograms import bin_midpoints
 
 
 class Release(Component):
-    """How bought answers reach the buyer. As it stands, it gives each batch's mean."""
+    """How bought answers reach the buyer. This base class gives each batch's mean.
+
+    To add a release, subclass it and override `assign` or `publish`.
+
+    Parameters
+    ----------
+    **keys
+        A subclass's annotated fields. They become keys of `[aggregation]` in a scenario.
+    """
 
     weighs_members: ClassVar[bool] = True
     """Whether `publish` heeds the members' sampling weights, as `held.means` does."""
@@ -58,6 +66,7 @@ class _FunctionRelease(Release):
 
 
 RELEASES: Registry[Release] = Registry("release", "market_sim.releases", Release, _FunctionRelease)
+"""The known releases. Decorate a class with its `register` to use that class's `kind` by name."""
 
 
 @RELEASES.register

@@ -17,7 +17,17 @@ from market_sim.population import RealTable, Synthetic
 
 
 class Estimate(NamedTuple):
-    """β̂, its intercept, and which of its coefficients are taken to be non-zero."""
+    """An estimate of the model.
+
+    Parameters
+    ----------
+    coef
+        β̂, with an entry for each feature.
+    intercept
+        The constant term, or 0 if none was fitted.
+    support
+        Which coefficients are taken to be non-zero.
+    """
 
     coef: Floats
     intercept: float
@@ -25,7 +35,13 @@ class Estimate(NamedTuple):
 
 
 class Estimator(Component):
-    """Turns releases into coefficients. Subclasses declare parameters and write `fit`."""
+    """Turns released batches into coefficients. To add one, subclass it and write `fit`.
+
+    Parameters
+    ----------
+    **keys
+        A subclass's annotated fields. They become keys of `[recovery]` in a scenario.
+    """
 
     family: ClassVar[str] = "gaussian"
     """The kind of model: "gaussian", "binomial" or "poisson". It is scored against the like."""
@@ -76,6 +92,7 @@ ESTIMATORS: Registry[Estimator] = Registry(
     Estimator,  # type: ignore[type-abstract]
     _FunctionEstimator,
 )
+"""The known estimators. Decorate a class with its `register` to use that class's `kind` by name."""
 
 
 class _Regression(Estimator):

@@ -37,7 +37,21 @@ class Beliefs(Settings):
 
 @dataclass(frozen=True, eq=False)
 class Knowledge:
-    """Public features, purchases and releases. No cost, bid, unreleased answer or true β."""
+    """All that the experimenter knows. It holds no cost, no unreleased answer and no true β.
+
+    Attributes
+    ----------
+    public
+        The users' features and groups, as they were reported.
+    beliefs, aggregation, recovery
+        The scenario's `[experimenter]`, `[aggregation]` and `[recovery]`.
+    bought, pending
+        Whose answers have been bought, and which of those are not yet released.
+    released
+        The batches' mean features, answers and sizes.
+    estimate
+        The current estimate, or None if there is none yet.
+    """
 
     public: Public
     beliefs: Beliefs
@@ -46,7 +60,6 @@ class Knowledge:
     seed: int
     bought: Indices
     pending: Indices
-    """Bought, but not yet released."""
     released: Batches
     bonuses_paid: float = 0.0
     """The total of the latest round's bonuses."""

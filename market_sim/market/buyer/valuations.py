@@ -17,7 +17,15 @@ _TRANSFORMS: dict[str, Callable[[float], float]] = {"sqrt": np.sqrt, "log1p": np
 
 
 class Valuation(Component):
-    """Builds a value over all users, given what has been bought. It never sees a bid."""
+    """Builds each round's value function from what the buyer knows. It never sees a bid.
+
+    To add one, subclass it and write `build`.
+
+    Parameters
+    ----------
+    **keys
+        A subclass's annotated fields. They become keys of `[value]` in a scenario.
+    """
 
     unit: ClassVar[str | None] = None
     """What the value is measured in, if that has a name."""
@@ -59,6 +67,7 @@ VALUES: Registry[Valuation] = Registry(
     Valuation,  # type: ignore[type-abstract]
     _FunctionValuation,
 )
+"""The known values. Decorate a class with its `register` to use that class's `kind` by name."""
 
 
 @VALUES.register

@@ -84,7 +84,7 @@ def truthful_error(seen: Observation) -> float | None:
 
 @measure("excess error added by lying", running=True)
 def error_added(seen: Observation) -> float | None:
-    """excess_error − truthful_error, with 1 for no estimate."""
+    """How much higher the excess error is than in the honest run, with 1 for no estimate."""
     honest = truthful_error(seen)
     real = None if honest is None else _error(seen, seen.knowledge)
     return None if real is None or honest is None else real - honest
@@ -118,3 +118,15 @@ def fines(seen: Observation) -> float:
 def bonuses(seen: Observation) -> float:
     """The part of `payments` that was bonuses."""
     return float(seen.played.settlement.bonuses.sum())
+
+
+@measure()
+def worst_cost(seen: Observation) -> float | None:
+    """The true cost of the `worst_user`."""
+    return None if (worst := seen.audit.worst) is None else float(seen.costs[worst])
+
+
+@measure(kind=int, optional=True)
+def worst_position(seen: Observation) -> int | None:
+    """That user's position among all users, which is their row in a run's `totals`."""
+    return None if (worst := seen.audit.worst) is None else int(seen.played.sellers[worst])

@@ -96,8 +96,8 @@ def spent(seen: Observation) -> float:
 
 @measure("value bought ({unit})", of_value="amount", over_the_coin=itemgetter("expected_value"))
 def value(seen: Observation) -> float:
-    """The winners' value on their true features; if cumulative, on top of earlier purchases.
-    Each person counts once, and careless or discarded answers count for nothing.
+    """What the winners' answers teach, on their true features; if cumulative, on top of earlier
+    purchases. Each person counts once, and careless or discarded answers count for nothing.
     """
     return seen.value
 
@@ -123,7 +123,7 @@ def benchmark_value(seen: Observation) -> float | None:
     "value ÷ public-cost value", of_value="ratio", over_the_coin=_mean_value_over("benchmark_value")
 )
 def efficiency(seen: Observation) -> float | None:
-    """value ÷ benchmark_value. It can pass 1, as greedy is not optimal. If cumulative, it judges
+    """The value as a share of what public costs would buy. It can pass 1. If cumulative, it judges
     one round given the mechanism's own purchases, so compare mechanisms by `total_efficiency`.
     """
     return _share(seen.value, seen.optima.benchmark)
@@ -169,7 +169,7 @@ def truthful_value(seen: Observation) -> float | None:
     over_the_coin=lambda rows: rows["expected_truthful_value"] - rows["expected_value"],
 )
 def value_lost(seen: Observation) -> float | None:
-    """truthful_value − value."""
+    """How much more value the buyer gets in the honest run."""
     return seen.honest.outcome.value - seen.value if seen.honest else None
 
 
@@ -216,7 +216,7 @@ def audited(seen: Observation) -> int:
 
 @measure("audited users who gain by lying", int, optional=True, of_audit=True)
 def truthfulness_violations(seen: Observation) -> int | None:
-    """How many of the `audited` users could gain by lying."""
+    """How many of the `audited` users could gain by a false bid."""
     return int((seen.audit.regret > 0).sum()) if audited(seen) else None
 
 
@@ -261,7 +261,7 @@ def budget_overrun(seen: Observation) -> float:
 
 @measure("recovery error, ‖β̂ − β‖ ÷ ‖β‖", running=True, no_estimate=_unless_beta_is_zero(1.0))
 def recovery_error(seen: Observation) -> float | None:
-    """‖β̂ − β‖ ÷ ‖β‖."""
+    """The relative error of the coefficients, ‖β̂ − β‖ ÷ ‖β‖. It is 1 for knowing nothing."""
     beta = seen.beta
     return errors.relative_error(seen.estimate.coef, beta) if seen.estimate and beta.any() else None
 
@@ -324,13 +324,13 @@ def total_benchmark_value(seen: Observation) -> float | None:
     over_the_coin=_mean_value_over("total_benchmark_value"),
 )
 def total_efficiency(seen: Observation) -> float | None:
-    """total_value ÷ total_benchmark_value. In a repeated market it is `efficiency`."""
+    """The total value as a share of what a buyer with public costs would have by now."""
     return _share(seen.ledger.value, total_benchmark_value(seen))
 
 
 @measure("share of users who gain by lying", of_audit=True)
 def violation_rate(seen: Observation) -> float | None:
-    """The share of all sellers who could gain by lying, estimated from those audited."""
+    """The share of all sellers who could gain by a false bid, estimated from those audited."""
     return seen.audit.mean_over_sellers(seen.audit.regret > 0)
 
 

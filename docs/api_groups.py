@@ -1,0 +1,58 @@
+"""The public names by task, for the API reference. A test checks that none is missing."""
+
+GROUPS = {
+    "Running studies": "run load study.Results study.build_model InputError",
+    "Planning a budget": "plan planning.BudgetPlan",
+    "Running one auction": "clear mechanisms.Outcome mechanisms.create",
+    "Recovering a model": "AggregateRegressor recovery.isometry recovery.Isometry",
+    "Auditing a mechanism": (
+        "audit incentives.Audit incentives.Counterexample incentives.load_counterexample "
+        "incentives.TOLERANCE"
+    ),
+    "Equilibria and outside learners": (
+        "equilibrium games.Equilibrium exploitability games.Exploitability parallel_env"
+    ),
+    "Plotting": (
+        "report.overview report.by_round report.by_key report.by_budget report.heat_map "
+        "report.league report.differences report.budget_split report.error_by_spend "
+        "report.coefficients report.bids report.markups report.utility_curve "
+        "report.error_by_budget report.bid_function report.recovery_chance report.phase_diagram "
+        "report.table_errors"
+    ),
+    "Valuing data": (
+        "InformationGain value.PredictionGain value.GroupInformation value.BatchInformation "
+        "value.LogisticInformation value.HypothesisInformation value.ClassifierInformation "
+        "value.HypothesesRuledOut value.Additive value.Symmetric value.Concave value.SetFunction "
+        "value.ValueFunction value.Basket"
+    ),
+    "Writing a mechanism or a strategy": (
+        "mechanisms.Mechanism mechanisms.Auction mechanisms.Promises mechanisms.MECHANISMS "
+        "strategies.Strategy strategies.Situation strategies.Feedback strategies.STRATEGIES"
+    ),
+    "Writing a value, an estimator or a release": (
+        "market.Valuation market.Knowledge market.VALUES market.Estimator market.Estimate "
+        "market.ESTIMATORS market.Release market.RELEASES"
+    ),
+    "Writing agents": "market.User market.Report market.Experimenter market.MarketModel",
+    "Choosing a set with known costs": (
+        "selection.greedy selection.sviridenko selection.exact selection.relax "
+        "selection.Relaxation selection.affordable"
+    ),
+    "Populations and tables": (
+        "population.Synthetic population.RealTable population.Costs population.Turnover "
+        "population.Population population.Public population.Source tables.read_table "
+        "tables.from_frame tables.Table tables.TableFormat tables.write_csv"
+    ),
+}
+
+
+def paths(title):
+    return [f"market_sim.{name}" for name in GROUPS[title].split()]
+
+
+def on_page_markdown(markdown, page, **_):
+    """For MkDocs: on the site, each group's table of names becomes their full documentation."""
+    if page.file.src_uri != "api.md":
+        return markdown
+    groups = (f"## {title}\n\n" + "".join(f"::: {p}\n\n" for p in paths(title)) for title in GROUPS)
+    return markdown.partition("<!-- generated")[0] + "".join(groups)

@@ -1,0 +1,114 @@
+"""Which figures a report has. It shows every swept point, or says what it leaves out."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from market_sim.report import behaviour, outcomes
+from market_sim.study import Results
+from market_sim.study.comparison import Comparison
+
+_MOST_POINTS, _MOST_OF_A_KIND = 12, 24
+
+
+class Plot(NamedTuple):
+    title: str
+    draw: Callable[..., Any]
+    """It takes `ax`."""
+
+
+class Section(NamedTuple):
+    title: str
+    plots: list[Plot]
+    point: dict[str, Any] | None = None
+    """The swept point whose overview leads it, if any."""
+    left_out: str = ""
+
+
+def sections(results: Results) -> Iterator[Section]:
+    points = _combinations(results, results.swept)
+    value = "total_value" if Comparison(results).is_cumulative else "value"
+    league = Plot("Which mechanism buys the most?", partial(outcomes.league, results, value))
+    if len(points) == 1:
+        yield Section("", [league, *_at_point(results, points[0], value)], points[0])
+        return
+    yield Section("Averaged over the sweep", [league])
+    yield from _across(results, value)
+    for place, point in enumerate(points[:_MOST_POINTS], start=1):
+        rest = len(points) - place if place == _MOST_POINTS else 0
+        note = (
+            f"The other {rest:,} swept points are in the tables, but have no figures of their own."
+        )
+        plots = list(_at_point(results, point, value))
+        yield Section(f"At {_in_words(point)}", plots, point, note if rest else "")
+
+
+def _combinations(results: Results, keys: list[str]) -> list[dict[str, Any]]:
+    return results.runs[keys].drop_duplicates().to_dict("records") if keys else [{}]
+
+
+def _in_words(point: dict[str, Any]) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in point.items())
+
+
+def _capped(title: str, plots: list[Plot]) -> Section:
+    note = f"Only the first {_MOST_OF_A_KIND} of these {len(plots):,} figures are shown."
+    return Section(
+        title, plots[:_MOST_OF_A_KIND], None, note if len(plots) > _MOST_OF_A_KIND else ""
+    )
+
+
+def _across(results: Results, value: str) -> Iterator[Section]:
+    error = Comparison(results).error
+    columns = [value, error] if results.rounds[error].notna().any() else [value]
+    varied = [key for key in results.swept if results.runs[key].nunique() > 1]
+    # Keys that move together make one axis, which the first of them stands for.
+    axes = [
+        k for i, k in enumerate(varied) if all(k in outcomes.others(results, j) for j in varied[:i])
+    ]
+    for key in axes:
+        plots = [
+            Plot(
+                column.replace("_", " ").capitalize(),
+                partial(outcomes.by_key, results, key, column, where=where),
+            )
+            for where in _combinations(results, outcomes.others(results, key))
+            for column in columns
+        ]
+        yield _capped(f"By {key}", plots)
+    for x, y in combinations(axes, 2):
+        plots = [
+            Plot(
+                f"Value under {where['mechanism']}",
+                partial(outcomes.heat_map, results, x, y, value, where=where),
+            )
+            for where in _combinations(results, ["mechanism", *outcomes.others(results, x, y)])
+        ]
+        yield _capped(f"By {x} and {y}", plots)
+
+
+def _at_point(results: Results, point: dict[str, Any], value: str) -> Iterator[Plot]:
+    here = results.subset(point)
+    rounds = here.rounds
+    if rounds["mechanism"].nunique() > 1:
+        yield Plot(
+            "How large are the paired differences?", partial(outcomes.differences, here, value)
+        )
+    yield Plot("Where did the budget go?", partial(outcomes.budget_split, here))
+    if rounds["recovery_error"].notna().any():
+        if Comparison(results).is_cumulative and "experimenter.budget" not in results.swept:
+            yield Plot("What does a given error cost?", partial(outcomes.error_by_spend, here))
+        yield Plot("Were the coefficients recovered?", partial(outcomes.coefficients, here))
+    if (rounds["max_regret"] > 0).any() and rounds["round"].max() > 1:
+        yield Plot(
+            "How much could a false bid gain?", partial(outcomes.by_round, here, "max_regret")
+        )
+    for label in rounds.loc[rounds["misreports"] > 0, "mechanism"].unique():
+        # Only these columns of one mechanism are read, as a study's users table can be huge.
+        part = here.subset({"mechanism": label}, ["strategy", "cost", "bid", "won"])
+        if len(part.users):
+            yield Plot(f"Who won under {label}?", partial(behaviour.bids, part))
+            is_fixed = part.users["strategy"].str.fullmatch("truthful|markup.*").all()
+            if not is_fixed and part.users["round"].nunique() > 1:
+                yield Plot(f"How did bids move under {label}?", partial(behaviour.markups, part))

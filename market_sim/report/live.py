@@ -1,0 +1,163 @@
+"""The market behind the dashboard: its controls, its rounds and what is shown of them."""
+
+import threading
+import weakref
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+from market_sim.core.errors import InputError, PluginError
+from market_sim.market import MarketModel
+from market_sim.market.rules import Contender, Followers
+from market_sim.market.rules.schema import followers_of
+from market_sim.mechanisms import MECHANISMS
+from market_sim.mechanisms.informed import InformedPrices
+from market_sim.report import style
+from market_sim.report.behaviour import draw_bids
+from market_sim.report.page import embedded
+from market_sim.study.plan import Point, Run
+from market_sim.study.scenario import Scenario
+from market_sim.study.workers import one_thread
+
+_DRAWING = threading.Lock()  # Matplotlib is shared by all the browser's tabs
+
+
+class Controls(NamedTuple):
+    mechanism: str
+    budget: float
+    liars: int
+    """A percentage."""
+
+    @classmethod
+    def of(cls, scenario: Scenario) -> "Controls":
+        """Where they stand for the scenario as it is written."""
+        liars = round(100 * sum(entry.share for entry in scenario.strategies if _lies(entry)))
+        return cls(str(scenario.mechanisms[0].label), scenario.experimenter.budget, liars)
+
+
+def _lies(entry: Followers) -> bool:
+    return entry.name != "truthful"
+
+
+def mechanisms(scenario: Scenario) -> dict[str, Any]:
+    """The scenario's own entries, then the other built-ins with parameters to suit its budget."""
+    entries: dict[str, Any] = {str(entry.label): entry for entry in scenario.mechanisms}
+    for kind in MECHANISMS:
+        given = (
+            {}
+            if issubclass(kind, InformedPrices)
+            else kind.examples(scenario.experimenter.budget or 1)[0]
+        )
+        numbers = ", ".join(f"{k}={v:g}" for k, v in given.items() if isinstance(v, float))
+        label = f"{kind.kind} ({numbers})" if numbers else kind.kind
+        if kind.kind not in entries:
+            entries.setdefault(label, {"kind": kind.kind, "label": label, **given})
+    return entries
+
+
+def _with_liars(entries: list[Followers], share: float) -> list[Any]:
+    """The entries keep their order, and with it who is dealt to which."""
+    sides = {side: sum(e.share for e in entries if _lies(e) == side) for side in (False, True)}
+    wanted = {False: 1 - share, True: share}
+    scaled = [
+        {
+            "kind": e.part,
+            "label": e.label,
+            "lies": e.lies,
+            "share": wanted[side] * e.share / sides[side],
+        }
+        for e in entries
+        if sides[side := _lies(e)]
+    ]
+    missing = {False: "truthful", True: "markup"}
+    return scaled + [
+        {"kind": missing[side], "share": wanted[side]} for side in sides if not sides[side]
+    ]
+
+
+def run_of(point: Point, controls: Controls) -> Run:
+    """The first replicate, changed only where a control has been moved."""
+    scenario = point.scenario
+    entry, strategies = mechanisms(scenario)[controls.mechanism], scenario.strategies
+    beliefs = scenario.experimenter.model_copy(update={"budget": controls.budget})
+    if isinstance(entry, dict):  # a scenario gives it the cost law, if it needs one
+        shared = {"costs": scenario.costs, "population": dict(scenario.population)}
+        entry = Scenario.parse(
+            {"mechanisms": [entry], "experimenter": beliefs, **shared}
+        ).mechanisms[0]
+    if controls.liars != Controls.of(scenario).liars:
+        strategies = list(map(followers_of, _with_liars(strategies, controls.liars / 100)))
+    changes = {"mechanisms": [entry], "strategies": strategies, "experimenter": beliefs}
+    return Run("", replace(point, scenario=scenario.model_copy(update=changes)), 0, 0)
+
+
+class View(NamedTuple):
+    round: int
+    is_over: bool
+    status: str
+    charts: list[tuple[str, str]]
+    """Each one's description, and its image."""
+
+
+class LiveMarket:
+    def __init__(self, point: Point, controls: Controls) -> None:
+        self._point, self._controls, self._lock = point, controls, threading.Lock()
+        self.model: MarketModel | None = None
+
+    def advance(self, round: int) -> View:
+        """Play up to this round, and never past the last."""
+        with self._lock, one_thread():
+            try:
+                if self.model is None:
+                    run = run_of(self._point, self._controls)
+                    self.model, self._entry = run.model(), run.point.scenario.mechanisms[0]
+                    weakref.finalize(self, self.model.close)
+                while self.model.running and self.model.round < round:
+                    self.model.step()
+            except (InputError, PluginError) as error:
+                return View(round, True, f"This market cannot go on: {error}", [])
+            with _DRAWING:
+                charts = _charts(self.model, self._entry)
+            return View(self.model.round, not self.model.running, status(self.model), charts)
+
+
+def status(model: MarketModel) -> str:
+    row = model.observer.row
+    parts = [
+        f"Round {row['round']} of {model.rules.rounds}: {row['winners']} winners, paid "
+        f"{row['payments']:.2f}",
+        f"{row['misreports']} false bids",
+        "nobody was audited",
+    ]
+    if row["audited"]:
+        parts[-1] = (
+            f"{row['truthfulness_violations']} of {row['audited']} audited could gain by one"
+        )
+    if row["recovery_error"] is not None:
+        parts.append(f"recovery error {row['recovery_error']:.3f}")
+    return "; ".join(parts) + "."
+
+
+def _charts(model: MarketModel, entry: Contender) -> list[tuple[str, str]]:
+    history = model.datacollector.get_model_vars_dataframe().astype(float)
+    measured = [
+        c for c in ("recovery_error", "truthfulness_violations") if history[c].notna().any()
+    ]
+    hue, users, charts = style.hue_of(entry.part.kind), model.observer.users, []
+    unit = (entry.value or model.rules.value).named_unit() or "its own units"
+    for column in ["bids", "value", *[*measured, "payments", "winners"][:2]]:
+        figure = Figure((4.8, 2.6), layout="constrained")
+        ax = style.new_axes(figure.subplots())
+        if column == "bids":
+            draw_bids(ax, users["cost"], users["bid"], users["won"], hue)
+            title, x, y = "bids in this round", "true cost (money)", "bid (money)"
+        else:
+            ax.plot(history["round"], history[column], "o-", color=hue, markersize=4, clip_on=False)
+            ax.set_xlim(0.5, max(model.round, min(model.rules.rounds, 10)) + 0.5)
+            ax.set_ylim(0, 1.15 * history[column].max() if history[column].any() else 1)
+            style.whole_ticks(ax)
+            title, x, y = style.axis_title(column).replace("nats", unit), "round", ""
+        style.finish(ax, x, y).set_title(title, loc="left", fontsize=11, color=style.BLACK)
+        charts.append((title, embedded(figure)))
+    return charts

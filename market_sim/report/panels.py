@@ -1,0 +1,80 @@
+"""The four-panel figure that sums up a study."""
+
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+
+from market_sim.report import style
+from market_sim.report.outcomes import by_round, league
+from market_sim.report.style import Where
+from market_sim.report.text import add_fonts
+from market_sim.study import Results
+from market_sim.study.comparison import Comparison
+
+
+def overview(results: Results, figure: Figure | None = None, where: Where = None) -> Figure:
+    """Draw value, payments, profitable lies and error in four panels, as `run` does.
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    figure
+        Where to draw. By default a new one is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+
+    Returns
+    -------
+    Figure
+        The panels go by round or, if there is only one, by mechanism.
+    """
+    if figure is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure()
+    rounds, caption = style.narrow(results.rounds, where, results.swept)
+    learned = "accuracy" if rounds["accuracy"].notna().any() else Comparison(results).error
+    questions = {
+        "total_value" if Comparison(results).is_cumulative else "value": "What did the money buy?",
+        "payments": "What was paid?",
+        "truthfulness_violations": "Could one user gain by a false bid?",
+        learned: "How good is the model?",
+    }
+    count, over_time = rounds["mechanism"].nunique(), rounds["round"].max() > 1
+    lines = sum(1 + style.wrapped(name).count("\n") for name in rounds["mechanism"].unique())
+    figure.set_size_inches(10.5, 7 + 0.07 * lines if over_time else 3 + 0.45 * lines)
+    figure.set_layout_engine("constrained")
+    entries: dict[str, Artist] = {}
+    for ax, (column, question) in zip(figure.subplots(2, 2).flat, questions.items(), strict=True):
+        if over_time:
+            by_round(results, column, ax, where)
+            entries |= {line.get_gid(): line for line in ax.lines}
+        else:
+            league(
+                results, column, ax, {key: rounds[key].unique().tolist() for key in results.keys}
+            )
+        if legend := ax.get_legend():
+            legend.remove()
+        ax.set_title(question, loc="left", fontsize=11, fontweight="bold", color=style.BLACK)
+    if entries:
+        figure.legend(
+            list(entries.values()),
+            list(entries),
+            loc="outside lower center",
+            ncols=min(count, 3),
+            frameon=False,
+        )
+    replicates = rounds["replicate"].nunique()
+    spread = (
+        f"means and 95% intervals over {replicates} replicates"
+        if replicates > 1
+        else "one replicate"
+    )
+    title = style.wrapped(f"{results.name}: {spread}", 100)
+    if results.swept:
+        points = len(results.runs.groupby(results.swept))
+        title += f"\nOne of {points:,} swept points: {caption}" if points > 1 else f"\n{caption}"
+    figure.suptitle(title)
+    add_fonts(figure)
+    return figure

@@ -1,0 +1,60 @@
+"""A summary as a table for a paper."""
+
+import re
+import unicodedata
+
+import pandas as pd
+
+from market_sim.study.summary import overview
+
+_ESCAPES = {c: f"\\{c}" for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After a line's end, these two would be read as its options.
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "−": "$-$",
+    "≤": r"$\le$",
+    "≥": r"$\ge$",
+}
+_GREEK = "αβγδεζηθικλμνξπρστυφχψω"
+
+
+def escaped(text: object) -> str:
+    return "".join(map(_escape, " ".join(str(text).split()))).replace("--", "-{}-")
+
+
+def _escape(character: str) -> str:
+    if character in _GREEK:
+        return (
+            "$\\" + unicodedata.name(character).split()[-1].lower().replace("lamda", "lambda") + "$"
+        )
+    return _ESCAPES.get(character, character)
+
+
+def booktabs(summary: pd.DataFrame, keys: list[str], baseline: str | None) -> str:
+    """Means with their intervals and, for a baseline, each followed by its paired difference."""
+    metrics, table = summary["metric"].unique().tolist(), overview(summary, keys)
+    columns = [*keys, *metrics]
+    if baseline is not None:
+        paired = summary.assign(mean=summary["difference"], high=summary["difference_high"])
+        paired = overview(paired.drop(columns=["audited", "no_estimate"]), keys)
+        table = table.join(paired[metrics].add_suffix(f" − {baseline}"))
+        columns = [*keys, *(name for m in metrics for name in (m, f"{m} − {baseline}"))]
+    table = table[[*columns, *{"no_estimate"} & set(table)]].fillna("–")
+    rows = [
+        [
+            *map(escaped, row[: len(keys)]),
+            *(re.sub("^-", "$-$", escaped(c)) for c in row[len(keys) :]),
+        ]
+        for row in table.itertuples(index=False)
+    ]
+    header, *body = (" & ".join(row) + r" \\" for row in [list(map(escaped, table)), *rows])
+    shape = "l" * len(keys) + "r" * (table.shape[1] - len(keys))
+    lines = [rf"\begin{{tabular}}{{{shape}}}", r"\toprule", header, r"\midrule", *body]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
