@@ -19,19 +19,21 @@ RATE = "mechanisms.0.defences.check_rate"
 
 def spot_checks():
     """Over the last quarter of the rounds, when the users have learned."""
-    late, honest = (151, 200), {"strategies": ["truthful"], "rounds": 1, "sweep": {}}
-    results = run("spot-checks", "spot-checks-honest", **honest)
-    show(overview(results.summary("value"), results.keys))
+    late = 151, 200
+    results = run("spot-checks", "spot-checks-honest", strategies=["truthful"], rounds=20)
+    show_leads(results, "nobody", None)
     everyone = [{"kind": "truthful", "lies": {"exaggerate": [1, 2, 4]}}]
     for name, changes in {"a third": {}, "everyone": {"strategies": everyone}}.items():
-        results = run("spot-checks", f"spot-checks-{name}", **changes)
-        summary = results.summary("value", "uniform price", rounds=late)
-        summary = summary.assign(
-            value=as_text(summary), lead=as_text(summary, "difference", "difference_high")
-        )
-        print(name)
-        for column in ("value", "lead"):
-            show(summary.pivot_table(column, "mechanism", RATE, "first").reset_index())
+        show_leads(run("spot-checks", f"spot-checks-{name}", **changes), name, late)
+
+
+def show_leads(results, liars, rounds):
+    summary = results.summary("value", "uniform price", rounds=rounds)
+    leads = as_text(summary, "difference", "difference_high")
+    summary = summary.assign(value=as_text(summary), lead=leads)
+    print(f"Who may exaggerate: {liars}")
+    for column in ("value", "lead"):
+        show(summary.pivot_table(column, "mechanism", RATE, "first").reset_index())
 
 
 def bonus():
@@ -85,8 +87,14 @@ def equilibria():
                     "Furthest from the textbook:",
                     np.abs(found.bid(costs) - (2 + 2 * costs) / 3).max(),
                 )
-            elif mechanism == "knapsack":
-                save(f"equilibrium-{name}", report.bid_function, found)
+            elif (name, mechanism) == ("ten-sellers", "knapsack"):
+                save("equilibrium", report.bid_function, found)
+
+
+def finer_equilibrium():
+    start = time.perf_counter()
+    found = ms.equilibrium("learners", "knapsack", types=40, samples=400_000)
+    print(f"learners with a type for each seller, {time.perf_counter() - start:.0f} s: {found}")
 
 
 def learned(results, rounds):
@@ -135,6 +143,6 @@ def learners():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    findings = [spot_checks, bonus, bonus_learners, equilibria, learners]
+    findings = [spot_checks, bonus, bonus_learners, equilibria, finer_equilibrium, learners]
     for finding in [finding for finding in findings if finding.__name__ in sys.argv] or findings:
         finding()

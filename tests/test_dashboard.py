@@ -86,6 +86,7 @@ def test_step_play_and_a_changed_control_give_the_numbers_of_a_run(page, served)
     page.get_by_role("button", name="Play").click()
     expect(page.get_by_role("progressbar")).to_be_visible()
     shows(page, rf"Round 3 of 3.*paid {paid['knapsack', 3]:.2f}")
+    expect(page.get_by_role("progressbar")).to_have_count(0)
 
 
 def test_sliders_show_their_values_and_restart_the_market(page):

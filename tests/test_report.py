@@ -161,7 +161,7 @@ def test_the_report_says_who_gained_and_what_the_buyer_lost():
     """Bids of 2 and 4 win, where 1, 2 and 3 would have. Ten users share a gain of 3."""
     results = ms.run(ten_people(strategies=[{"kind": "markup", "factor": 2}]))
     told = " ".join(findings(results))
-    assert "the buyer lost 1.00 (its own units) a round" in told and "0.300 for markup" in told
+    assert "the buyer lost 1.00 in value a round" in told and "0.300 for markup" in told
     assert lying.gains(results).to_numpy().tolist() == [["knapsack", "0.300", "1.00"]]
     assert lying.gains(ms.run(ten_people())) is None
     audited = ms.run(ten_people(mechanisms=["uniform-price"], audit={"users": 2}))

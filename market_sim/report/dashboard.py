@@ -118,7 +118,9 @@ def Player(name: str, controls: Controls, restart: Any) -> None:
             solara.Button("Play", lambda: set_wanted(last), disabled=view.is_over, small=True)
         solara.Button("Restart", restart, small=True)
         solara.Text(f"Something failed: {error!r}" if error else view.status, classes=["status"])
-    solara.ProgressLinear(is_busy)
+    with solara.Div(style={"height": "4px"}):
+        if is_busy:
+            solara.ProgressLinear(True)
     with solara.Div(classes=["charts"]):
         for title, image in view.charts:
             solara.v.Html(tag="img", attributes={"src": image, "alt": title})

@@ -70,7 +70,9 @@ def _across(results: Results, value: str) -> Iterator[Section]:
     for key in axes:
         plots = [
             Plot(
-                column.replace("_", " ").capitalize(),
+                ", with ".join(
+                    filter(None, [column.replace("_", " ").capitalize(), _in_words(where)])
+                ),
                 partial(outcomes.by_key, results, key, column, where=where),
             )
             for where in _combinations(results, outcomes.others(results, key))

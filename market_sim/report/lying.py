@@ -42,12 +42,12 @@ def sentences(results: Results) -> Iterator[str]:
     compared = Comparison(results)
     lost = compared.across_markets(results.per_run(["value_lost"]), "value_lost")
     lost = mean_intervals(lost, ["mechanism"], "value_lost")
-    unit = axis_title("value_lost", results, results.runs).partition("(")[2].partition(")")[0]
+    unit = "nats" if "(nats)" in axis_title("value_lost", results, results.runs) else "in value"
     scope = ", averaged over the sweep" if compared.market_keys else ""
     for rival, mean, high in lost[["mechanism", "mean", "high"]].to_numpy()[:_MOST_SENTENCES]:
         verb, loss = ("gained", -mean) if mean < 0 else ("lost", mean)
         yield (
-            f"Under {rival}, the buyer {verb} {with_interval(loss, loss + high - mean)} ({unit}) "
+            f"Under {rival}, the buyer {verb} {with_interval(loss, loss + high - mean)} {unit} "
             f"a round through lying{scope}.{_earners(results, rival)}"
         )
     if len(lost) > _MOST_SENTENCES:

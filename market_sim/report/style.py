@@ -169,7 +169,9 @@ def series(ax: Axes, x: Any, table: pd.DataFrame, name: object, look: Look) -> N
 def scale_to_means(ax: Axes, means: pd.Series, column: str) -> None:
     """Start at zero, and do not let wide intervals from few replicates flatten the lines."""
     low, high = means.min(), means.max()
-    if low >= 0 and high > 0 and column not in ("accuracy", "mean_markup"):
+    if low == high == 0:
+        ax.set_ylim(-0.03, 1)
+    elif low >= 0 and column not in ("accuracy", "mean_markup"):
         ax.set_ylim(-0.03 * high, min(max(ax.get_ylim()[1], 1.05 * high), 1.5 * high))
 
 
