@@ -226,3 +226,28 @@ def test_real_asking_prices_buy_men_and_women_however_they_are_coded(clear, shar
         found.append(clear(binary, "--skip-bad-rows", budget=500).winners)
     pd.testing.assert_frame_equal(*found)
     assert 0.3 < (sex[table.id.isin(found[0].index)] == "Female").mean() < 0.7
+
+
+def test_batches_with_no_features_are_refused_before_anyone_is_paid(clear):
+    table = people()[["id", "cost", "site"]]
+    refused = clear(table, "--batch-size", 3, mechanism="uniform-price")
+    assert refused.code == 2 and "add --standardize" in refused.err and not refused.out
+    assert clear(table, "--batch-size", 3, "--standardize", mechanism="uniform-price").code == 0
+
+
+def test_a_forgotten_wave_is_noticed(clear):
+    Path("second.csv").write_text("id,batch\np1,2\np2,2\n")
+    assert "no --already file has batch 1" in clear(people(), "--already", "second.csv").err
+
+
+def test_a_skipped_bidder_is_told_why(clear):
+    table = people().astype({"cost": object})
+    table.loc[3, "cost"] = "1K"
+    assert "p3 took no part" in clear(table, "--skip-bad-rows", "--explain", "p3").out
+
+
+def test_codes_that_are_read_as_a_quantity_get_a_notice(clear):
+    table = people().assign(site=np.resize([1, 2, 3], 60))
+    assert "'site' is read as a quantity" in clear(table).err
+    assert "quantity" not in clear(table, "--categorical", "site").err
+    assert "That is 'posted-price'" in clear(table, mechanism="flat-price").err

@@ -82,7 +82,7 @@ def test_only_the_last_fifth_of_a_run_counts():
     patient = {"kind": "patient", "until": 9, "factor": 1.5}
     results = ms.run(first_price(strategies=[patient], mechanisms=[second_price], rounds=10))
     found = ms.exploitability(results, samples=300)
-    assert found.utility > 0.01 and found.high < 0.003
+    assert found.utility > 0.01 and found.high < 0.003 and "rounds 9 to 10" in str(found)
 
 
 @pytest.mark.slow

@@ -39,6 +39,7 @@ def test_a_plan_comes_true_on_fresh_seeds(planned, mechanism):
     assert row.low < row.budget < row.high
     assert row.winners == pytest.approx(rounds.winners.mean(), rel=0.05)
     assert row.payment == pytest.approx(rounds.payments.sum() / rounds.winners.sum(), rel=0.1)
+    assert row.spent == pytest.approx(rounds.payments.mean(), rel=0.05)
     assert row.chance == pytest.approx((rounds.excess_error <= 0.1).mean(), abs=0.2)
 
 
@@ -70,10 +71,7 @@ def test_a_target_out_of_reach_gives_the_best_that_the_pool_can_do():
     assert found["budget"].isna().all() and (found["winners"] == 400).all()
     # Least squares on everyone misses σ²·d/n, of about 8 that the features explain.
     assert found["error"][0] == pytest.approx(16 * 8 / 400 / 8, rel=0.6)
-    assert (
-        f"cannot reach an excess error of 0.001: buying everyone gives {found['error'][0]:.3g}"
-        in (found.advice)
-    )
+    assert f"0.001 on average: buying everyone gives {found['error'][0]:.3g}" in (found.advice)
     with pytest.raises(ms.InputError, match="has no budget"):
         found.scenario()
     assert len(report.error_by_budget(found).lines) > 3
@@ -125,6 +123,7 @@ def test_costs_from_a_column_a_file_or_a_law_set_the_scale_of_money(cli):
         result = cli(*command, "--excess-error", 0.1, *way)
         row = next(line for line in result.out.splitlines() if line.startswith("flat"))
         assert row.split()[-4] == "7" and "replacement" not in result.err
+        assert "--mechanism posted-price --standardize --set price=7" in result.err
     assert Path("results/plan.png").stat().st_size
 
 

@@ -161,9 +161,11 @@ def test_the_report_says_who_gained_and_what_the_buyer_lost():
     """Bids of 2 and 4 win, where 1, 2 and 3 would have. Ten users share a gain of 3."""
     results = ms.run(ten_people(strategies=[{"kind": "markup", "factor": 2}]))
     told = " ".join(findings(results))
-    assert "the buyer lost 1.00 in value a round" in told and "0.300 for markup" in told
+    assert "cost the buyer 1.00 in value a round" in told and "0.300 for markup" in told
     assert lying.gains(results).to_numpy().tolist() == [["knapsack", "0.300", "1.00"]]
     assert lying.gains(ms.run(ten_people())) is None
+    swept = ms.run(ten_people(strategies=["markup"], sweep={"strategies.0.factor": [0.5, 2]}))
+    assert "between -0.500 and 0.300 for markup" in " ".join(findings(swept))
     audited = ms.run(ten_people(mechanisms=["uniform-price"], audit={"users": 2}))
     assert "tests one user at a time" in " ".join(findings(audited))
 

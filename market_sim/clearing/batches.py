@@ -27,7 +27,7 @@ def assign_batches(
             f"this budget buys {len(winners)} people, too few for one batch of {size}; "
             "raise --budget, or lower --batch-size"
         )
-    X = bidders.design if bidders.design.shape[1] else np.zeros((len(bidders.ids), 1))
+    X = bidders.design if bidders.design.shape[1] else np.zeros((len(bidders.ids), 1))  # all alike
     model = LinearModel(X, *beliefs, intercept=True)
     means, sizes = _means(X, *earlier)
     known = np.sqrt(sizes.to_numpy())[:, None] * model.rows(means.to_numpy())

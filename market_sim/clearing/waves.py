@@ -43,4 +43,10 @@ def read_earlier(outputs: list[Table], bidders: Bidders) -> Earlier:
                     "clear each with --already for all the waves before it"
                 )
             batch_of[places[name]] = batch
+    numbers = set(batch_of.values()) - {0}
+    if lacking := next((n for n in range(1, len(numbers) + 1) if n not in numbers), None):
+        raise InputError(
+            f"no --already file has batch {lacking}, so an earlier wave is missing and its winners "
+            "could be paid again; repeat --already for every earlier wave"
+        )
     return Earlier(*(np.array(list(part), dtype=np.intp) for part in (batch_of, batch_of.values())))

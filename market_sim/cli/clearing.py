@@ -102,16 +102,26 @@ def clear(
     from market_sim.clearing.waves import read_earlier
     from market_sim.mechanisms import Auction, create
     from market_sim.mechanisms.cents import in_cents
-    from market_sim.tables import read_table, write_csv
+    from market_sim.tables import TableFormat, read_table, write_csv
 
     if template and not batch_size:
         raise InputError("--template holds the means of batches; add --batch-size")
     kind, given, value, standardize = chosen(mechanism, parameters, value, standardize)
     rule, columns = create(kind, **given), (person, cost, names(features) or None)
-    bidders = read_bidders(read_table(file, format), *columns, names(categorical), standardize)
+    table = read_table(file, format)
+    bidders = read_bidders(table, *columns, names(categorical), standardize)
+    if batch_size and not bidders.feature_names:
+        raise InputError(
+            f"{file}: no column is being used as a feature, so `recover` would have nothing "
+            "to fit; add --standardize to use columns of text, or name some with --features"
+        )
     if explain is not None and explain not in bidders.ids:
+        if explain in table.text(table.column(person)):
+            print(f"{explain} took no part, because their row has a bad cell and was skipped.")
+            return
         raise InputError(f"{file}: there is no id {explain!r}. {suggest(explain, bidders.ids)}")
-    earlier = read_earlier([read_table(path) for path in already or []], bidders)
+    as_printed = TableFormat.parse({"skip_bad_rows": format.skip_bad_rows})
+    earlier = read_earlier([read_table(path, as_printed) for path in already or []], bidders)
     worth = bidders.value(value, standardize, noise_sd, prior_var)
     worth = worth.given(earlier.users) if len(earlier.users) else worth
     auction = Auction.checked(worth, bidders.bids, budget, seed)
@@ -142,6 +152,8 @@ def clear(
     if batch_size:
         everyone = np.r_[earlier.users, won], np.r_[earlier.batches, winners["batch"]]
         path = batches.save_template(batches.template(bidders, *everyone), template)
+        if known := earlier.batches.max(initial=0):
+            say(f"Batches 1 to {known} are those of earlier waves; copy any means that you have.")
         _tell_next_step(path, everyone[1].tolist(), len(bidders.feature_names))
     write_csv([winners], sys.stdout)
 

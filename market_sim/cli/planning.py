@@ -156,6 +156,7 @@ def _print(found: "BudgetPlan") -> None:
             "budget": amount(row.budget) if row.budget >= 0 else "out of reach",
             "95% interval": f"{amount(row.low)} to {amount(row.high)}" if row.budget >= 0 else "–",
             "people bought": f"{row.winners:,.0f}",
+            "spent": amount(row.spent) if row.budget >= 0 else "–",
             "typical payment": amount(row.payment) if row.budget >= 0 else "–",
             "batch size": row.batch_size,
             found.target[0]: f"{row.error:.3g}",
@@ -165,6 +166,19 @@ def _print(found: "BudgetPlan") -> None:
     ]
     print_table(pd.DataFrame(rows))
     print(found.advice)
-    say("The target is met on average; chance is the share of simulated studies that met it.")
+    say("chance is the share of simulated studies that met the target.")
     for note in found.notes:
         say(note)
+    if found["budget"].notna().any():
+        say(f"Once you have bids, run:\n  {_next_command(found)}")
+
+
+def _next_command(found: "BudgetPlan") -> str:
+    from market_sim.planning.advice import advised
+
+    study = found.scenario(pick := advised(found))
+    entry, size = study["mechanisms"][0], study["aggregation"]["min_group_size"]
+    rule = "recommended" if pick == "recommended" else f"{entry['kind']} --standardize"
+    price = f" --set price={entry['price']:.6g}" if "price" in entry else ""
+    budget = f"--budget {study['experimenter']['budget']:.10g}"
+    return f"market-sim clear BIDS {budget} --mechanism {rule}{price} --batch-size {size}"

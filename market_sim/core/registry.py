@@ -61,6 +61,8 @@ class Registry(Generic[Part]):
         self._base = base
         self._wrapper = wrapper
         self._kinds: dict[str, Any] = {}
+        self.hints: dict[str, str] = {}
+        """Advice for names that the manual uses, but that are not kinds."""
 
     def register(self, cls: Class) -> Class:
         """A class decorator that makes `cls.kind` usable in scenarios."""
@@ -115,7 +117,8 @@ class Registry(Generic[Part]):
             with blamed_on(f"loading the {self.noun} {kind!r}"):
                 return entry_point.load()
         known = [*self._kinds, *self.installed()]
-        raise InputError(f"unknown {self.noun} {kind!r}. {suggest(kind, known)}")
+        advice = self.hints.get(kind.replace(" ", "-")) or suggest(kind, known)
+        raise InputError(f"unknown {self.noun} {kind!r}. {advice}")
 
     def _wrap(self, function: Callable[..., Any]) -> type[Part]:
         members = {"origin": staticmethod(function), "__module__": __name__}

@@ -91,7 +91,10 @@ def check_bids_only(run: Run) -> None:
     rules = run.point.scenario
     defences = rules.mechanisms[run.mechanism].defences or rules.defences
     if rules.has_lies or defences.bonus:
-        raise InputError("this game is about bids alone; remove the scenario's lies and bonus")
+        raise InputError(
+            "this game is about bids alone, so it takes no `lies` and no bonus; to see what other "
+            "lies gain, use a run's earnings(), or audit with features and sybils"
+        )
     if not rules.experimenter.budget:
         raise InputError("with no budget there is nothing to play for; give one")
 

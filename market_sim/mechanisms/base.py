@@ -302,3 +302,9 @@ MECHANISMS: Registry[Mechanism] = Registry(
     _FunctionMechanism,
 )
 """The known mechanisms. Decorate a class with its `register` to use that class's `kind` by name."""
+MECHANISMS.hints = {
+    "pay-as-bid": "That is 'knapsack'.",
+    "flat-price": "That is 'posted-price', with a price.",
+    "recommended": "Its auction is 'deferred-acceptance' with power = 0.3. For the whole pipeline, "
+    "start from: market-sim new --like your-table",
+}

@@ -22,6 +22,12 @@ def amount(number: float) -> str:
     return f"{rounded:,.0f}" if rounded >= 100 else np.format_float_positional(rounded, trim="-")
 
 
+def advised(table: pd.DataFrame) -> str:
+    """The simplest way to pay that is nearly the cheapest. Some way must reach the target."""
+    budgets = table.set_index("mechanism")["budget"].dropna()
+    return str(budgets.index[budgets <= _NEARLY * budgets.min()][-1])
+
+
 def advise(table: pd.DataFrame, target: Target, pool: int) -> str:
     goal, rows = f"{target.name} of {target.size:g}", table.set_index("mechanism")
     goal = f"an {goal}" if goal[0] in "aeiou" else f"a {goal}"
@@ -29,16 +35,16 @@ def advise(table: pd.DataFrame, target: Target, pool: int) -> str:
     if budgets.empty:
         best = rows["error"].min()
         reach = f"gives {best:.3g}" if np.isfinite(best) else "gives no interval"
+        batches = "allow smaller batches, " if rows["batch_size"].min() > 1 else ""
         return (
-            f"A pool of {pool:,} cannot reach {goal}: buying everyone {reach}, so find more "
-            "people, allow smaller batches, use fewer features or ask for less."
+            f"A pool of {pool:,} cannot reach {goal} on average: buying everyone {reach}, so find "
+            f"more people, {batches}use fewer features or ask for less."
         )
-    pick = budgets.index[budgets <= _NEARLY * budgets.min()][-1]
-    row = rows.loc[pick]
+    row = rows.loc[pick := advised(table)]
+    price = amount(row.payment) if pick == "flat price" else f"a typical {amount(row.payment)}"
     sentence = (
         f"For {goal}, budget about {amount(row.budget)} ({amount(row.low)} to {amount(row.high)}) "
-        f"and use {_WORDS[pick]}, which buys about {row.winners:,.0f} people at a typical "
-        f"{amount(row.payment)} each"
+        f"and use {_WORDS[pick]}, which buys about {row.winners:,.0f} people at {price} each"
     )
     other = "uniform price" if pick == "recommended" else "recommended"
     if other not in budgets:

@@ -25,9 +25,9 @@ class BudgetPlan(pd.DataFrame):
     """A data frame with a row for each way to pay, as `plan` returns it.
 
     `budget`, `low` and `high` are the least budget and its 95% interval, or null if the target is
-    out of reach. `winners`, the median `payment`, the `batch_size` and the mean `error` are those
-    at that budget, or else those of buying everyone. `chance` is the share of the simulated
-    studies that met the target.
+    out of reach. `winners`, the money `spent`, the median `payment`, the `batch_size` and the mean
+    `error` are those at that budget, or else those of buying everyone. `chance` is the share of the
+    simulated studies that met the target.
 
     Attributes
     ----------
@@ -134,7 +134,7 @@ class _Planner:
             on_pipeline(done)
         table = BudgetPlan(rows)
         table.advice = advise(table, self._target, self._pool)
-        table.notes = [*self._setting.notes, *self._doubts(table)]
+        table.notes = [*_about_the_intervals(table), *self._setting.notes, *self._doubts(table)]
         table.curve, table._scenarios = self._curve(), scenarios
         table.target = self._target.name, self._target.size
         return table
@@ -179,6 +179,7 @@ class _Planner:
         studies = self._studies(pipeline, budget, count) if found else self._everyone(count)
         return (found or Crossing(np.nan, np.nan, np.nan))._asdict() | {
             "winners": studies["winners"].mean(),
+            "spent": studies["spent"].mean() if found else np.nan,
             "payment": studies["payment"].median() if found else np.nan,
             "batch_size": self._size(budget),
             "error": studies["error"].mean(),
@@ -222,6 +223,15 @@ class _Planner:
                 "features explain in the pilot is chance, so the real study will need more."
             )
         return doubts
+
+
+def _about_the_intervals(table: pd.DataFrame) -> list[str]:
+    if not (table["high"] > 2.5 * table["low"]).any():
+        return []
+    return [
+        "Some of the budgets are loosely known, because error falls slowly there; more replicates "
+        "narrow their intervals."
+    ]
 
 
 def _share_explained_by_chance(pilot: LoadedTable) -> float:

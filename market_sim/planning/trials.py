@@ -27,6 +27,7 @@ _BATCH_SIZES = (2, 3, 5, 10, 20, 40, 80, 160)
 class Study(NamedTuple):
     error: float
     winners: int
+    spent: float
     payment: float
     """The median one."""
 
@@ -82,7 +83,9 @@ class Trials:
         paid = played.payments[played.winners]
         self._on_study()
         error = measure(knowledge, played.population)
-        return Study(error, len(paid), float(np.median(paid)) if len(paid) else 0.0)
+        return Study(
+            error, len(paid), float(paid.sum()), float(np.median(paid)) if len(paid) else 0.0
+        )
 
     def _play(
         self, pipeline: str, budget: float, size: int, replicate: int

@@ -20,6 +20,10 @@ def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
     error = Comparison(results).error
     wanted = [error, *wanted] if error == "excess_error" else [*wanted, error]
     wanted += ["accuracy", "violation_rate"]
+    if rounds.filter(["false_features", "careless_answers", "false_answers", "sybils"]).any(
+        axis=None
+    ):
+        wanted.insert(1, "value_lost")
     scored = results.summary(wanted)
     metrics = scored.dropna(subset="mean")["metric"].unique().tolist()
     scored, notes = scored[scored["metric"].isin(metrics)], []
@@ -37,8 +41,8 @@ def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
         notes.append("excess_error is the share of the explainable variance that is still missed.")
     if rounds["audited"].any():
         notes.append(
-            "profitable_lies counts audits, each of one user in one round. violation_rate weights "
-            "them to estimate the share of all sellers who could gain."
+            "profitable_lies counts audits, each of one user's bid in one round. violation_rate "
+            "weights them to estimate the share of all sellers who could gain by a false bid."
         )
     faults = [f"warning: {fault}" for fault in payment_faults(results.rounds)]
     return table, keys, [*notes, *caveats(results), *faults]

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from market_sim.report import behaviour, outcomes
+from market_sim.report import behaviour, curves, outcomes
 from market_sim.study import Results
 from market_sim.study.comparison import Comparison
 
@@ -65,7 +65,7 @@ def _across(results: Results, value: str) -> Iterator[Section]:
     varied = [key for key in results.swept if results.runs[key].nunique() > 1]
     # Keys that move together make one axis, which the first of them stands for.
     axes = [
-        k for i, k in enumerate(varied) if all(k in outcomes.others(results, j) for j in varied[:i])
+        k for i, k in enumerate(varied) if all(k in curves.others(results, j) for j in varied[:i])
     ]
     for key in axes:
         plots = [
@@ -73,9 +73,9 @@ def _across(results: Results, value: str) -> Iterator[Section]:
                 ", with ".join(
                     filter(None, [column.replace("_", " ").capitalize(), _in_words(where)])
                 ),
-                partial(outcomes.by_key, results, key, column, where=where),
+                partial(curves.by_key, results, key, column, where=where),
             )
-            for where in _combinations(results, outcomes.others(results, key))
+            for where in _combinations(results, curves.others(results, key))
             for column in columns
         ]
         yield _capped(f"By {key}", plots)
@@ -83,9 +83,9 @@ def _across(results: Results, value: str) -> Iterator[Section]:
         plots = [
             Plot(
                 f"Value under {where['mechanism']}",
-                partial(outcomes.heat_map, results, x, y, value, where=where),
+                partial(curves.heat_map, results, x, y, value, where=where),
             )
-            for where in _combinations(results, ["mechanism", *outcomes.others(results, x, y)])
+            for where in _combinations(results, ["mechanism", *curves.others(results, x, y)])
         ]
         yield _capped(f"By {x} and {y}", plots)
 
@@ -100,12 +100,10 @@ def _at_point(results: Results, point: dict[str, Any], value: str) -> Iterator[P
     yield Plot("Where did the budget go?", partial(outcomes.budget_split, here))
     if rounds["recovery_error"].notna().any():
         if Comparison(results).is_cumulative and "experimenter.budget" not in results.swept:
-            yield Plot("What does a given error cost?", partial(outcomes.error_by_spend, here))
+            yield Plot("What does a given error cost?", partial(curves.error_by_spend, here))
         yield Plot("Were the coefficients recovered?", partial(outcomes.coefficients, here))
     if (rounds["max_regret"] > 0).any() and rounds["round"].max() > 1:
-        yield Plot(
-            "How much could a false bid gain?", partial(outcomes.by_round, here, "max_regret")
-        )
+        yield Plot("How much could a false bid gain?", partial(curves.by_round, here, "max_regret"))
     for label in rounds.loc[rounds["misreports"] > 0, "mechanism"].unique():
         # Only these columns of one mechanism are read, as a study's users table can be huge.
         part = here.subset({"mechanism": label}, ["strategy", "cost", "bid", "won"])

@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from market_sim.core.intervals import mean_intervals
 from market_sim.report.style import axis_title
 from market_sim.study import Results
 from market_sim.study.comparison import Comparison
@@ -24,8 +23,8 @@ def gains(results: Results) -> pd.DataFrame | None:
     """At each swept point: each strategy's gain over the honest run, and the buyer's loss."""
     if not _was_measured(results):
         return None
-    added = results.rounds.get("error_added")
-    losses = ["value_lost", *(["error_added"] if added is not None and added.notna().any() else [])]
+    others = results.rounds.filter(["error_added", "caught", "check_costs", "bonuses"])
+    losses = ["value_lost", *others.columns[others.any()]]
     table = overview(results.summary(losses), results.keys)
     if results.totals.empty:
         return table
@@ -37,34 +36,32 @@ def gains(results: Results) -> pd.DataFrame | None:
 
 
 def sentences(results: Results) -> Iterator[str]:
+    """A sweep can reverse a gain's sign, so its points are given as a range and never averaged."""
     if not _was_measured(results):
         return
     compared = Comparison(results)
-    lost = compared.across_markets(results.per_run(["value_lost"]), "value_lost")
-    lost = mean_intervals(lost, ["mechanism"], "value_lost")
+    lost = compared.described(results.summary("value_lost"))
+    earned = None if results.totals.empty else compared.described(results.earnings())
     unit = "nats" if "(nats)" in axis_title("value_lost", results, results.runs) else "in value"
-    scope = ", averaged over the sweep" if compared.market_keys else ""
-    for rival, mean, high in lost[["mechanism", "mean", "high"]].to_numpy()[:_MOST_SENTENCES]:
-        verb, loss = ("gained", -mean) if mean < 0 else ("lost", mean)
-        yield (
-            f"Under {rival}, the buyer {verb} {with_interval(loss, loss + high - mean)} {unit} "
-            f"a round through lying{scope}.{_earners(results, rival)}"
-        )
-    if len(lost) > _MOST_SENTENCES:
-        yield "The table of gains has the other mechanisms."
+    rivals = lost["rival"].unique()
+    for rival in rivals[:_MOST_SENTENCES]:
+        loss = _span(lost[lost["rival"] == rival], "mean", "high")
+        sentence = f"Under {rival}, lying cost the buyer {loss} {unit} a round."
+        if earned is not None:
+            own = earned[earned["rival"] == rival].groupby("strategy", sort=False)
+            each = " and ".join(
+                f"{_span(rows, 'gain', 'gain_high')} for {name}" for name, rows in own
+            )
+            sentence += f" Against a market with no lies, a user's gain per round was {each}."
+        yield sentence
+    if len(rivals) > _MOST_SENTENCES or compared.market_keys:
+        yield "The table of gains has every mechanism at every swept point."
 
 
-def _earners(results: Results, rival: str) -> str:
-    compared = Comparison(results)
-    if results.totals.empty:
-        return ""
-    people = compared.described(compared.of_matched_runs(results.totals)).query("rival == @rival")
-    length = people.get("rounds", results.scenario["rounds"])
-    people = people.assign(gain=(people["earned"] - people["baseline_earned"]) / length)
-    runs = people.groupby(["strategy", "replicate"], sort=False)["gain"].mean().reset_index()
-    table = mean_intervals(runs, ["strategy"], "gain")
-    each = (f"{with_interval(row.mean, row.high)} for {row.strategy}" for row in table.itertuples())
-    return f" Against a market with no lies, a user's gain per round was {' and '.join(each)}."
+def _span(rows: pd.DataFrame, mean: str, high: str) -> str:
+    ordered = rows.sort_values(mean)
+    least, most = (with_interval(*ordered[[mean, high]].iloc[place]) for place in (0, -1))
+    return least if least == most else f"between {least} and {most}"
 
 
 def worst_violations(results: Results) -> list[dict[str, str]]:

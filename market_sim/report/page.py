@@ -24,7 +24,7 @@ def render(results: Results) -> str:
     rivals = Comparison(results).described(summary)["rival"]
     others = summary[rivals != rivals.iloc[0]].drop(columns=["audited", "no_estimate"])
     differences = others.assign(mean=others["difference"], high=others["difference_high"])
-    shown = [*summary["metric"].unique(), *(() if gains is None else gains.columns)]
+    shown = ["excess_error", *summary["metric"].unique(), *(() if gains is None else gains.columns)]
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     return (
         jinja2.Environment(autoescape=True)

@@ -4,7 +4,8 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from market_sim.report import style
-from market_sim.report.outcomes import by_round, league
+from market_sim.report.curves import by_round
+from market_sim.report.outcomes import league
 from market_sim.report.style import Where
 from market_sim.report.text import add_fonts
 from market_sim.study import Results

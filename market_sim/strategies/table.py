@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, ValidationInfo, model_validator
 
+from market_sim.core.errors import located
 from market_sim.core.numeric import Floats
-from market_sim.core.settings import folder_of
+from market_sim.core.settings import folder_of, plain_errors
 from market_sim.strategies.base import STRATEGIES, Situation, Strategy
 
 
@@ -40,7 +41,8 @@ class BidTable(Strategy):
             raise ValueError("give the path of a file, or costs and quantiles, but not both")
         path = folder_of(info) / Path(given["path"]).expanduser()
         try:
-            return validate(json.loads(path.read_bytes()))
+            with located(path), plain_errors():
+                return validate(json.loads(path.read_bytes()))
         except (OSError, json.JSONDecodeError, UnicodeDecodeError) as error:
             problem = getattr(error, "strerror", None) or error
             raise ValueError(f"{path}: {problem}; name a file that `equilibrium` saved") from None

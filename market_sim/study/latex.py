@@ -54,7 +54,14 @@ def booktabs(summary: pd.DataFrame, keys: list[str], baseline: str | None) -> st
         ]
         for row in table.itertuples(index=False)
     ]
-    header, *body = (" & ".join(row) + r" \\" for row in [list(map(escaped, table)), *rows])
+    names = [escaped(name if name in keys else _spaced(name)) for name in table]
+    header, *body = (" & ".join(row) + r" \\" for row in [names, *rows])
     shape = "l" * len(keys) + "r" * (table.shape[1] - len(keys))
     lines = [rf"\begin{{tabular}}{{{shape}}}", r"\toprule", header, r"\midrule", *body]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _spaced(heading: str) -> str:
+    """The metric in words. A baseline's label after it stays as it was typed."""
+    metric, *rest = heading.partition(" − ")
+    return "".join([metric.replace("_", " "), *rest])

@@ -70,6 +70,13 @@ def design_matrix(
         numbers = table.numbers(name, None)
         if (blanks := np.isnan(numbers)).all():
             raise InputError(f"{table.name}: {name!r} has no values; {to_omit}")
+        values = np.unique(numbers[~blanks])
+        if 2 < len(values) <= min(8, len(table) / 10) and (np.diff(values) == 1).all():
+            _log.info(
+                "%r is read as a quantity; if its %d values are codes, list it as categorical",
+                name,
+                len(values),
+            )
         if blanks.any():
             _log.warning("%s: filled %d cells of %r with its mean", table.name, blanks.sum(), name)
             # The mean of equal numbers can differ from them by rounding.

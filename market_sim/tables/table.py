@@ -168,7 +168,7 @@ class Table:
         if not self._format.skip_bad_rows:
             rows = "1 bad row" if bad.sum() == 1 else f"{bad.sum():,} bad rows"
             offer = f"to leave out {rows}, set {setting('skip_bad_rows', True)}"
-            self._check(faults, offer if bad.any() else "")
+            self._check(faults, offer if bad.any() and not bad.all() else "")
             return self
         self._check([fault for fault in faults if not fault.skippable])
         if not bad.any():

@@ -1,0 +1,215 @@
+"""How a result moves over rounds or swept keys. Bands are 95% intervals over replicates."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from market_sim.core.errors import InputError, suggest
+from market_sim.core.intervals import mean_intervals
+from market_sim.report import style
+from market_sim.report.style import Where
+from market_sim.study import Results
+from market_sim.study.comparison import Comparison
+
+
+def _lines(ax: Axes, results: Results, rows: pd.DataFrame, x: str, column: str) -> pd.DataFrame:
+    table = mean_intervals(rows, ["mechanism", x], column).dropna(subset="mean")
+    if table.empty:
+        style.not_measured(ax)
+        return table
+    looks, numeric = style.looks(results), pd.api.types.is_numeric_dtype(table[x])
+    for label, line in table.groupby("mechanism", sort=False):
+        line = line.sort_values(x) if numeric else line
+        style.series(
+            ax,
+            line[x] if numeric else line[x].map(lambda name: style.wrapped(name, 16)),
+            line,
+            label,
+            looks[label],
+        )
+    style.scale_to_means(ax, table["mean"], column)
+    return table
+
+
+def others(results: Results, *shown: str) -> list[str]:
+    """The swept keys to hold fixed: not those shown, nor those paired with them."""
+    for key in shown:
+        if key not in results.swept:
+            raise InputError(f"{key!r} was not swept. {suggest(key, results.swept)}")
+    points = pd.DataFrame([point.swept for point in results.manifest.points])
+    return [key for key in results.swept if points.groupby(list(shown))[key].nunique().max() > 1]
+
+
+def by_round(
+    results: Results, column: str = "value", ax: Axes | None = None, where: Where = None
+) -> Axes:
+    """How does a column of `results.rounds` move over time?
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    column
+        A column of `results.rounds`.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import market_sim as ms
+    >>> from market_sim import report
+    >>> results = ms.run("ten-sellers", overrides={"rounds": 5})
+    >>> report.by_round(results, "payments").get_xlabel()
+    'round'
+    """
+    rows, caption = style.narrow(Comparison(results).rounds([column]), where, results.swept)
+    ax = style.new_axes(ax)
+    if len(_lines(ax, results, rows, "round", column)):
+        style.whole_ticks(ax)
+    return style.finish(ax, "round", style.axis_title(column, results, rows), caption)
+
+
+def by_key(
+    results: Results, key: str, column: str = "value", ax: Axes | None = None, where: Where = None
+) -> Axes:
+    """How does a column depend on a swept key?
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    key
+        A swept key.
+    column
+        A column of `results.rounds`.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+    """
+    rows, caption = style.narrow(results.per_run([column]), where, others(results, key))
+    ax = style.new_axes(ax)
+    x = _lines(ax, results, rows, key, column)[key]
+    if pd.api.types.is_numeric_dtype(x) and x.nunique() > 2 and 0 < 8 * x.min() <= x.max():
+        ax.set_xscale("log")
+        style.plain_log_ticks(ax.xaxis)
+        if x.nunique() < 9:
+            ax.set_xticks(x.unique())
+    return style.finish(ax, style.axis_title(key), style.axis_title(column, results, rows), caption)
+
+
+def by_budget(
+    results: Results, column: str = "value", ax: Axes | None = None, where: Where = None
+) -> Axes:
+    """What does a larger budget buy? Needs a sweep over experimenter.budget.
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    column
+        A column of `results.rounds`.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+    """
+    return by_key(results, "experimenter.budget", column, ax, where)
+
+
+def heat_map(
+    results: Results,
+    x: str,
+    y: str,
+    column: str = "value",
+    ax: Axes | None = None,
+    where: Where = None,
+) -> Axes:
+    """How does a column depend on two swept keys, for one mechanism?
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    x, y
+        Two swept keys.
+    column
+        A column of `results.rounds`.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+    """
+    fixed = ["mechanism", *others(results, x, y)]
+    rows, caption = style.narrow(results.per_run([column]), where, fixed)
+    ax = style.new_axes(ax)
+    if (table := rows.pivot_table(column, y, x)).empty:
+        style.not_measured(ax)
+    else:
+        style.grid_of(ax, table, style.axis_title(column, results, rows))
+    return style.finish(ax, style.axis_title(x), style.axis_title(y), caption)
+
+
+def error_by_spend(
+    results: Results, ax: Axes | None = None, where: Where = None, column: str | None = None
+) -> Axes:
+    """What budget do I need? Follows a sweep of budgets if there is one, or else the rounds.
+
+    By default the error is `excess_error` for a real table, and otherwise `recovery_error`.
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+    column
+        A column of `results.rounds`.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+    """
+    compared = Comparison(results)
+    column = column or compared.error
+    if (step := "experimenter.budget") in results.swept:
+        rows, fixed = results.per_run(["spent", column]), others(results, step)
+    else:
+        rows, fixed, step = compared.rounds(["spent", column]), results.swept, "round"
+    rows, caption = style.narrow(rows, where, fixed)
+    rows = rows.assign(spent=rows.groupby(["mechanism", step])["spent"].transform("mean"))
+    ax = style.new_axes(ax)
+    spent = _lines(ax, results, rows, "spent", column)["spent"]
+    if 0 < 15 * spent.min() <= spent.max():
+        ax.set_xscale("log")
+        style.plain_log_ticks(ax.xaxis)
+    return style.finish(ax, style.axis_title("spent"), style.axis_title(column), caption)
