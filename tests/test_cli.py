@@ -24,7 +24,7 @@ def table(text):
     return pd.read_csv(io.StringIO(text), dtype={"id": str})
 
 
-def test_run_report_export_and_replay(cli):
+def test_run_report_export_and_replay(cli, monkeypatch):
     Path("s.toml").write_text(SCENARIO_FILE)
     assert "8 runs" in cli("check", "s.toml", "--set", "sweep.experimenter.budget=[1, 2]").out
     ran = cli(
@@ -39,6 +39,7 @@ def test_run_report_export_and_replay(cli):
     assert cli("export", "my out", "--table", "users", "--out", "s.toml").code == 2
     assert cli("report", "my out").code == 0
     page = Path("my out/report.html").read_text(encoding="utf-8").replace("&#34;", '"')
+    monkeypatch.chdir("my out")
     replayed = cli(*shlex.split(re.search("<pre>market-sim (replay.*?)</pre>", page)[1]))
     assert replayed.code == 1
     assert f"gains {rounds.max_regret.max():.6g}" in replayed.out

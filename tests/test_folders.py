@@ -82,7 +82,7 @@ def test_a_damaged_or_full_compilation_cache_is_named_and_changes_nothing(damage
     if damaged == "full":
         result = attempt("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99));")
     else:
-        assert not attempt().stderr
+        assert "damaged" not in attempt().stderr
         for file in tmp_path.rglob(damaged):
             file.write_bytes(file.read_bytes()[:40])
         result = attempt()

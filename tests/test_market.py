@@ -61,7 +61,7 @@ def test_another_mechanism_or_audit_changes_no_other_number(study):
     more = given | {"mechanisms": ["triple-eagle", *given["mechanisms"]], "audit": {"users": 0}}
     changed = ms.run(more).subset({"mechanism": ["knapsack", "posted-price"]})
     audit = ["truthfulness_violations", "max_regret", "worst_user", "worst_bid", "equilibrium_gap"]
-    audit.append("violation_rate")
+    audit += ["violation_rate", "worst_cost", "worst_position"]
     assert changed.rounds[audit].isna().all(axis=None)
     for table, columns in (
         ("rounds", [*audit, "audited"]),

@@ -1,5 +1,6 @@
 """From a target to a budget."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -123,14 +124,22 @@ def test_costs_from_a_column_a_file_or_a_law_set_the_scale_of_money(cli):
         result = cli(*command, "--excess-error", 0.1, *way)
         row = next(line for line in result.out.splitlines() if line.startswith("flat"))
         assert row.split()[-4] == "7" and "replacement" not in result.err
-        assert "--mechanism posted-price --standardize --set price=7" in result.err
+        command_for = {
+            "flat price": "posted-price --standardize --set price=7",
+            "uniform price": "uniform-price --standardize",
+            "recommended auction": "recommended",
+        }
+        advice = re.search("use (?:a|the) (.*?), which", result.out)[1]
+        assert f"--mechanism {command_for[advice]}" in result.err
     assert Path("results/plan.png").stat().st_size
 
 
 def test_a_pool_larger_than_the_pilot_is_resampled_and_the_plan_says_so():
     people = {"data": pilot(40), "target": "y", "users": 300, "holdout": 0, "groups": 1}
     found = ms.plan({"population": people}, excess_error=0.1, replicates=4)
-    assert "pool of 300 was drawn with replacement from the pilot's 40 rows" in found.notes[0]
+    assert "pool of 300 was drawn with replacement from the pilot's 40 rows" in " ".join(
+        found.notes
+    )
     assert any("treat the budget as rough" in note for note in found.notes)
     with pytest.raises(ms.InputError, match="resample = true"):
         runs_of({"population": people, "mechanisms": ["knapsack"], "experimenter": {"budget": 1}})

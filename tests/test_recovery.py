@@ -55,8 +55,10 @@ def test_a_wrong_path_is_caught_by_its_certificate(rng, monkeypatch):
     from market_sim.recovery import homotopy
 
     M, v, _, _ = problem(rng)
-    solve = homotopy.lapack.dposv
-    monkeypatch.setattr(homotopy.lapack, "dposv", lambda A, b: solve(A + np.eye(len(A)), b))
+    solve = homotopy.scipy.linalg.lapack.dposv
+    monkeypatch.setattr(
+        homotopy.scipy.linalg.lapack, "dposv", lambda A, b: solve(A + np.eye(len(A)), b)
+    )
     assert homotopy.follow_lasso_path(M, v / np.linalg.norm(v), 0.1) is None
 
 

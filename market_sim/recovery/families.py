@@ -31,7 +31,10 @@ class Family(NamedTuple):
 
 FAMILIES = {
     "binomial": Family(
-        scipy.special.expit, lambda mean: mean * (1 - mean), scipy.special.logit, 1.0
+        lambda eta: scipy.special.expit(eta),
+        lambda mean: mean * (1 - mean),
+        lambda mean: scipy.special.logit(mean),
+        1.0,
     ),
     "poisson": Family(lambda eta: np.exp(np.minimum(eta, 300)), lambda mean: mean, np.log, np.inf),
 }
