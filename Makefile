@@ -30,7 +30,7 @@ notebooks: $(VENV)/.notebooks
 
 docs: $(VENV)/.docs
 	$(BIN)/python docs/generate.py
-	$(BIN)/mkdocs build
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 	@echo "The manual is in build/site. To search it, run: $(BIN)/mkdocs serve"
 
 # BEFORE may name a folder that holds an earlier release, to compare with.

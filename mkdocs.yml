@@ -29,6 +29,7 @@ plugins:
             show_root_heading: true
             show_source: false
             show_bases: false
+            inherited_members: true
             merge_init_into_class: true
             filters: ["!^_"]
 nav:

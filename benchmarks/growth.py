@@ -20,7 +20,7 @@ STATED = {
     ("estimator", "features"): 3,
     ("estimator", "rounds"): 2,
     ("value batch-information", "users"): 2,
-    ("value hypotheses", "users"): 2,
+    ("value hypotheses", "users"): 3,
 }
 SMALL = {"value batch-information": 100, "value hypotheses": 30}
 

@@ -91,12 +91,6 @@ def equilibria():
                 save("equilibrium", report.bid_function, found)
 
 
-def finer_equilibrium():
-    start = time.perf_counter()
-    found = ms.equilibrium("learners", "knapsack", types=40, samples=400_000)
-    print(f"learners with a type for each seller, {time.perf_counter() - start:.0f} s: {found}")
-
-
 def learned(results, rounds):
     """The lead of pay-as-bid over the truthful clock late in a run, and how exploitable it is."""
     means = results.per_run(["value", "truthful_value"], (rounds * 4 // 5 + 1, rounds))
@@ -143,6 +137,6 @@ def learners():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    findings = [spot_checks, bonus, bonus_learners, equilibria, finer_equilibrium, learners]
+    findings = [spot_checks, bonus, bonus_learners, equilibria, learners]
     for finding in [finding for finding in findings if finding.__name__ in sys.argv] or findings:
         finding()

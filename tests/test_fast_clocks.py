@@ -85,3 +85,9 @@ def test_many_features_get_the_dual_basket_and_the_same_payments(users, rng):
     (winners, payments), (expected, paid) = rule.allocate(auction), plain(rule, auction)
     assert list(winners) == list(expected) and 0 in winners
     np.testing.assert_allclose(payments, paid, rtol=1e-9)
+
+
+def test_a_symmetric_value_stays_symmetric_among_those_not_yet_bought():
+    given = Symmetric(9, np.sqrt).given([0, 1, 2, 3])
+    assert type(given.subset([4, 6, 7, 8, 5])) is Symmetric
+    assert given.subset([4, 6, 7, 8, 5])(range(5)) == 1 and given.subset([3, 4])([0]) == 0

@@ -1,5 +1,7 @@
 """The command line. Commands import the library when they run, so `--help` is instant."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -55,6 +57,9 @@ def main(arguments: list[str] | None = None) -> None:
     """Exit 0 on success, 1 for a violation or a failed run, and 2 for bad input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, as in every file we write
+    # Looking for garbage while the libraries load, and again at exit, slows a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     log, handler = logging.getLogger("market_sim"), _ToStandardError()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

@@ -15,7 +15,7 @@ def equilibrium(
     ] = None,
     overrides: Overrides = None,
     replicate: Annotated[int, typer.Option(min=0, help="Whose population to use.")] = 0,
-    types: Annotated[int, typer.Option(min=1, help="Groups of sellers who bid alike.")] = 8,
+    types: Annotated[int, typer.Option(min=1, help="Groups of sellers who bid alike.")] = 40,
     samples: Annotated[int, typer.Option(help="More take longer and get closer.")] = 60_000,
     out: Annotated[Path, typer.Option(help="The folder for the strategy and its figure.")] = Path(
         "results"

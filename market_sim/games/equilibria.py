@@ -101,7 +101,7 @@ def equilibrium(
     *,
     overrides: Mapping[str, Any] | None = None,
     replicate: int = 0,
-    types: int = 8,
+    types: int = 40,
     samples: int = 60_000,
     progress: bool | None = None,
 ) -> Equilibrium:

@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 from market_sim.games import Equilibrium
 from market_sim.report import style
 
+_MOST_TYPES = 5
+
 
 def bid_function(found: Equilibrium, ax: Axes | None = None) -> Axes:
     """What does a seller bid at each cost?
@@ -21,12 +23,14 @@ def bid_function(found: Equilibrium, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
-        A line for each type's median bid. Bids are drawn at random, and the band holds 80% of them.
+        A line for the median bid of up to five types, from the least valuable to the most.
+        Bids are drawn at random, and the band holds 80% of them.
     """
     ax, costs, edges = style.new_axes(ax), np.linspace(*found.costs, 200), found.strategy.worths
     ax.plot(costs, costs, color=style.GREY, linestyle="--", linewidth=1, gid="bid = cost")
-    names = [f"worth up to {edge:.3g}" for edge in edges] + ["worth more" if edges else "bid"]
-    for kind, name in enumerate(names):
+    kinds = np.unique(np.linspace(0, len(edges), _MOST_TYPES).round().astype(int))
+    for kind in kinds.tolist():
+        name = f"type {kind + 1} of {len(edges) + 1}, by worth" if edges else "bid"
         colour = colormaps["viridis"](0.9 * kind / len(edges)) if edges else style.BLUE
         rows = found.strategy.quantiles_at(costs, kind)
         low, median, high = np.quantile(rows, [0.1, 0.5, 0.9], axis=1)

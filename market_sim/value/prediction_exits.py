@@ -36,7 +36,7 @@ def first_exits(z: Floats, root: Floats, asks: Floats, users: Indices, count: in
 def _epoch(rows: Floats, root: Floats, asks: Floats, count: int) -> Exits:
     """Exits until a third have left or A has shrunk much, when new coordinates are needed."""
     precision, parts = np.eye(len(root)), list[Exits]()
-    count, size = min(count, len(rows) // 3 + 1), int(14 * np.sqrt(len(rows)))
+    count, size = min(count, len(rows) // 3 + 1), int(12 * np.sqrt(len(rows)))
     lengths, is_gone, steps = (
         np.linalg.norm(rows, axis=1),
         np.zeros(len(rows), dtype=bool),

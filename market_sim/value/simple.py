@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from market_sim.core.errors import InputError, PluginError, blamed_on
 from market_sim.core.numeric import Floats, Indices, Mask, amounts, per, ranked
 from market_sim.value import exits
-from market_sim.value.base import ValueFunction
+from market_sim.value.base import ValueFunction, View
 from market_sim.value.basket import Basket
 from market_sim.value.gaussian import is_gaussian
 
@@ -105,6 +105,13 @@ class Symmetric(ValueFunction):
     def basket(self, users: Iterable[int] = ()) -> Basket:
         return _SymmetricBasket(self, users)
 
+    def given(self, bought: Iterable[int]) -> ValueFunction:
+        owned = np.unique(self.indices(bought))
+        return _SymmetricGiven(self, np.arange(len(self)), owned) if len(owned) else self
+
+    def subset(self, users: Iterable[int]) -> "Symmetric":
+        return Symmetric(len(self.indices(users)), self.levels.item)
+
     def first_exits(self, asks: Floats, users: Indices, count: int) -> exits.Exits:
         """While nobody adds anything, the last user leaves and no price moves."""
         losses = np.diff(self.levels[: len(users) + 1])[::-1]
@@ -120,6 +127,17 @@ class Symmetric(ValueFunction):
         losses = np.diff(self.levels[len(users) : len(users) + len(left[0]) + 1])[::-1]
         offers = losses[losses > 0] * left[1][losses > 0]
         return known.clip(max=float(offers.min(initial=np.inf)))
+
+
+class _SymmetricGiven(View):
+    whole: Symmetric
+
+    def subset(self, users: Iterable[int]) -> ValueFunction:
+        """Among those who are not yet owned, the value is symmetric again."""
+        chosen, levels = self.indices(users), self.whole.levels[len(self.owned) :]
+        if not self.is_new[chosen].all():
+            return super().subset(chosen)
+        return Symmetric(len(chosen), (levels - levels[0]).item)
 
 
 class _SymmetricBasket(Basket):
