@@ -20,9 +20,9 @@ STATED = {
     ("estimator", "features"): 3,
     ("estimator", "rounds"): 2,
     ("value batch-information", "users"): 2,
-    ("value hypotheses", "users"): 3,
+    ("value hypotheses", "users"): 2,
 }
-SMALL = {"value batch-information": 100, "value hypotheses": 30}
+SMALL = {"value batch-information": 100, "value hypotheses": 100}
 
 
 def parts():

@@ -67,6 +67,19 @@ def test_basket_agrees_with_direct_evaluation(function, rng):
         assert (before.value, set(before.members)) == (worth, held ^ {user})
 
 
+@pytest.mark.parametrize("kind", [v.HypothesisInformation, v.HypothesesRuledOut])
+def test_the_clock_on_hypotheses_matches_the_plain_one_and_evaluates_few_sets(kind, rng):
+    answers, bids = rng.integers(3, size=(12, 40)), rng.uniform(0.5, 1.5, 40)
+    value, sets = kind(answers), []
+    plain = clear("deferred-acceptance", v.SetFunction(40, kind(answers)), bids, 2)
+    evaluate = value.evaluate
+    value.evaluate = lambda users: sets.append(users) or evaluate(users)
+    fast = clear("deferred-acceptance", value, bids, 2)
+    assert fast.winners.tolist() == plain.winners.tolist() != []
+    assert fast.payments == pytest.approx(plain.payments)
+    assert len(sets) < 3 * 40  # the plain clock evaluates some 800
+
+
 @pytest.mark.parametrize("rank", [3, 1])
 def test_any_prior_and_conditioning_match_slogdet(rank, rng):
     root = rng.standard_normal((3, rank))

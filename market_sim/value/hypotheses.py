@@ -1,13 +1,14 @@
 """What answers teach about which of finitely many hypotheses is true."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError
-from market_sim.core.numeric import Floats, Indices, amounts
+from market_sim.core.numeric import Floats, Indices, Mask, amounts
 from market_sim.value.base import ValueFunction
 from market_sim.value.basket import Basket
 
@@ -38,6 +39,21 @@ class _Hypotheses(ValueFunction):
         rows = np.ascontiguousarray(self.codes[:, users])
         return np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_inverse=True)[1]
 
+    def _might_matter(self, members: Indices, users: Indices) -> Mask:
+        """Which of these members might be alone in telling two hypotheses apart.
+
+        Hypotheses with the same answers have the same checksum. So if leaving a user out keeps
+        as many checksums as there are classes, no classes merge. A collision only costs time.
+        """
+        sums = self._marks[:, members].sum(axis=1, keepdims=True) - self._marks[:, users]
+        distinct = 1 + np.count_nonzero(np.diff(np.sort(sums, axis=0), axis=0), axis=0)
+        return np.asarray(distinct <= self.cells(members).max())
+
+    @cached_property
+    def _marks(self) -> np.ndarray:
+        weights = np.random.default_rng(0).integers(2**64, size=len(self), dtype=np.uint64)
+        return np.asarray(self.codes.astype(np.uint64) * weights)
+
     def worth(self, cells: Indices) -> float:
         """The value of splitting the hypotheses into these classes."""
         raise NotImplementedError
@@ -58,6 +74,13 @@ class _PartitionBasket(Basket):
         return self._clean(
             [function.worth(cells + function.codes[:, i]) - self.value for i in users]
         )
+
+    def losses(self, users: Indices) -> Floats:
+        # However many members there are, fewer of them matter than there are hypotheses.
+        matter = self._function._might_matter(self._function.indices(self.members), users)
+        losses = np.zeros(len(users))
+        losses[matter] = super().losses(users[matter])
+        return losses
 
 
 class HypothesisInformation(_Hypotheses):
