@@ -1,10 +1,10 @@
 """Rewrite the parts of the manual that come from the code: `make docs`. A test checks them."""
 
 import json
-import pydoc
 import re
 import runpy
 import warnings
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -126,9 +126,15 @@ def api():
     groups = runpy.run_path(Path(__file__).with_name("api_groups.py"))
     parts = []
     for title in groups["GROUPS"]:
-        rows = [(f"`{path}`", purpose(pydoc.locate(path))) for path in groups["paths"](title)]
+        rows = [(f"`{path}`", purpose(exported(path))) for path in groups["paths"](title)]
         parts += [f"## {title}\n", table(["name", "purpose"], rows)]
     return "\n".join(parts)
+
+
+def exported(path):
+    """As `from package import name` finds it: a function may share its module's name."""
+    package, _, name = path.rpartition(".")
+    return getattr(import_module(package), name)
 
 
 def purpose(thing):
