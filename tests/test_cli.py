@@ -189,8 +189,8 @@ def test_it_works_where_compiled_code_cannot_be_cached(tmp_path):
     """The only cache folder allowed lies under a file, which stops even root from making it."""
     (tmp_path / "file").touch()
     nowhere = {"NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache")}
-    nowhere["NUMBA_CACHE_LOCATOR_CLASSES"] = "UserProvidedCacheLocator"
     code = (
+        "from numba.core.caching import CacheImpl; del CacheImpl._locator_classes[1:];"
         "import market_sim as ms; from market_sim.value.gaussian_kernels import walk;"
         "print(ms.clear('knapsack', ms.InformationGain([[1]]), [1], 2).winners);"
         "print(walk.stats.cache_path)"
