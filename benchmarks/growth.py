@@ -49,7 +49,7 @@ def seconds(part, users, features, winners, rounds):
     }
     scenario |= part | {"population": people | part.get("population", {})}
     run, times = plan(scenario).runs[0], []
-    while len(times) < 3 and sum(times) < 0.5:
+    for _ in range(3):  # the first may compile, at any size
         market, start = run.bare_market(), time.perf_counter()
         for _ in range(rounds):
             market.resolve(market.open().honest_reports())
@@ -60,7 +60,6 @@ def seconds(part, users, features, winners, rounds):
 
 def check(name, part):
     sizes = SIZES | {"users": SMALL.get(name, SIZES["users"])}
-    seconds(part, **sizes)  # compiles
     base = seconds(part, **sizes)
     for key, size in sizes.items():
         power = STATED.get((name, key), STATED.get((name.split()[0], key), POWERS[key]))

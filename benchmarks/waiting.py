@@ -101,14 +101,18 @@ def against_before():
         dense_bayes: "`bayes` with 200 non-zeros",
     }
     for job, name in jobs.items():
-        ours, answer = job()
         if BEFORE is None:
-            yield name, ours, "", np.nan
+            yield name, job()[0], "", np.nan
             continue
         command = [sys.executable, __file__, "--only", job.__name__]
-        output = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(BEFORE)})
-        theirs, expected = pickle.loads(output)
-        np.testing.assert_allclose(answer, expected, rtol=1e-6, atol=1e-8)
+        times = []
+        for _ in range(3):  # in turns, so that a slow spell does not decide the ratio
+            ours, answer = job()
+            output = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(BEFORE)})
+            theirs, expected = pickle.loads(output)
+            np.testing.assert_allclose(answer, expected, rtol=1e-6, atol=1e-8)
+            times.append((ours, theirs))
+        ours, theirs = np.min(times, axis=0)
         yield name, ours, "the earlier release", theirs
 
 

@@ -76,6 +76,13 @@ def test_the_shortlist_of_the_prediction_value_misses_nobody(seed):
         users = users[users != leaver]
 
 
+def test_of_two_twins_far_apart_on_the_prediction_shortlist_the_later_leaves_first(rng):
+    rows, asks = rng.normal(size=(400, 3)), rng.uniform(1, 2, 400)
+    rows[-1], asks[[0, -1]] = rows[0], 1e6
+    leavers, _ = PredictionGain(rows).first_exits(asks, np.arange(400), 2)
+    assert list(leavers) == [399, 0]
+
+
 @pytest.mark.parametrize("users", [70, 260])
 def test_many_features_get_the_dual_basket_and_the_same_payments(users, rng):
     X, bids = 2 * rng.normal(size=(users, 50)), rng.lognormal(0, 0.5, users)
