@@ -47,7 +47,8 @@ def listing(faults: list[Fault], text: Callable[[str], pd.Series]) -> list[str]:
         unlisted[column] -= 1
     if rest := (+unlisted).most_common():
         columns = abridged([f"{count:,} in {column!r}" for column, count in rest])
-        lines.append(f"and {unlisted.total():,} more bad cells: {columns}")
+        noun = "cell" if unlisted.total() == 1 else "cells"
+        lines.append(f"and {unlisted.total():,} more bad {noun}: {columns}")
     return lines
 
 
