@@ -4,9 +4,10 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import linalg, stats
 from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from market_sim import AggregateRegressor, InputError
 from market_sim.recovery import experiments, isometry, l1
@@ -231,3 +232,16 @@ def test_reweighting_recovers_exactly_where_plain_l1_cannot():
             coef = AggregateRegressor(method, xi=0).fit(M, M @ beta).coef_
             recovered[method] += relative_error(coef, beta) < 1e-8
     assert recovered["reweighted"] >= recovered["l1"] + 4, recovered
+
+
+def test_the_lasso_path_keeps_to_one_thread_and_gives_the_others_back(rng, monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info()}
+
+    solve, during = linalg.lapack.dposv, set()
+    monkeypatch.setattr(linalg.lapack, "dposv", lambda *a: during.update(threads()) or solve(*a))
+    M, v, _, _ = problem(rng)
+    with threadpool_limits(2):
+        before = threads()
+        l1.minimise_l1(M, v, 0.0)
+        assert (during, threads()) == ({1}, before)

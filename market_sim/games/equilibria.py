@@ -14,6 +14,7 @@ from market_sim.core.errors import InputError
 from market_sim.core.files import write_whole
 from market_sim.core.numeric import Floats, amounts
 from market_sim.core.progress import progress_bar
+from market_sim.core.threads import one_thread
 from market_sim.games.choice import check_count, one_run
 from market_sim.games.dual_averaging import solve
 from market_sim.games.exploiting import Exploitability, measured
@@ -23,7 +24,6 @@ from market_sim.mechanisms.response import responses
 from market_sim.selection import greedy
 from market_sim.strategies.table import BidTable
 from market_sim.study.plan import ScenarioLike
-from market_sim.study.workers import one_thread
 
 CLOSE = 0.05
 """A strategy is called an equilibrium if ε is within this share of the mean utility."""

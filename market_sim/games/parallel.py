@@ -14,6 +14,7 @@ from pettingzoo import ParallelEnv
 
 from market_sim.core.errors import InputError, located
 from market_sim.core.numeric import Floats, amounts
+from market_sim.core.threads import one_thread
 from market_sim.market import MarketModel
 from market_sim.market.agents.cohort import Cohort, form_cohorts
 from market_sim.market.observation import TABLES
@@ -23,7 +24,6 @@ from market_sim.strategies import Situation, Strategy
 from market_sim.study.plan import Run
 from market_sim.study.recording import Recorder
 from market_sim.study.stored import to_frame
-from market_sim.study.workers import one_thread
 
 OBSERVED = ("cost", "round", "selling", "won", "payment")
 

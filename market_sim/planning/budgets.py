@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import Floats
 from market_sim.core.progress import progress_bar
+from market_sim.core.threads import one_thread
 from market_sim.planning.advice import advise
 from market_sim.planning.search import FEW, Crossing, Search, band, three_digits
 from market_sim.planning.setting import Setting, setting_of
@@ -103,7 +103,7 @@ def plan(
         raise InputError(f"replicates must be a whole number from 3 to 10,000 (got {replicates!r})")
     setting = setting_of(scenario, overrides or {})
     # Single studies with too few batches warn, and the search tries such budgets on purpose.
-    with progress_bar(progress) as bar, threadpool_limits(1), warnings.catch_warnings():
+    with progress_bar(progress) as bar, one_thread(), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         each = 4 * replicates + 3 * FEW  # about as many studies as one search needs
         task = bar.add_task("planning", total=each * len(PIPELINES))

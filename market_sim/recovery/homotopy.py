@@ -1,13 +1,23 @@
 """min ‖β‖₁ subject to ‖Mβ − v‖ ≤ ξ, by following the lasso path."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import scipy
 
 from market_sim.core.numeric import Floats
+from market_sim.core.threads import one_thread
 
 
 def follow_lasso_path(M: Floats, v: Floats, xi: float) -> Floats | None:
     """The solution, or None unless a duality gap proves it optimal. Expects ‖v‖ = 1 > ξ."""
+    solve = scipy.linalg.lapack.dposv  # loads SciPy's BLAS, so that the limit covers it
+    with one_thread():  # its threads and NumPy's otherwise wait on each other at every step
+        return _follow(M, v, xi, solve)
+
+
+def _follow(M: Floats, v: Floats, xi: float, solve: Callable[..., Any]) -> Floats | None:
     rows, columns = M.shape
     correlations = v @ M
     active = [int(np.abs(correlations).argmax())]
@@ -16,7 +26,7 @@ def follow_lasso_path(M: Floats, v: Floats, xi: float) -> Floats | None:
     beta, residual = np.zeros(columns), v.copy()
     for _ in range(10 * min(rows, columns) + 20):
         chosen = M[:, active]
-        _, direction, failed = scipy.linalg.lapack.dposv(chosen.T @ chosen, np.array(signs))
+        _, direction, failed = solve(chosen.T @ chosen, np.array(signs))
         if failed or not penalty:
             return None
         motion = chosen @ direction

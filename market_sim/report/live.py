@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from market_sim.core.errors import InputError, PluginError
+from market_sim.core.threads import one_thread
 from market_sim.market import MarketModel
 from market_sim.market.rules import Contender, Followers
 from market_sim.market.rules.schema import followers_of
@@ -18,7 +19,6 @@ from market_sim.report.behaviour import draw_bids
 from market_sim.report.page import embedded
 from market_sim.study.plan import Point, Run
 from market_sim.study.scenario import Scenario
-from market_sim.study.workers import one_thread
 
 _DRAWING = threading.Lock()  # Matplotlib is shared by all the browser's tabs
 

@@ -8,12 +8,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from market_sim import market
 from market_sim.core.errors import located
 from market_sim.core.limits import check_limit
 from market_sim.core.scenario_files import find_scenario, read_scenario
+from market_sim.core.threads import one_thread
 from market_sim.market.rules import Market
 from market_sim.market.rules.assembly import assemble
 from market_sim.market.rules.streams import Purpose, Streams
@@ -141,7 +140,7 @@ def plan_table(table: dict[str, Any], overrides: Mapping[str, Any], folder: Path
     for notice in unread.values():
         warnings.warn(notice, stacklevel=2)
     loaded: dict[Any, tuple[Source, str | None]] = {}
-    with threadpool_limits(1):  # the reference lasso must not depend on the number of threads
+    with one_thread():  # the reference lasso must not depend on the number of threads
         points = zip(sweep.labels(changes), scenarios, strict=True)
         return Plan([_point(swept, checked, loaded) for swept, checked in points], tuple(unread))
 

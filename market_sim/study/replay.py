@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from market_sim.core.errors import InputError, located, suggest
+from market_sim.core.threads import one_thread
 from market_sim.incentives import Counterexample
 from market_sim.market.rules.round import Round
 from market_sim.market.rules.schema import Auditing, Benchmarks
@@ -15,7 +16,6 @@ from market_sim.study.manifest import StoredPoint
 from market_sim.study.plan import Point, Run, plan
 from market_sim.study.results import Results
 from market_sim.study.stored import select
-from market_sim.study.workers import one_thread
 
 
 def stored_run(results: Results, run: str) -> Run:

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
-from functools import cache
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,10 +14,10 @@ from typing import Any
 
 import cloudpickle
 from joblib import Parallel, delayed, parallel_config
-from threadpoolctl import ThreadpoolController
 
 from market_sim import __version__
 from market_sim.core.errors import InputError, PluginError
+from market_sim.core.threads import one_thread
 from market_sim.study.plan import Run
 from market_sim.study.recording import record
 from market_sim.study.store import Failure
@@ -27,12 +26,6 @@ Finished = tuple[Run, Path | Failure]
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LARGE_POPULATION = 10_000
 _warned: set[str] = set()
-_controller = cache(ThreadpoolController)  # finding the libraries is slow
-
-
-def one_thread() -> Any:
-    """Each run uses one thread, so that no number depends on how the work was shared out."""
-    return _controller().limit(limits=1)
 
 
 @contextmanager
