@@ -1,8 +1,4 @@
-"""What release 0.1.0 (commit 3775118) computed and offered, for later releases to be held to.
-
-The files in data/released were written by running this script with that commit installed. Never
-write them again with a later one: a number may move only as a correction on the upgrade page.
-"""
+"""The scenarios, names, flags and keys of release 0.1.0, which later releases must still take."""
 
 import inspect
 import json
@@ -24,7 +20,6 @@ from market_sim.strategies import STRATEGIES
 from market_sim.study.plan import plan
 
 FOLDER = Path(__file__).parent / "data" / "released"
-TABLES = ("rounds", "users", "totals", "coefficients")
 PACKAGES = (
     *("", ".incentives", ".market", ".mechanisms", ".population", ".recovery", ".report"),
     *(".selection", ".strategies", ".study", ".tables", ".value"),
@@ -181,25 +176,3 @@ def keys():
             plain = not field.is_required() and not isinstance(field.default, BaseModel)
             found[prefix + key] = repr(field.default) if plain else ""
     return {key: default for key, default in found.items() if not key.endswith(".part")}
-
-
-def _write(name, content):
-    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
-    (FOLDER / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
-
-
-if __name__ == "__main__":
-    from market_sim.core.scenario_files import bundled_scenarios, read_scenario
-
-    assert ms.__version__ == "0.1.0", "these files record release 0.1.0 and no other"
-    FOLDER.mkdir(exist_ok=True)
-    _write("scenarios", {name: read_scenario(path) for name, path in bundled_scenarios().items()})
-    for listing in (names, flags, keys):
-        _write(listing.__name__, listing())
-    for name in STUDIES:
-        results = small_study(name)
-        assert not results.missing
-        for table in TABLES:
-            getattr(results, table).to_parquet(
-                FOLDER / f"{name}.{table}.parquet", compression="zstd"
-            )

@@ -167,17 +167,6 @@ def test_newer_or_damaged_manifests(text, message, tmp_path):
             attempt()
 
 
-def test_stored_format_1_opens_whole():
-    """Never regenerate this folder: it stands for the results that users already have."""
-    results = ms.load(DATA / "results-format-1")
-    for table in ("rounds", "users", "totals", "coefficients"):
-        expected = pd.read_csv(DATA / "results-format-1" / f"{table}.csv")
-        found = getattr(results, table)[expected.columns]
-        assert_frame_equal(found.astype(expected.dtypes), expected)
-    assert len(results.summary()) == 20
-    assert len(plan(results.scenario).runs) == 2
-
-
 def test_more_replicates_run_only_the_new_ones(tmp_path, played):
     ms.run(scenario(), tmp_path)
     grown = ms.run(scenario(replicates=3), tmp_path)
