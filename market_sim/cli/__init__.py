@@ -11,7 +11,16 @@ from typing import Annotated
 import typer
 
 from market_sim import __version__
-from market_sim.cli import auctions, catalogue, clearing, games, planning, recovery, studies
+from market_sim.cli import (
+    auctions,
+    catalogue,
+    clearing,
+    experiments,
+    games,
+    planning,
+    recovery,
+    studies,
+)
 from market_sim.cli.shared import say
 from market_sim.core.errors import InputError, PluginError
 
@@ -35,7 +44,7 @@ for command in (
     auctions.audit,
     auctions.replay,
     recovery.recover,
-    recovery.experiment,
+    experiments.experiment,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 
