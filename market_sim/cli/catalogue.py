@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from market_sim.cli.shared import print_rows, say
-from market_sim.core.errors import InputError
-from market_sim.core.files import write_whole
+from market_sim.cli.shared import Overwrite, print_rows, say
+from market_sim.core.files import save
 from market_sim.core.shell import quoted
 
 
@@ -42,6 +41,7 @@ def list_() -> None:
 def new(
     file: Annotated[Path | None, typer.Argument(help="Default: standard output.")] = None,
     like: Annotated[str, typer.Option(help="The bundled scenario to start from.")] = "quickstart",
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a commented scenario to edit."""
     from market_sim.core.scenario_files import find_scenario
@@ -51,7 +51,5 @@ def new(
         print(text, end="")
         return
     file = file if file.suffix else file.with_suffix(".toml")
-    if file.exists():
-        raise InputError(f"{file} already exists; choose another name")
-    write_whole(file, text.encode())
+    save(file, text.encode(), overwrite)
     say(f"Wrote {file}. Edit it, then: market-sim run {quoted(file)}")

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from market_sim.cli.shared import Overrides, assignments, say
+from market_sim.cli.shared import Overrides, Overwrite, assignments, say
 from market_sim.core.errors import InputError
+from market_sim.core.files import check_output
 
 
 def experiment(
@@ -19,6 +20,7 @@ def experiment(
     trials: Annotated[int | None, typer.Option(min=1, help="Trials, or clusterings.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     overrides: Overrides = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Repeat an experiment of the recovery paper. Prints CSV and saves a figure."""
     from matplotlib.figure import Figure
@@ -38,6 +40,7 @@ def experiment(
         raise InputError(
             "--set is for scenarios; vary this one from market_sim.recovery.experiments"
         )
+    check_output(out, overwrite)
     figure = Figure((10.5, 4), layout="constrained")
     if name == "figure-1":
         table = experiments.recovery_by_group_size(trials=trials or 100, seed=seed)
@@ -60,6 +63,6 @@ def experiment(
         )
         for measure, ax in zip(table["measure"].unique(), figure.subplots(1, 2), strict=True):
             report.table_errors(table, measure, ax)
-    save(figure, out)
+    save(figure, out, overwrite)
     write_csv([table], sys.stdout)
     say(f"The figure is {out}")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from market_sim.cli.shared import Overrides, ScenarioName, assignments, say
+from market_sim.core.files import check_output, numbered
 
 
 def equilibrium(
@@ -20,14 +21,18 @@ def equilibrium(
     out: Annotated[Path, typer.Option(help="The folder for the strategy and its figure.")] = Path(
         "results"
     ),
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace equilibrium.json and its figure.")
+    ] = False,
 ) -> None:
     """Find how sellers bid once each replies best to the rest. Exits 1 if ε stays large."""
     import json
-    from itertools import count
 
     from market_sim import games, report
     from market_sim.report.figures import drawn, save
 
+    path = out / "equilibrium.json"
+    check_output(path if overwrite else _unused(path), overwrite)
     found = games.equilibrium(
         scenario,
         mechanism or 0,
@@ -38,11 +43,14 @@ def equilibrium(
         progress=True,
     )
     print(found)
-    # A scenario may rely on a strategy that was saved earlier, so none is replaced.
-    stems = (out / ("equilibrium" if n == 1 else f"equilibrium-{n}") for n in count(1))
-    stem = next(s for s in stems if not any(s.with_suffix(e).exists() for e in (".json", ".png")))
-    save(drawn(report.bid_function, found), stem.with_suffix(".png"))
-    found.save(path := stem.with_suffix(".json"))
-    say(f"The bid function is drawn in {stem.with_suffix('.png')}. To use it in a scenario, write:")
+    path = path if overwrite else _unused(path)
+    save(drawn(report.bid_function, found), figure := path.with_suffix(".png"), overwrite)
+    found.save(path, overwrite)
+    say(f"The bid function is drawn in {figure}. To use it in a scenario, write:")
     say(f'  strategies = [{{ kind = "bid-table", path = {json.dumps(str(path.resolve()))} }}]')
     raise typer.Exit(0 if found.is_equilibrium else 1)
+
+
+def _unused(path: Path) -> Path:
+    """A scenario may rely on a strategy that was saved earlier, so even ours is not replaced."""
+    return next(p for p in numbered(path) if not (p.exists() or p.with_suffix(".png").exists()))

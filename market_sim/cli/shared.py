@@ -25,6 +25,10 @@ Overrides = Annotated[
         help="Set a scenario key or a mechanism's parameter; repeatable.",
     ),
 ]
+Overwrite = Annotated[
+    bool,
+    typer.Option("--overwrite", help="Replace a file that is not ours, or that you have edited."),
+]
 Features = Annotated[
     str | None, typer.Option(help="Feature columns, comma-separated. Default: other numeric ones.")
 ]

@@ -11,8 +11,17 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from market_sim.cli.shared import Overrides, ScenarioName, assignments, names, print_table, say
+from market_sim.cli.shared import (
+    Overrides,
+    Overwrite,
+    ScenarioName,
+    assignments,
+    names,
+    print_table,
+    say,
+)
 from market_sim.core.errors import InputError, located, suggest
+from market_sim.core.files import check_output, save, saving
 from market_sim.core.limits import check_declared_sizes
 from market_sim.core.scenario_files import find_scenario, read_scenario
 from market_sim.core.shell import quoted
@@ -60,8 +69,8 @@ def run(
         table, keys, notes = console.comparison(results)
         print_table(table, len(keys))
         say("\n".join(notes))
-        derived.save(folder / derived.OVERVIEW, page.png(overview(results, Figure())))
-        say(f"Results are in {folder}; the figure is {folder / derived.OVERVIEW}")
+        save(figure := derived.overview_path(folder), page.png(overview(results, Figure())))
+        say(f"Results are in {folder}; the figure is {figure}")
         if results.swept:
             say(f"It shows one swept point. For the rest: market-sim report {quoted(folder)}")
     if failures:
@@ -100,13 +109,14 @@ def _try_to_start(run: "Run") -> None:
         buyer.mechanism.check(buyer.value())
 
 
-def report(folder: Folder) -> None:
+def report(folder: Folder, overwrite: Overwrite = False) -> None:
     """Write DIR/report.html, one file that works offline."""
     from market_sim.report.page import render
     from market_sim.study import derived, load
 
-    derived.save(folder / derived.REPORT, render(load(folder)).encode())
-    say(f"Wrote {folder / derived.REPORT}")
+    check_output(path := folder / derived.REPORT, overwrite)
+    save(path, render(load(folder)).encode(), overwrite)
+    say(f"Wrote {path}")
 
 
 def export(
@@ -114,7 +124,7 @@ def export(
     table: Annotated[
         str, typer.Option(help="rounds, users, totals, coefficients or summary.")
     ] = "rounds",
-    out: Annotated[Path | None, typer.Option(help="A new file; default standard output.")] = None,
+    out: Annotated[Path | None, typer.Option(help="A file; default standard output.")] = None,
     format: Annotated[str, typer.Option(help="csv, or latex for the summary.")] = "csv",
     metrics: Annotated[
         str | None, typer.Option(help="For the summary: its columns, comma-separated.")
@@ -122,6 +132,7 @@ def export(
     baseline: Annotated[
         str | None, typer.Option(help="For the summary: the mechanism to take differences from.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write one table of results as CSV, or the summary as LaTeX."""
     from market_sim.market.observation import TABLES
@@ -139,8 +150,8 @@ def export(
         raise InputError("--metrics and --baseline are for the summary; add --table summary")
     if out and out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
         raise InputError(f"--out {out}: export writes CSV; name the file .csv")
-    if out and out.exists():
-        raise InputError(f"{out} already exists; delete it, or choose another name")
+    if out:
+        check_output(out, overwrite)
     results = load(folder)
     if results.runs.empty:
         raise InputError(f"{folder}: no run has finished; run the study again to finish it")
@@ -157,12 +168,8 @@ def export(
     if out is None:
         write(sys.stdout)
         return
-    try:
-        with out.open("w", encoding="utf-8", newline="") as file:
-            write(file)
-    except BaseException:
-        out.unlink(missing_ok=True)  # half a table would pass for a whole one
-        raise
+    with saving(out, overwrite) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        write(file)
 
 
 def dashboard(

@@ -1,8 +1,77 @@
-"""Writing a file so that it is there whole or not at all."""
+"""Writing a file whole or not at all, and never over somebody's work.
 
+One rule serves every command: a file is replaced or deleted only if we wrote it and it has not
+changed since, or if the user says `--overwrite`. To tell, each folder that we write in has a
+hidden list of the names and SHA-256 digests of what we wrote there.
+"""
+
+import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from uuid import uuid4
+
+from market_sim.core.errors import InputError
+
+RECORD = ".market-sim-files"
+
+
+def is_ours(path: Path) -> bool:
+    """Did we write this file, under this name, exactly as it is now?"""
+    record = path.with_name(RECORD)
+    if path.is_symlink() or not (path.is_file() and record.is_file()):
+        return False
+    return _entry(path, path.name) in record.read_bytes().splitlines()
+
+
+def check_output(path: Path, overwrite: bool = False) -> None:
+    """Refuse a path that `save` would refuse. Call it before the long work."""
+    target = path.resolve()
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder or a device; name a file")
+    if path.exists() and not (overwrite or is_ours(target)):
+        raise InputError(
+            f"{path} is not market-sim's, or has been edited, so it is kept; move it, choose "
+            "another name, or replace it with --overwrite (overwrite=True)"
+        )
+    folder = next(parent for parent in target.parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"{path}: {folder} is not a folder that you can write in; choose another")
+
+
+@contextmanager
+def saving(path: Path, overwrite: bool = False) -> Iterator[Path]:
+    """Gives a scratch file to fill, which becomes `path` if the block succeeds."""
+    check_output(path, overwrite)
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with _replacing(target) as scratch:
+        yield scratch
+        check_output(path, overwrite)  # it may have been edited in the meantime
+        # Adding a line before the rename keeps the list true after a crash or a second command.
+        with target.with_name(RECORD).open("ab") as record:
+            record.write(_entry(scratch, target.name) + b"\n")
+
+
+def save(path: Path, content: bytes, overwrite: bool = False) -> None:
+    """Write a file for the user, and any folders that it needs."""
+    with saving(path, overwrite) as scratch:
+        scratch.write_bytes(content)
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """The path itself, then name-2, name-3 and so on."""
+    yield path
+    for number in count(2):
+        yield path.with_stem(f"{path.stem}-{number}")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """For a results folder's own bookkeeping. Anything that a user names goes through `save`."""
+    with _replacing(path) as scratch:
+        scratch.write_bytes(content)
 
 
 def sync(path: Path) -> None:
@@ -10,15 +79,23 @@ def sync(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def write_whole(path: Path, content: bytes) -> None:
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
     """A crash or a full disk leaves any earlier file as it was."""
     scratch = path.with_name(f".{uuid4().hex}.part")
     try:
-        scratch.write_bytes(content)
+        yield scratch
         sync(scratch)
         scratch.replace(path)
     except OSError as error:
-        error.filename = str(path)
+        if error.filename in (None, str(scratch)):
+            error.filename = str(path)
         raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _entry(file: Path, name: str) -> bytes:
+    with file.open("rb") as content:
+        digest = hashlib.file_digest(content, "sha256").hexdigest()
+    return os.fsencode(f"{digest}  {name}")

@@ -10,8 +10,10 @@ LIMITS = {
     "features": 5_000,
     "cells (users × features)": 250_000_000,
     "categories in a column": 1_000,
+    "columns": 20_000,
     "rounds": 1_000_000,
     "runs": 200_000,
+    "coins": 100_000,
 }
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from market_sim.core.errors import InputError
-from market_sim.core.files import write_whole
+from market_sim.core.files import save
 from market_sim.core.numeric import Floats, amounts
 from market_sim.core.progress import progress_bar
 from market_sim.core.threads import one_thread
@@ -75,9 +75,12 @@ class Equilibrium(Exploitability):
         middles = (rows[:, 1:] + rows[:, :-1]) / 2 if rows.shape[1] > 1 else rows
         return np.asarray(middles.mean(axis=1).reshape(np.shape(costs))[()])
 
-    def save(self, path: Path | str) -> None:
-        """Write the strategy, for a scenario's `{ kind = "bid-table", path = "FILE" }`."""
-        write_whole(Path(path), json.dumps(self.strategy.model_dump()).encode())
+    def save(self, path: Path | str, overwrite: bool = False) -> None:
+        """Write the strategy, for a scenario's `{ kind = "bid-table", path = "FILE" }`.
+
+        A file that market-sim did not write, or that has been edited, needs `overwrite`.
+        """
+        save(Path(path), json.dumps(self.strategy.model_dump()).encode(), overwrite)
 
     def __str__(self) -> str:
         verdict = f"This is an approximate equilibrium of {self.mechanism}"

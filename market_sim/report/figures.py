@@ -6,6 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from market_sim.core.files import saving
+
 
 def drawn(plot: Callable[..., Any], subject: Any) -> Figure:
     figure = Figure((7.2, 4.2), layout="constrained")
@@ -13,6 +15,6 @@ def drawn(plot: Callable[..., Any], subject: Any) -> Figure:
     return figure
 
 
-def save(figure: Figure, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=130)
+def save(figure: Figure, path: Path, overwrite: bool = False) -> None:
+    with saving(path, overwrite) as scratch:
+        figure.savefig(scratch, format=path.suffix[1:] or "png", dpi=130)

@@ -13,7 +13,7 @@ from market_sim.market.observation import ROUNDS
 from market_sim.report import gallery, lying, style
 from market_sim.report.findings import findings
 from market_sim.report.panels import overview as four_panels
-from market_sim.study import Results, derived
+from market_sim.study import Results
 from market_sim.study.comparison import Comparison
 from market_sim.study.summary import overview
 
@@ -59,7 +59,7 @@ def _drawn(section: gallery.Section, results: Results) -> dict[str, Any]:
 
 def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130, metadata={"Software": derived.MARK})
+    figure.savefig(buffer, format="png", dpi=130)
     return buffer.getvalue()
 
 

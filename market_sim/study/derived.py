@@ -1,38 +1,32 @@
 """The figure and the report in a results folder, which are made from its runs."""
 
 import logging
+import re
 from pathlib import Path
 
-from market_sim.core.errors import InputError
-from market_sim.core.files import write_whole
-from market_sim.study.manifest import Manifest
+from market_sim.core.files import is_ours, numbered
 
-OVERVIEW, REPORT = NAMES = "overview.png", "report.html"
-MARK = "market-sim"
-"""Near the start of each file that we make, to tell it from a user's file of the same name."""
+OVERVIEW, REPORT = "overview.png", "report.html"
+_NAMES = r"report\.html|overview(-\d+)?\.png"
+_log = logging.getLogger("market_sim")
 
 
-def is_ours(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(2_000)
-    if MARK.encode() in start:
-        return True
-    made_by_0_1 = Manifest.read(path.parent).versions.get("market-sim") == "0.1.0"
-    return made_by_0_1 and path.name == OVERVIEW and b"Matplotlib" in start  # it left no mark
+def overview_path(folder: Path) -> Path:
+    """`run --overwrite` is about runs, so the figure steps aside for a user's file of its name."""
+    return next(path for path in numbered(folder / OVERVIEW) if not path.exists() or is_ours(path))
 
 
-def save(path: Path, content: bytes) -> None:
-    if path.exists() and not is_ours(path):
-        raise InputError(f"{path} was not made by market-sim, so it is kept; move it, and repeat")
-    write_whole(path, content)
-
-
-def remove_outdated(folder: Path) -> None:
-    for path in (folder / name for name in NAMES):
-        if path.is_file() and is_ours(path):
-            path.unlink()
-            if path.name == REPORT:
-                logging.getLogger("market_sim").warning(
-                    "%s was removed, as the runs have changed; market-sim report makes it anew",
-                    path,
-                )
+def remove_outdated(folder: Path, kept: set[Path]) -> None:
+    """Remove those that are ours. Any other is named once, and added to `kept`."""
+    for path in sorted(set(folder.iterdir()) - kept):
+        if not re.fullmatch(_NAMES, path.name):
+            continue
+        if not is_ours(path):
+            kept.add(path)
+            _log.warning("%s may hold your work, so it is kept; it predates the new runs", path)
+            continue
+        path.unlink()
+        if path.name == REPORT:
+            _log.warning(
+                "%s was removed, as the runs have changed; market-sim report makes it anew", path
+            )

@@ -37,6 +37,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._staging = folder / ".market-sim-staging"
+        self._kept: set[Path] = set()
 
     def finished(self, run: str) -> bool:
         return (self.folder / "runs" / run).is_dir()
@@ -48,7 +49,7 @@ class Store:
     def commit(self, run: str, scratch: Path) -> None:
         for file in scratch.iterdir():
             sync(file)
-        derived.remove_outdated(self.folder)
+        derived.remove_outdated(self.folder, self._kept)
         (self.folder / "failed" / f"{run}.json").unlink(missing_ok=True)
         (self.folder / "runs").mkdir(exist_ok=True)
         scratch.rename(self.folder / "runs" / run)
@@ -62,7 +63,7 @@ class Store:
         self._clear_staging()
         self._staging.mkdir(exist_ok=True)
         if not (self.folder / FILE).exists():
-            if any((self.folder / name).exists() for name in ("runs", "failed", *derived.NAMES)):
+            if any((self.folder / name).exists() for name in ("runs", "failed")):
                 raise InputError(
                     f"{self.folder}: this folder has files that a run would replace, but no "
                     f"{FILE}; restore that file, or choose another folder"
@@ -95,7 +96,7 @@ class Store:
                 f"{theirs[0]} is not market-sim's, and would go with the run that it is in; "
                 "move it out of that run's folder, and repeat"
             )
-        derived.remove_outdated(self.folder)
+        derived.remove_outdated(self.folder, self._kept)
         for path in (*runs, *self._named("failed", rf"{_RUN_ID}\.json")):
             path.rename(self.scratch())  # each run goes whole, or stays whole
         self._clear_staging()
