@@ -156,11 +156,10 @@ def test_recover_means_and_histograms(cli, rng):
     answers = 2 * people[:, :, 3] - people[:, :, 7]
     means = pd.DataFrame(people.mean(axis=1)).add_prefix("f").assign(group=range(15))
     means.assign(y=answers.mean(axis=1) + 5, n=30).to_csv("means.csv", index=False)
-    result = cli("recover", "means.csv", "--intercept", "--sparsity", 2)
+    result = cli("recover", "means.csv", "--sparsity", 2)
     found = table(result.out).set_index("feature").coefficient
     assert found[found != 0].to_dict() == pytest.approx({"f3": 2, "f7": -1, "(intercept)": 5})
     assert "not guaranteed" in result.err
-    assert "add --intercept" in cli("recover", "means.csv").err
     lows = pd.DataFrame(
         {"group": np.repeat(range(15), 30), "bin_low": bin_midpoints(answers, 0.25).ravel() - 0.125}
     )

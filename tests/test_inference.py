@@ -68,7 +68,7 @@ def test_every_coefficient_and_the_intercept_are_covered(method, rng):
     found = np.array([ends(model.fit(X, answers(X, counts, rng), counts)) for _ in range(150)])
     coverage = ((found[..., 0] <= truth) & (truth <= found[..., 1])).mean(axis=0)
     assert coverage.min() > 0.88
-    assert coverage.mean() == pytest.approx(0.95, abs=0.03)
+    assert 0.93 < coverage.mean() < 0.995
 
 
 @pytest.mark.parametrize("method", ["bayes", "ridge"])
@@ -143,11 +143,11 @@ def test_groups_that_differ_beyond_their_sizes_are_pointed_out(rng):
 
 def test_a_stated_noise_gives_normal_intervals_unless_the_residuals_refute_it():
     X, y = np.ones((4, 1)), np.array([1.0, 3, 1, 3])
-    assert ends(AggregateRegressor("wls", noise_sd=2).fit(X, y))[0] == pytest.approx(
+    assert ends(AggregateRegressor("wls", noise_sd=2, robust=False).fit(X, y))[0] == pytest.approx(
         [0.040036, 3.959964]
     )
     with pytest.warns(UserWarning, match="far more"):
-        refuted = ends(AggregateRegressor("wls", noise_sd=0.01).fit(X, y))
+        refuted = ends(AggregateRegressor("wls", noise_sd=0.01, robust=False).fit(X, y))
     assert refuted == pytest.approx(sm.OLS(y, X).fit().conf_int())
 
 
@@ -183,7 +183,8 @@ def people(family, rng, groups, size):
 @pytest.mark.parametrize("family", MEANS)
 def test_single_rows_match_the_glm_of_statsmodels(family, rng):
     members, y = people(family, rng, 300, 1)
-    ours = AggregateRegressor("wls", fit_intercept=True, family=family).fit(members[:, 0], y)
+    ours = AggregateRegressor("wls", family=family, fit_intercept=True, robust=False)
+    ours.fit(members[:, 0], y)
     law = getattr(sm.families, family.capitalize())()
     theirs = sm.GLM(y, sm.add_constant(members[:, 0], prepend=False), law).fit(tol=1e-12)
     assert ends(ours) == pytest.approx(theirs.conf_int(), abs=1e-5)
@@ -234,7 +235,7 @@ def test_families_say_what_weakens_them(rng):
         model.fit([[1], [2]], [40, 60])
     x, counts = rng.standard_normal((200, 1)), rng.negative_binomial(1, 0.2, 200)
     with pytest.warns(UserWarning, match="widened"):
-        ours = ends(AggregateRegressor("wls", fit_intercept=True, family="poisson").fit(x, counts))
+        ours = ends(model.set_params(family="poisson", robust=False).fit(x, counts))
     quasi = sm.GLM(counts, sm.add_constant(x, prepend=False), sm.families.Poisson()).fit(scale="X2")
     assert ours == pytest.approx(quasi.conf_int(), abs=1e-5)
 

@@ -1,7 +1,6 @@
 """The command that fits a model to a table of group means."""
 
 import sys
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +10,6 @@ from market_sim.cli.shared import Features, names, reads_a_table, say
 from market_sim.core.errors import InputError, located
 
 if TYPE_CHECKING:
-    from market_sim.population.aggregates import Aggregates
     from market_sim.recovery.model import AggregateModel
     from market_sim.tables import TableFormat
 
@@ -30,12 +28,14 @@ def recover(
     ] = "bayes",
     noise_sd: Annotated[float | None, typer.Option(help="Default: estimated.")] = None,
     xi: Annotated[float | None, typer.Option(help="Default: from the noise and counts.")] = None,
-    intercept: Annotated[bool, typer.Option("--intercept", help="Fit an intercept.")] = False,
+    intercept: Annotated[bool, typer.Option(help="Fit an intercept.")] = True,
     sparsity: Annotated[
         int | None,
         typer.Option(min=1, help="Check the theory's conditions for this many non-zeros."),
     ] = None,
-    robust: Annotated[bool, typer.Option("--robust", help="Give HC3 intervals.")] = False,
+    robust: Annotated[
+        bool | None, typer.Option(help="HC3 intervals. Default: where the groups are enough.")
+    ] = None,
     family: Annotated[
         str, typer.Option(help="gaussian, binomial for shares of yes, or poisson for mean counts.")
     ] = "gaussian",
@@ -70,14 +70,12 @@ def recover(
         bin_width=means.bin_width,
         fit_intercept=intercept,
         family=family,
-        robust=robust,
+        robust="auto" if robust is None else robust,
     )
     with located(file):
         model.fit(means.X, means.y, sizes, sampling_weight=means.sampling, members=people or None)
     say(f"{len(means.y):,} groups; method {method}; {_about_the_model(model)}")
     say(_about_the_intervals(model))
-    if not intercept:
-        say(_about_the_intercept(means))
     if model.xi_widened_:
         say(f"warning: no coefficients fit that closely, so ξ was widened to {model.xi_:.4g}")
     if sparsity:
@@ -105,19 +103,3 @@ def _about_the_intervals(model: "AggregateModel") -> str:
     if model.method in ("l1", "reweighted"):
         text += f". {model.method} shrinks or selects, so it may fall outside the interval"
     return text
-
-
-def _about_the_intercept(means: "Aggregates") -> str:
-    from market_sim.recovery.model import AggregateModel
-
-    with warnings.catch_warnings(action="ignore"):
-        without, with_one = (
-            AggregateModel("ridge", fit_intercept=fit).fit(means.X, means.y, means.counts).noise_sd_
-            for fit in (False, True)
-        )
-    if with_one < without / 2:
-        return (
-            f"warning: an intercept would cut the noise from {without:.3g} to {with_one:.3g}, "
-            "so these coefficients are probably wrong; add --intercept"
-        )
-    return "No intercept was fitted; --intercept adds one."

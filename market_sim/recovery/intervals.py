@@ -12,12 +12,11 @@ from market_sim.recovery.linear import LinearFit, warn
 
 BETWEEN_GROUPS = (
     "the groups vary far more than their sizes explain, so they differ in ways that the features "
-    "miss. Effects between groups can then differ from those between people, even in sign, and "
-    "ordinary intervals are too narrow; robust=True (--robust) mends the intervals only"
+    "miss. Effects between groups can then differ from those between people, even in sign"
 )
 
 
-def intervals(fit: LinearFit, level: float, robust: bool) -> Floats:
+def intervals(fit: LinearFit, level: float, robust: bool | str) -> Floats:
     """Lower ends, then upper ends."""
     method, exact = fit.choices.method, fit.least_squares
     is_weighted = fit.problem is not fit.unweighted
@@ -32,8 +31,12 @@ def intervals(fit: LinearFit, level: float, robust: bool) -> Floats:
         )
     is_known = fit.noise_is == "given" or (fit.noise_is == "implied" and not exact.spare)
     noise = fit.total_noise if is_known and not is_refuted else None
-    ends = exact.intervals(level, noise, robust or is_weighted)
-    if method == "ridge" and fit.choices.prior_cov is not None and not (robust or is_weighted):
+    if robust == "auto" and not is_weighted:
+        ends = exact.safest_intervals(level, noise)
+    else:
+        ends = exact.intervals(level, noise, bool(robust) or is_weighted)
+    is_robust = robust is True or is_weighted
+    if method == "ridge" and fit.choices.prior_cov is not None and not is_robust:
         ends[:] = np.nan  # the user's own prior is respected
     lacking = np.isnan(ends[0])
     if method != "wls" and fit.noise_is != "unknown" and lacking.any():

@@ -8,6 +8,9 @@ from market_sim.recovery.l1 import column_norms
 from market_sim.recovery.problem import Problem
 
 _RARE = 0.001  # the chance of a false alarm that each check allows
+# benchmarks/intervals.py measures both. With fewer spare groups HC3 is many times too wide, and
+# for a coefficient that fewer groups decide it is too narrow.
+_SPARE_FOR_ROBUST, _DECIDERS_FOR_ROBUST = 3, 5
 
 
 def multipliers(level: float, spare: int | None) -> Floats:
@@ -16,6 +19,12 @@ def multipliers(level: float, spare: int | None) -> Floats:
     return np.asarray(
         scipy.special.ndtri(tails) if spare is None else scipy.special.stdtrit(spare, tails)
     )
+
+
+def widest(*intervals: Floats) -> Floats:
+    """The intervals that hold all of these. Each has lower ends, then upper ends."""
+    lows, highs = zip(*intervals, strict=True)
+    return np.array([np.min(lows, axis=0), np.max(highs, axis=0)])
 
 
 class LeastSquares:
@@ -71,6 +80,17 @@ class LeastSquares:
             multipliers(level, None if is_known else max(self.spare, 1)), errors
         )
         return np.where(self.identified, ends, np.nan)
+
+    def safest_intervals(self, level: float, noise_sd: float | None) -> Floats:
+        """HC3 intervals wherever the groups are enough for them."""
+        ordinary = self.intervals(level, noise_sd, robust=False)
+        if self.spare < _SPARE_FOR_ROBUST:
+            return ordinary
+        robust = self.intervals(level, noise_sd, robust=True)
+        # Kish's effective number, of each group's share in a coefficient's variance.
+        shares = (self._influence / column_norms(self._influence.T)[:, None]) ** 2
+        has_few_deciders = _DECIDERS_FOR_ROBUST * (shares**2).sum(axis=1) > 1
+        return np.where(has_few_deciders, widest(ordinary, robust), robust)
 
     def contradicts(self, noise_sd: float) -> bool:
         """Are the residuals too large for this much noise?"""

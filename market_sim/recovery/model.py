@@ -36,7 +36,7 @@ class AggregateModel:
         draws: int = 1_000,
         random_state: int = 0,
         family: str = "gaussian",
-        robust: bool = False,
+        robust: bool | str = "auto",
     ) -> None:
         self.method = method
         self.xi = xi
@@ -161,8 +161,9 @@ class AggregateModel:
             raise InputError(f"unknown family {self.family!r}. {suggest(self.family, families)}")
         if self.family != "gaussian" and self.bin_width:
             raise InputError(f"the {self.family} family needs exact means, not histograms")
-        if self.standardize not in (True, False, "auto"):
-            raise InputError(f"standardize is True, False or 'auto' (got {self.standardize!r})")
+        for name in ("standardize", "robust"):
+            if getattr(self, name) not in (True, False, "auto"):
+                raise InputError(f"{name} is True, False or 'auto' (got {getattr(self, name)!r})")
         if not isinstance(self.draws, int | np.integer) or self.draws < 10:
             raise InputError(f"draws must be a whole number, 10 or more (got {self.draws!r})")
         for name in ("xi", "noise_sd", "bin_width"):

@@ -41,7 +41,8 @@ class AggregateRegressor(RegressorMixin, AggregateModel, BaseEstimator):
         "gaussian" for a linear model, "binomial" for a logistic model of shares of yes answers,
         or "poisson" for a log-linear model of mean counts.
     robust
-        Give HC3 intervals, which allow for groups that are noisier than their sizes say.
+        Give HC3 intervals, which allow for groups that are noisier than their sizes say. "auto"
+        does so wherever the groups are enough for them.
 
     Attributes
     ----------
