@@ -42,7 +42,7 @@ def test_truthful_actions_give_the_tables_of_a_run(controlled, market):
     )
     env, results = ms.parallel_env(study, 1, controlled), ms.run(study)
     for replicate in range(2):
-        play(env, lambda seen: seen[:1])
+        play(env, lambda seen: seen[:1], seed=None if replicate else 0)
         expected = results.subset({"mechanism": "posted-price", "replicate": replicate})
         for name, table in env.tables().items():
             assert_frame_equal(table, getattr(expected, name))

@@ -54,6 +54,31 @@ def _run_file(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
+class PluginFiles:
+    """Pickled ahead of the plug-ins that it lists, so that another process can find them."""
+
+    def __init__(self, things: Iterable[Any]) -> None:
+        names = {str(getattr(thing, "__module__", "")) for thing in things}
+        loaded = [sys.modules[name] for name in sorted(names) if name in sys.modules]
+        self._files = {
+            module.__name__: str(module.__file__)
+            for module in loaded
+            if module.__name__.startswith(_FILE_MODULE)
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _run_again, (self._files,)
+
+
+def _run_again(files: dict[str, str]) -> None:
+    for name, file in files.items():
+        # A missing file is no fault: cloudpickle carries the code to computers that lack it.
+        if name in sys.modules or not Path(file).is_file():
+            continue
+        if _run_file(Path(file)).__name__ != name:
+            raise InputError(f"{file} has changed since this was pickled; restore it")
+
+
 def reference_to(thing: Any) -> str | None:
     """How another process could load `thing`, if it can."""
     module = sys.modules.get(getattr(thing, "__module__", ""))

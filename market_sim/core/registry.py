@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, SupportsIndex, TypeVar
 
 from market_sim.core.errors import InputError, blamed_on, suggest
 from market_sim.core.plugins import code_digest, load_reference, reference_to
@@ -44,6 +44,13 @@ class Component(Settings):
         cls = type(self)
         kind = cls.kind if cls.is_built_in() else reference_to(cls.origin or cls) or cls.kind
         return {"kind": kind, **self.model_dump(mode="json", exclude_none=True)}
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """The class around a plain function has no name to be pickled by, so it is made again."""
+        cls = type(self)
+        if cls.origin is None or cls.__module__ != __name__:
+            return super().__reduce_ex__(protocol)
+        return _blank, (cls.__base__, cls.origin), self.__getstate__()
 
 
 Part = TypeVar("Part", bound=Component)
@@ -88,7 +95,7 @@ class Registry(Generic[Part]):
                 raise InputError(f"the {self.noun} {found.kind!r} must define {missing}")
             return found
         if callable(found) and not inspect.isclass(found):
-            return self._wrap(found)
+            return _wrapping(self._wrapper, found)
         raise InputError(
             f"{kind!r} is not {self.a_noun}; give a name, a function "
             f"or a subclass of {self._base.__name__}"
@@ -120,6 +127,11 @@ class Registry(Generic[Part]):
         advice = self.hints.get(kind.replace(" ", "-")) or suggest(kind, known)
         raise InputError(f"unknown {self.noun} {kind!r}. {advice}")
 
-    def _wrap(self, function: Callable[..., Any]) -> type[Part]:
-        members = {"origin": staticmethod(function), "__module__": __name__}
-        return type("Function", (self._wrapper,), members)
+
+def _wrapping(wrapper: type[Part], function: Callable[..., Any]) -> type[Part]:
+    members = {"origin": staticmethod(function), "__module__": __name__}
+    return type("Function", (wrapper,), members)
+
+
+def _blank(wrapper: type[Part], function: Callable[..., Any]) -> Part:
+    return object.__new__(_wrapping(wrapper, function))

@@ -34,13 +34,13 @@ def parallel_env(
         The positions of the users whom you control, by default all of them. The rest follow the
         scenario's strategies.
     overrides
-        Scenario keys to set, by dotted name.
+        Scenario keys to set, by dotted name. A `seed` here counts as one given to `reset`.
 
     Returns
     -------
     MarketEnv
         Its agents are called `user_0`, `user_1` and so on. After an episode,
-        `tables()` gives the log.
+        `tables()` gives the log. It can be copied or pickled at any time.
 
     Examples
     --------
@@ -59,4 +59,4 @@ def parallel_env(
     users = list(everyone if controlled is None else controlled)
     if not users or len(set(users)) < len(users) or not all(user in everyone for user in users):
         raise InputError(f"controlled lists users by position, each once, from 0 to {everyone[-1]}")
-    return MarketEnv(run, [int(user) for user in users])
+    return MarketEnv(run, [int(user) for user in users], "seed" in (overrides or {}))

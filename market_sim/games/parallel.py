@@ -1,5 +1,6 @@
 """A market as a PettingZoo environment. This module needs the `rl` extra."""
 
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,19 +8,17 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 from gymnasium.spaces import Box
 from pettingzoo import ParallelEnv
 
 from market_sim.core.errors import InputError, located
 from market_sim.core.numeric import Floats, amounts
+from market_sim.core.plugins import PluginFiles
 from market_sim.core.threads import one_thread
 from market_sim.market import MarketModel
 from market_sim.market.agents.cohort import Cohort, form_cohorts
-from market_sim.market.observation import TABLES
 from market_sim.market.rules import Followers, Offer
-from market_sim.mechanisms.response import withdrawal
+from market_sim.mechanisms.response import TOLERANCE, withdrawal
 from market_sim.strategies import Situation, Strategy
 from market_sim.study.plan import Run
 from market_sim.study.recording import Recorder
@@ -58,6 +57,15 @@ class _SteeredModel(MarketModel):
     def begin(self) -> Offer:
         return self.offer
 
+    def play_with(self, bids: Floats, recorder: Recorder) -> None:
+        """Finish the open round with these bids, log it, and open the next."""
+        with one_thread(), self._in_one_piece():
+            self.actions._chosen = bids
+            self.step()
+            recorder.note(self)
+            if self.running:
+                self.open_next()
+
 
 class MarketEnv(ParallelEnv):
     """Each agent is a user, each step is a round, an action is a bid, and the reward is utility."""
@@ -65,17 +73,21 @@ class MarketEnv(ParallelEnv):
     metadata: ClassVar[dict[str, Any]] = {"name": "market_sim_v0", "render_modes": []}
     render_mode = None
 
-    def __init__(self, run: Run, controlled: Sequence[int]) -> None:
-        self._next, self._users = run, sorted(controlled)
+    def __init__(self, run: Run, controlled: Sequence[int], is_seeded: bool = False) -> None:
+        self._next, self._users, self._is_seeded = run, sorted(controlled), is_seeded
         self.possible_agents, self.agents = [f"user_{user}" for user in self._users], list[str]()
-        rules = run.point.scenario
-        highs = np.array([np.inf, rules.rounds + 1, 1, 1, np.inf])
-        refusal = withdrawal(rules.experimenter.budget)
+        highs, refusal = _highest_seen(run), withdrawal(run.point.scenario.experimenter.budget)
         self.observation_spaces = {
             a: Box(np.zeros(len(OBSERVED)), highs, dtype=np.float64) for a in self.possible_agents
         }
         self.action_spaces = {a: Box(0.0, refusal, (1,), np.float64) for a in self.possible_agents}
         self._model: _SteeredModel | None = None
+        self._is_finished = False
+        self.episode: tuple[int, int] | None = None
+        """The scenario seed and the replicate that are being played."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_files": PluginFiles(self._next.point.scenario.own_code()), **vars(self)}
 
     def observation_space(self, agent: str) -> Box:
         return self.observation_spaces[agent]
@@ -86,14 +98,21 @@ class MarketEnv(ParallelEnv):
     def reset(
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Floats], dict[str, dict[str, Any]]]:
-        """Start the next replicate or, with a `seed` for the scenario, the first one."""
+        """Start the first replicate of the scenario with this `seed`, or else the next one.
+
+        Until a seed has been given, each episode has a fresh one, so that copies differ.
+        """
         self.close()
         run = self._next
+        self._is_seeded |= seed is not None
+        if not self._is_seeded:
+            seed = secrets.randbits(63)
         if seed is not None:
             rules = run.point.scenario.model_copy(update={"seed": int(seed)})
             run = replace(run, point=replace(run.point, scenario=rules), replicate=0)
-        self._next, self._buffers = replace(run, replicate=run.replicate + 1), _buffers()
-        self._recorder = Recorder(self._buffers.values(), run.keys)
+        self._next = replace(run, replicate=run.replicate + 1)
+        self.episode = run.point.scenario.seed, run.replicate
+        self._recorder, self._is_finished = Recorder(None, run.keys), False
         with one_thread():
             self._model = run.model(partial(_SteeredModel, self._users))
         self.agents = self.possible_agents.copy()
@@ -103,16 +122,13 @@ class MarketEnv(ParallelEnv):
         model, agents = self._model, self.agents
         if model is None or not agents:
             raise InputError("no run is under way; call reset first")
-        model.actions._chosen = np.array([_bid(agent, actions) for agent in agents])
-        with one_thread():
-            model.step()
-            self._recorder.note(model)
-            if model.running:
-                model.open_next()
+        model.play_with(np.array([_bid(agent, actions) for agent in agents]), self._recorder)
         assert model.played is not None
         rewards = dict(zip(agents, model.played.utilities[self._users].tolist(), strict=True))
         observations, is_over = self._observations(model), not model.running
         if is_over:
+            self._recorder.close()
+            self._is_finished = True
             self.close()
         ended = dict.fromkeys(agents, is_over), dict.fromkeys(agents, False)
         return observations, rewards, *ended, {agent: {} for agent in agents}
@@ -128,20 +144,25 @@ class MarketEnv(ParallelEnv):
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """The finished run's rounds, users, totals and coefficients, as `run` would give them."""
-        if self._model is None or self._model.running:
+        if not self._is_finished:
             raise InputError("the tables are ready only after a run's last round; step on")
-        files = {name: pa.BufferReader(buffer.getvalue()) for name, buffer in self._buffers.items()}
-        return {name: to_frame(pq.read_table(file), name) for name, file in files.items()}
+        return {name: to_frame(table, name) for name, table in self._recorder.kept().items()}
 
     def close(self) -> None:
-        if self._model is not None and self.agents:
-            self._recorder.close()
+        if self._model is not None:
             self._model.close()
         self.agents = []
 
 
-def _buffers() -> dict[str, pa.BufferOutputStream]:
-    return {name: pa.BufferOutputStream() for name in TABLES}
+def _highest_seen(run: Run) -> Floats:
+    """The top of the observation space. A user's own agents can set any cost or budget."""
+    rules, cost, payment = run.point.scenario, np.inf, np.inf
+    if rules.agents.user is None:
+        cost = rules.costs.highest(getattr(run.point.source, "costs", None))
+    mechanism = rules.mechanisms[run.mechanism].part
+    if rules.agents.experimenter is None and mechanism.promises().within_budget:
+        payment = rules.experimenter.budget * (1 + TOLERANCE)
+    return np.array([cost, rules.rounds + 1, 1, 1, payment])
 
 
 def _bid(agent: str, actions: Mapping[str, Any]) -> float:

@@ -88,6 +88,14 @@ class Costs(Settings):
             raise InputError(f"{table.name}: there are no asking prices; add some")
         return sorted(prices.tolist())
 
+    def highest(self, recorded: Floats | None) -> float:
+        """The most that a cost can be, which may be infinite. `recorded` is the table's column."""
+        if self.group_spread:
+            return np.inf
+        if self.law is not None:
+            return float(self.law.frozen().support()[1])
+        return float(np.max(np.asarray(self.asking_prices or recorded)))
+
     def group_factors(self, population: Population, rng: np.random.Generator) -> Floats:
         """Each user's multiplier."""
         factors = rng.lognormal(0, self.group_spread, len(population.group_names))

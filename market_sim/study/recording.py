@@ -1,6 +1,6 @@
 """Playing one run and streaming its tables to Parquet."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from itertools import groupby
 from pathlib import Path
@@ -23,12 +23,16 @@ _ROWS_HELD = 100_000
 
 
 class _TableWriter:
-    """Appends rows to one Parquet file, holding only a bounded number in memory."""
+    """Appends rows to one Parquet file, holding only a bounded number in memory.
 
-    def __init__(self, path: Path | pa.NativeFile, keys: Mapping[str, Any]) -> None:
+    With no path it keeps them all in `kept`, which unlike an open file can be copied.
+    """
+
+    def __init__(self, path: Path | None, keys: Mapping[str, Any]) -> None:
         self._path, self._keys = path, keys
         self._held: list[Mapping[str, Any]] = []
         self._rows = 0
+        self.kept: list[pa.Table] = []
         self._file: pq.ParquetWriter | None = None
 
     def add(self, columns: Mapping[str, Any], types: Mapping[str, pa.DataType]) -> None:
@@ -44,6 +48,13 @@ class _TableWriter:
         table = joined([self._as_table(columns) for columns in self._alike()]).combine_chunks()
         for place, (key, value) in enumerate(self._keys.items()):
             table = table.add_column(place, key, pa.repeat(value, len(table)))
+        if self._path is None:
+            self.kept.append(table)
+        else:
+            self._write(table)
+        self._held, self._rows = [], 0
+
+    def _write(self, table: pa.Table) -> None:
         if self._file is None:
             # Trying a dictionary on numbers that never repeat would double the writing time.
             self._file = pq.ParquetWriter(
@@ -54,7 +65,6 @@ class _TableWriter:
                 write_page_checksum=True,
             )
         self._file.write_table(joined([self._file.schema.empty_table(), table], widen=False))
-        self._held, self._rows = [], 0
 
     def _alike(self) -> Iterator[Mapping[str, Any]]:
         """The held rows, joined while their types stay the same, as Arrow is slow to start."""
@@ -80,10 +90,16 @@ class _TableWriter:
 
 
 class Recorder:
-    """Writes a run's tables, each to its own file or buffer. Call `note` after every round."""
+    """Writes a run's tables, to a folder or to memory. Call `note` after every round."""
 
-    def __init__(self, files: Iterable[Path | pa.NativeFile], keys: Mapping[str, Any]) -> None:
-        self._writers = [_TableWriter(file, keys) for file in files]
+    def __init__(self, folder: Path | None, keys: Mapping[str, Any]) -> None:
+        self._writers = [
+            _TableWriter(folder and folder / f"{name}.parquet", keys) for name in TABLES
+        ]
+
+    def kept(self) -> dict[str, pa.Table]:
+        """The tables of a recorder with no folder, once it is closed."""
+        return {name: joined(w.kept) for name, w in zip(TABLES, self._writers, strict=True)}
 
     def note(self, model: MarketModel) -> None:
         rounds, users, totals, coefficients = self._writers
@@ -105,7 +121,7 @@ class Recorder:
 
 def record(run: Run, folder: Path, on_round: Callable[[], None] = lambda: None) -> None:
     """Write one Parquet file per table into `folder`."""
-    recorder = Recorder((folder / f"{name}.parquet" for name in TABLES), run.keys)
+    recorder = Recorder(folder, run.keys)
     with closing(run.model()) as model, closing(recorder):
         while model.running:
             model.step()

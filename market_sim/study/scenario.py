@@ -174,6 +174,10 @@ class Scenario(Rules):
         chosen = [choice.part for choice in (*recoveries, *releases) if choice]
         return [part for part in (*parts, *values, *chosen) if not part.is_built_in()]
 
+    def own_code(self) -> list[Any]:
+        parts = [type(part).origin or type(part) for part in self.plugins()]
+        return [*parts, *self.agents.classes().values()]
+
 
 def _plain(thing: Any) -> Any:
     return np.asarray(thing, dtype=float).tolist()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Cohort:
         """Work out the suggestions from everyone's reserves, which a strategy takes as costs."""
         members = self.members
         known = costs[members], selling[members], offer.round, offer.budget, self._rng
-        self._situation = Situation(*known, lambda: offer.worths()[members])
+        self._situation = Situation(*known, partial(self._worths, offer))
         with blamed_on(self._name):
             bids = self.strategy.bids(self._situation)
         with checked_reply(self._name):
@@ -41,6 +42,9 @@ class Cohort:
                 raise InputError(f"{len(bids)} bids for {len(members)} users")
         self.suggestions = bids.tolist()
         self.is_bidding = True
+
+    def _worths(self, offer: Offer) -> Floats:
+        return offer.worths()[self.members]
 
     def reprice(self, seat: int, cost: float) -> None:
         """A member whose cost changes while bids are being taken keeps their markup."""

@@ -1,10 +1,12 @@
 """A Mesa model that is home to a market and its experimenter."""
 
-from typing import cast
+from itertools import count
+from typing import Any, cast
 
 import mesa
 
 from market_sim.core.errors import blamed_on
+from market_sim.core.plugins import PluginFiles
 from market_sim.market.agents.experimenter import Experimenter, Supervised
 from market_sim.market.aggregator import Aggregator
 from market_sim.market.buyer import Buyer
@@ -59,5 +61,24 @@ class Host(mesa.Model):
         return offer
 
     def close(self) -> None:
-        """Let the model be freed: Mesa 3.3 keeps every model in a table of id counters."""
-        getattr(mesa.Agent, "_ids", {}).pop(self, None)
+        """Let the model be freed."""
+        _id_counters().pop(self, None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        counters, next_id = _id_counters(), None
+        if self in counters:
+            next_id = next(counters[self])
+            counters[self] = count(next_id)
+        files = PluginFiles([*self.rules.own_code(), *self.agent_types])
+        return {"_files": files, "_next_id": next_id, **vars(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        del state["_files"]
+        if next_id := state.pop("_next_id"):
+            _id_counters()[self] = count(next_id)
+        self.__dict__.update(state)
+
+
+def _id_counters() -> dict[mesa.Model, Any]:
+    """Mesa 3.3 counts each model's agents in one table outside it. Later versions have none."""
+    return getattr(mesa.Agent, "_ids", {})

@@ -1,5 +1,8 @@
 """The Mesa model: one mechanism meeting one population."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import mesa
@@ -36,11 +39,15 @@ class _RowCollector(mesa.DataCollector):
             self.model_vars[column].append(number)
 
 
+def _logged(column: str, model: "MarketModel") -> Any:
+    return model.observer.row[column]
+
+
 class MarketModel(Host):
     """The Mesa model of one mechanism meeting one population. `build_model` makes one.
 
     Call `step` once a round, and `close` when you are done. `users` lists everyone who has ever
-    joined, and `played` is the latest round.
+    joined, and `played` is the latest round. Between rounds it can be copied or pickled.
 
     Parameters
     ----------
@@ -83,21 +90,46 @@ class MarketModel(Host):
         kinds = {cohort.strategy.kind for cohort in self.cohorts}
         self.honest.is_level = user_class is User and kinds == {"truthful"} and not rules.has_lies
         self.observer = Observer(rules, world, streams, self._crowd)
-        self.datacollector = _RowCollector(
-            {column: lambda model, key=column: model.observer.row[key] for column in ROUNDS}
-        )
+        self.datacollector = _RowCollector({name: partial(_logged, name) for name in ROUNDS})
+        self._is_in_round, self._is_torn = False, False
+        # After an error Mesa 3.5 skips `step` in silence, so the check goes around Mesa's calls.
+        for name in ("step", "run_for", "run_until"):
+            if hasattr(self, name):
+                setattr(self, name, partial(self._whole, getattr(self, name)))
+
+    def _whole(self, advance: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
+        with self._in_one_piece():
+            advance(*arguments, **keywords)
+
+    @contextmanager
+    def _in_one_piece(self) -> Iterator[None]:
+        """Half a round cannot be undone, as agents may have done anything in it."""
+        if self._is_torn:
+            raise InputError(
+                f"this model was interrupted, or copied, partway through round {self.round}, so "
+                "it cannot go on; start again, or use a copy that was made between rounds"
+            )
+        try:
+            yield
+        except BaseException:
+            self._is_torn = True
+            raise
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_is_torn": self._is_torn or self._is_in_round}
 
     def _first_cohorts(self) -> list[Cohort]:
         return form_cohorts(self.rules.strategies, len(self.world.population), self.streams)
 
     def step(self) -> None:
         """Play a round, settle up, and log it."""
+        self._is_in_round = True
         with located(f"round {self.round + 1}"):
             played = self.play()
             transfers = self.settle(played)
             self.observer.record(played, transfers, self._comparisons(), self.experimenter)
         self.datacollector.collect(self)
-        self.running = self.round < self.rules.rounds
+        self.running, self._is_in_round = self.round < self.rules.rounds, False
 
     def play(self) -> Round:
         """The round up to the buyer's learning, and the same round of the comparison runs."""

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from pydantic import Field
 
 from market_sim import value
 from market_sim.core.errors import InputError, located
+from market_sim.core.numeric import Floats, Indices
 from market_sim.core.registry import Component, Registry
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.value.groups import group_means
@@ -54,11 +56,15 @@ class _FunctionValuation(Valuation):
         features, worth = knowledge.public.features, type(self).origin
         whole = value.SetFunction(
             len(features),
-            lambda users: worth(features[users]),
+            partial(_worth_of_rows, worth, features),
             self.kind,
             submodular=self.submodular is not False,
         )
         return whole.given(knowledge.bought)
+
+
+def _worth_of_rows(worth: Callable[[Floats], float], features: Floats, users: Indices) -> float:
+    return worth(features[users])
 
 
 VALUES: Registry[Valuation] = Registry(

@@ -45,7 +45,10 @@ class Market:
         sellers, budget = np.flatnonzero(present), self.buyer.knowledge.beliefs.budget
         prospects = bonus.prospects(world.population.public.features[sellers]) if bonus else None
         own = world.costs[sellers], world.answers[sellers], prospects
-        return Offer(self.round, budget, sellers, *own, lambda: self.true_value().singles)
+        return Offer(self.round, budget, sellers, *own, self._worths)
+
+    def _worths(self) -> Floats:
+        return self.true_value().singles
 
     def true_value(self) -> ValueFunction:
         """What all the users are worth now, on their true features."""
