@@ -5,10 +5,12 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
 
+from io import StringIO
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from market_sim.cli import main
@@ -42,3 +44,18 @@ def cli(capsys, tmp_path, monkeypatch):
         return SimpleNamespace(code=stop.value.code or 0, out=out, err=err)
 
     return invoke
+
+
+@pytest.fixture
+def clear(cli):
+    """Clear a frame of bids from the command line."""
+
+    def run(table, *options, budget=30, mechanism=None):
+        table.to_csv("bids.csv", index=False)
+        chosen = ("--mechanism", mechanism) if mechanism else ()
+        result = cli("clear", "bids.csv", "--budget", budget, *chosen, *options)
+        if result.out.startswith("id,"):
+            result.winners = pd.read_csv(StringIO(result.out), index_col="id")
+        return result
+
+    return run

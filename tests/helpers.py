@@ -95,3 +95,16 @@ def second_price(auction):
     lowest, next_lowest = np.argsort(auction.bids, kind="stable")[:2]
     price = min(auction.budget, auction.bids[next_lowest])
     return auction.award([lowest] if auction.bids[lowest] <= price else [], price)
+
+
+def bidders(count=60, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "id": [f"p{number}" for number in range(count)],
+            "cost": rng.uniform(1, 3, count).round(3),
+            "age": rng.integers(20, 70, count),
+            "female": rng.integers(0, 2, count),
+            "site": rng.choice(["north", "south", "west"], count),
+        }
+    )

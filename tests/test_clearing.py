@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import log_det
+from helpers import bidders, log_det
 
 import market_sim as ms
 from market_sim.mechanisms import Auction, create
@@ -14,49 +14,24 @@ from market_sim.mechanisms.quotas import ClockWithQuotas, Quota
 from market_sim.value import Additive, PredictionGain
 
 
-def people(count=60, seed=0):
-    rng = np.random.default_rng(seed)
-    return pd.DataFrame(
-        {
-            "id": [f"p{number}" for number in range(count)],
-            "cost": rng.uniform(1, 3, count).round(3),
-            "age": rng.integers(20, 70, count),
-            "female": rng.integers(0, 2, count),
-            "site": rng.choice(["north", "south", "west"], count),
-        }
-    )
-
-
-@pytest.fixture
-def clear(cli):
-    def run(table, *options, budget=30, mechanism="recommended"):
-        table.to_csv("bids.csv", index=False)
-        result = cli("clear", "bids.csv", "--budget", budget, "--mechanism", mechanism, *options)
-        if result.out.startswith("id,"):
-            result.winners = pd.read_csv(StringIO(result.out), index_col="id")
-        return result
-
-    return run
-
-
 @pytest.mark.parametrize("mechanism", ["recommended", "deferred-acceptance", "proportional-share"])
 @pytest.mark.parametrize("seed", range(4))
 def test_standardised_auctions_ignore_units_origins_and_base_levels(clear, mechanism, seed):
-    table, rng = people(seed=seed), np.random.default_rng(seed)
-    expected = clear(table, "--standardize", mechanism=mechanism).winners
+    table, rng = bidders(seed=seed), np.random.default_rng(seed)
+    expected = clear(table, mechanism=mechanism).winners
     base = rng.choice(table.site)
     recoded = table.assign(
         age=table.age * 10 ** rng.uniform(-4, 4) + rng.normal(0, 1000), female=2 - table.female
     )
     recoded = recoded.join(pd.get_dummies(recoded.pop("site"), dtype=int).drop(columns=base))
-    found = clear(recoded.iloc[:, ::-1], "--standardize", mechanism=mechanism).winners
+    found = clear(recoded.iloc[:, ::-1], mechanism=mechanism).winners
     assert len(expected) > 3
     pd.testing.assert_frame_equal(found, expected, rtol=1e-6)
 
 
 def test_the_standardised_value_has_an_intercept_and_a_prior_scaled_by_covariance(clear):
-    table = people()
-    options = "--standardize", "--prior-var", 2, "--noise-sd", 3
+    table = bidders()
+    options = "--prior-var", 2, "--noise-sd", 3
     result = clear(table, *options, mechanism="uniform-price")
     X = pd.get_dummies(table.iloc[:, 2:], drop_first=True).to_numpy(float)
     X -= X.mean(axis=0)
@@ -66,42 +41,20 @@ def test_the_standardised_value_has_an_intercept_and_a_prior_scaled_by_covarianc
     assert f"value {log_det(np.c_[X, np.ones(60)], won, 3, prior):.6g} nats" in result.err
 
 
-@pytest.mark.parametrize(
-    ("features", "reason"),
-    [("female", "a 1 in 'female' counts"), ("age", "'age' counts by its distance from zero")],
-)
-def test_coding_that_decides_the_winners_gets_a_warning(clear, features, reason):
-    options = "--features", features
-    assert reason in clear(people(), *options, mechanism="deferred-acceptance").err
-    assert "coding" not in clear(people(), *options).err
-
-
-def test_scale_gets_a_warning_and_plain_features_do_not(clear, rng):
-    table = people()[["id", "cost"]].assign(a=rng.normal(size=60), b=rng.normal(size=60))
-    assert "warning" not in clear(table, mechanism="uniform-price").err
-    table["b"] = 10 * table.a
-    warning = "'b' outweighs 'a' because its numbers spread 10 times"
-    assert warning in clear(table, mechanism="uniform-price").err
-
-
-def test_text_is_a_feature_only_when_asked_for(clear):
-    rule = {"mechanism": "deferred-acceptance"}
-    refused = clear(people(), "--features", "age,site", **rule)
-    assert refused.code == 2 and "list it in --categorical" in refused.err
-    named = clear(people(), "--features", "age", "--categorical", "site", **rule).winners
-    table = people().drop(columns="female")
-    sites = table.pop("site")
-    table = table.join(pd.get_dummies(sites, dtype=int).drop(columns=sites.mode()[0]))
-    pd.testing.assert_frame_equal(named, clear(table, **rule).winners)
+def test_without_standardising_the_features_count_as_they_stand(clear):
+    table = bidders()[["id", "cost", "age", "female"]]
+    result = clear(table, "--no-standardize", mechanism="deferred-acceptance")
+    won = np.flatnonzero(table.id.isin(result.winners.index))
+    assert f"value {log_det(table.iloc[:, 2:].to_numpy(), won):.6g} nats" in result.err
 
 
 def test_recommended_is_the_tempered_clock_on_the_prediction_value(clear):
-    table = people()[["id", "cost", "age"]]
+    table = bidders()[["id", "cost"]].assign(age=np.linspace(20, 70, 60))
     value = PredictionGain(
         (table[["age"]] - table.age.mean()) / table.age.std(ddof=0), intercept=True
     )
     expected = ms.clear("deferred-acceptance", value, table.cost, 30, power=0.3)
-    found = clear(table).winners
+    found = clear(table, "--no-cents").winners
     assert found.index.tolist() == table.id[expected.winners].tolist()
     np.testing.assert_allclose(found.payment, expected.payments[expected.winners])
 
@@ -136,7 +89,7 @@ def test_overlapping_quotas_are_met_truthfully_and_within_budget(kind, rng):
 
 
 def test_a_quota_from_the_command_line(clear, cli):
-    table = people(30)
+    table = bidders(30)
     table.loc[table.site == "west", "cost"] += 2
     west = table.id[table.site == "west"]
     assert west.isin(clear(table).winners.index).sum() < 4
@@ -163,17 +116,17 @@ def test_a_quota_from_the_command_line(clear, cli):
     ],
 )
 def test_quotas_that_cannot_be_met_are_refused(clear, quota, mechanism, reason):
-    table = people().assign(site=["west"] * 22 + ["east"] * 38)
+    table = bidders().assign(site=["west"] * 22 + ["east"] * 38)
     result = clear(table, "--quota", quota, mechanism=mechanism)
     assert result.code == 2 and reason in result.err and not result.out
 
 
 def test_a_later_wave_buys_others_and_prints_what_it_adds(clear, rng):
     X = rng.normal(size=(60, 2))
-    table, rule = people()[["id", "cost"]].assign(a=X[:, 0], b=X[:, 1]), "deferred-acceptance"
-    first = clear(table, mechanism=rule)
+    table, rule = bidders()[["id", "cost"]].assign(a=X[:, 0], b=X[:, 1]), "deferred-acceptance"
+    first = clear(table, "--no-standardize", mechanism=rule)
     Path("first.csv").write_text(first.out)
-    second = clear(table, "--already", "first.csv", mechanism=rule)
+    second = clear(table, "--already", "first.csv", "--no-standardize", mechanism=rule)
     old, new = (np.flatnonzero(table.id.isin(wave.winners.index)) for wave in (first, second))
     assert len(new) and not set(old) & set(new)
     added = log_det(X, [*old, *new]) - log_det(X, old)
@@ -185,14 +138,14 @@ def test_a_later_wave_buys_others_and_prints_what_it_adds(clear, rng):
 
 
 def test_ids_that_look_like_formulas_are_found_again(clear):
-    table = people().assign(id=[f"=p{number}" for number in range(60)])
+    table = bidders().assign(id=[f"=p{number}" for number in range(60)])
     first = clear(table)
     Path("first.csv").write_text(first.out)
     assert not set(first.winners.index) & set(clear(table, "--already", "first.csv").winners.index)
 
 
 def test_two_waves_of_batches_go_through_recover(clear, cli):
-    table = people(120).set_index("id", drop=False)
+    table = bidders(120).set_index("id", drop=False)
     first = clear(table, "--batch-size", 4)
     Path("first.csv").write_text(first.out)
     second = clear(table, "--batch-size", 4, "--already", "first.csv", budget=50)
@@ -213,9 +166,9 @@ def test_two_waves_of_batches_go_through_recover(clear, cli):
 
 def test_a_filled_template_is_never_overwritten(clear):
     Path("means.csv").write_text("typed in")
-    result = clear(people(), "--batch-size", 4, "--template", "means.csv")
+    result = clear(bidders(), "--batch-size", 4, "--template", "means.csv")
     assert result.code == 2 and Path("means.csv").read_text() == "typed in"
-    assert "too few for one batch of 40" in clear(people(), "--batch-size", 40).err
+    assert "too few for one batch of 40" in clear(bidders(), "--batch-size", 40).err
 
 
 def test_real_asking_prices_buy_men_and_women_however_they_are_coded(clear, shared_data):
@@ -229,25 +182,23 @@ def test_real_asking_prices_buy_men_and_women_however_they_are_coded(clear, shar
 
 
 def test_batches_with_no_features_are_refused_before_anyone_is_paid(clear):
-    table = people()[["id", "cost", "site"]]
-    refused = clear(table, "--batch-size", 3, mechanism="uniform-price")
-    assert refused.code == 2 and "add --standardize" in refused.err and not refused.out
-    assert clear(table, "--batch-size", 3, "--standardize", mechanism="uniform-price").code == 0
+    refused = clear(bidders()[["id", "cost"]], "--batch-size", 3)
+    assert refused.code == 2 and "nothing to fit" in refused.err and not refused.out
 
 
 def test_a_forgotten_wave_is_noticed(clear):
     Path("second.csv").write_text("id,batch\np1,2\np2,2\n")
-    assert "no --already file has batch 1" in clear(people(), "--already", "second.csv").err
+    assert "no --already file has batch 1" in clear(bidders(), "--already", "second.csv").err
 
 
 def test_a_skipped_bidder_is_told_why(clear):
-    table = people().astype({"cost": object})
+    table = bidders().astype({"cost": object})
     table.loc[3, "cost"] = "1K"
     assert "p3 took no part" in clear(table, "--skip-bad-rows", "--explain", "p3").out
 
 
 def test_codes_that_are_read_as_a_quantity_get_a_notice(clear):
-    table = people().assign(site=np.resize([1, 2, 3], 60))
-    assert "'site' is read as a quantity" in clear(table).err
-    assert "quantity" not in clear(table, "--categorical", "site").err
+    table = bidders().assign(site="x", diet=np.resize([1, 2, 3], 60))
+    assert "'diet' is read as a quantity" in clear(table).err
+    assert "quantity" not in clear(table, "--categorical", "diet").err
     assert "That is 'posted-price'" in clear(table, mechanism="flat-price").err

@@ -100,7 +100,7 @@ def test_a_failed_run_exits_1(cli):
 
 def test_clear(cli):
     Path("bids.csv").write_text(BIDS)
-    result = cli(*CLEAR, "deferred-acceptance")
+    result = cli(*CLEAR, "deferred-acceptance", "--no-standardize", "--no-cents")
     value = ms.InformationGain([[1, 0], [0, 1], [1, 1], [0.1, 0]])
     expected = ms.clear("deferred-acceptance", value, [1.004, 2, 2.5, 9], 7)
     assert "features: age, dose (not used: note)" in result.err
@@ -114,7 +114,7 @@ def test_clear(cli):
 
 def test_explain(cli):
     Path("bids.csv").write_text(BIDS)
-    won = cli(*CLEAR, "uniform-price", "--explain", "007").out
+    won = cli(*CLEAR, "uniform-price", "--explain", "007", "--no-cents").out
     assert "won, and is paid 2.5." in won
     assert "highest bid that wins is 2.5." in won
     lost = cli(*CLEAR, "uniform-price", "--explain", "C", "--cents").out

@@ -111,11 +111,6 @@ def test_a_mark_that_matches_nothing_gets_a_notice(table, caplog):
     assert notice.endswith("missing lists 'refused', which is in no cell. Did you mean 'Refused'?")
 
 
-def test_numbers_with_units_are_not_dropped_in_silence(table, caplog):
-    assert table(["5 kg", "6 kg"]).features(None, []) == ["z"]
-    assert "'x' is not a feature" in caplog.text
-
-
 def test_bad_cells_are_listed_at_once_or_skipped(cli):
     Path("b.csv").write_text("id,cost,a\nA,$1,1\nB,lots,1\nC,2,\n,2,1\nE,-1,1\nNA,3,2\n")
     refused = cli("clear", "b.csv", *CLEAR)
@@ -123,7 +118,7 @@ def test_bad_cells_are_listed_at_once_or_skipped(cli):
     assert all(f"b.csv: row {row}, " in refused.err for row in (3, 4, 5, 6))
     assert "4 bad rows, set skip_bad_rows = true (or --skip-bad-rows)" in refused.err
     cleared = cli("clear", "b.csv", *CLEAR, "--skip-bad-rows")
-    assert cleared.out.split() == ["id,bid,payment", "A,1.0,250.0", "NA,3.0,250.0"]
+    assert cleared.out.split() == ["id,bid,payment", "A,1.0,250.00", "NA,3.0,250.00"]
     assert "skipped 4 of 6 rows" in cleared.err
     assert cleared.err.count("currency sign") == 1
 

@@ -127,22 +127,39 @@ def test_columns_with_nothing_in_them_are_refused(people):
 
 
 @pytest.mark.parametrize(
-    ("where", "notice"),
+    ("where", "message"),
     [
-        ({"town": ["a", "B"]}, "'B', which no row has in 'town'. Did you mean 'b'?"),
-        ({"ward": [1, 3]}, "3, which no row has in 'ward'. Choose from: 1, 2."),
+        ({"town": ["a", "bb"]}, "'bb', which no row has in 'town'.*Did you mean 'b'"),
+        ({"ward": [1, 3]}, "3, which no row has in 'ward'.*Choose from: 1, 2."),
+        ({"dx": 250.1}, "spells as 250.1 and as 250.10"),
     ],
 )
-def test_a_filter_value_that_matches_nothing_gets_a_notice(where, notice, people, caplog):
-    assert len(load(people, where=where).y) == 40
-    assert notice in caplog.text
+def test_a_filter_value_that_matches_no_one_label_is_refused(where, message, people):
+    with pytest.raises(ms.InputError, match=message):
+        load(people.assign(dx=["250.1", "250.10"] * 40), where=where)
 
 
 @pytest.mark.parametrize("twin", ["B", "b.", "ｂ"])
-def test_categories_spelt_nearly_alike_get_a_notice(twin, people, caplog):
+def test_categories_spelt_nearly_alike_are_one(twin, people):
+    clean = load(people, groups="town", features=["town"])
     people.loc[2, "town"] = twin
-    assert f"town={twin}" in load(people).feature_names
-    assert "count as two categories of 'town'" in caplog.text
+    typed = load(people, groups="town", features=["town"])
+    assert typed.feature_names == ["town=b", "town=c"]
+    assert (typed.X.tolist(), typed.groups.tolist()) == (clean.X.tolist(), clean.groups.tolist())
+    assert len(load(people, where={"town": "B"}).y) == 20
+
+
+@pytest.mark.parametrize("role", [{"groups": "y"}, {"groups": "price"}, {"id": "Y"}], ids=str)
+def test_private_columns_cannot_name_groups_or_people(role, people):
+    with pytest.raises(ms.InputError, match=f"population.{min(role)} names .* private"):
+        RealTable(source="table", data=people, target="y", **role).load("price")
+
+
+def test_numbers_with_a_unit_do_not_become_categories(people):
+    people["weight"] = ["70 kg", "81.5kg"] * 40
+    with pytest.raises(ms.InputError, match="'weight' has cells such as '70 kg'"):
+        load(people)
+    assert "weight=81.5kg" in load(people, categorical=["weight"]).feature_names
 
 
 def test_a_filter_matches_accents_in_either_form(people):

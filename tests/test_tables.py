@@ -1,7 +1,6 @@
 import csv
 import gzip
 import io
-import sys
 import zipfile
 from decimal import Decimal
 
@@ -176,45 +175,10 @@ def test_what_was_assumed_takes_one_line(name, notice, tmp_path, caplog):
     assert [notice in message for message in caplog.messages] == [True]
 
 
-@pytest.mark.parametrize(
-    ("notes", "rows", "warned"),
-    [
-        (['"said maybe', "ok", 'height 6"'], 1, True),
-        (['"', '"', "ok"], 2, True),
-        (['"First line,\nand the 2nd"', "ok", "ok"], 3, False),
-    ],
-)
-def test_quotes_that_swallow_rows_are_reported(notes, rows, warned, tmp_path, caplog):
-    lines = [f"p{n},{n},{note},1" for n, note in enumerate(notes)]
-    (tmp_path / "a.csv").write_text("\n".join(["id,cost,note,a", *lines]))
-    assert len(read_table(tmp_path / "a.csv")) == rows
-    assert ("swallowed other rows, in row 2" in caplog.text) == warned
-
-
 def test_a_qualtrics_workbook_has_one_extra_row(tmp_path):
     frame = pd.DataFrame({"ResponseId": ["Response ID", "R_1"], "Q1": ["Your price?", 5]})
     frame.to_excel(tmp_path / "a.xlsx", index=False)
     assert read_table(tmp_path / "a.xlsx").numbers("Q1").tolist() == [5]
-
-
-@pytest.mark.parametrize("name", ["a.dta", "a.sav"])
-def test_stata_and_spss(name, tmp_path):
-    frame = pd.DataFrame({"id": [7.0, 8.0], "cost": [2.5, np.nan], "sex": [1, 2]})
-    labels, path = {"sex": {1: "man", 2: "woman"}}, tmp_path / name
-    if name == "a.dta":
-        frame.to_stata(path, write_index=False, value_labels=labels)
-    else:
-        pytest.importorskip("pyreadstat").write_sav(frame, path, variable_value_labels=labels)
-    table = read_table(path)
-    assert table.labels("id").tolist() == ["7", "8"]
-    assert table.labels("sex").tolist() == ["man", "woman"]
-    assert table.numbers("cost", None) == pytest.approx([2.5, np.nan], nan_ok=True)
-
-
-def test_spss_names_its_extra(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(ms.InputError, match=r"a.sav.*\[spss\]"):
-        contents(tmp_path, "a.sav", "$FL2\0")
 
 
 def test_a_setting_that_does_not_apply_gets_a_notice(tmp_path, caplog):

@@ -9,6 +9,11 @@ from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import Indices
 from market_sim.tables import Table
 
+ONE_WAVE_ONLY = (
+    "a mechanism that samples gives the chance of being bought in one wave, and chances from "
+    "several waves do not make an unbiased sample; spend the budget in one, without --already"
+)
+
 
 class Earlier(NamedTuple):
     users: Indices
@@ -23,6 +28,8 @@ def read_earlier(outputs: list[Table], bidders: Bidders) -> Earlier:
     batch_of: dict[int, int] = {}
     for table in outputs:
         person = table.column("id", "Give --already the winners that `clear` printed.")
+        if table.matches("chance"):
+            raise InputError(f"{table.name}: {ONE_WAVE_ONLY}")
         numbered = table.matches("batch")[:1]
         table = table.checked(numbers=dict.fromkeys(numbered), amounts=numbered, ids=person)
         batches = np.nan_to_num(table.numbers(numbered[0], None)) if numbered else None

@@ -58,8 +58,16 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print it.")] 
 
 
 class _ToStandardError(logging.Handler):
+    """Says each thing once, although a command may read a file twice."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        if (message := record.getMessage()) not in self._said:
+            self._said.add(message)
+            say(message)
 
 
 def main(arguments: list[str] | None = None) -> None:

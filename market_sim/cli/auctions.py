@@ -1,6 +1,5 @@
 """Commands that audit a mechanism, and replay a fault."""
 
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,10 +8,13 @@ import typer
 from market_sim.cli import clearing as real
 from market_sim.cli.shared import Categorical, Features, Overrides, names, reads_a_table, say
 from market_sim.core.errors import InputError
+from market_sim.core.files import numbered
 from market_sim.core.shell import quoted
 
 if TYPE_CHECKING:
     from market_sim.tables import TableFormat
+
+_SAMPLE = 60
 
 
 @reads_a_table
@@ -22,6 +24,10 @@ def audit(
     bids: Annotated[Path | None, typer.Option(help="Audit this market; default: search.")] = None,
     budget: Annotated[float | None, typer.Option(help="Default for a search: 10.")] = None,
     markets: Annotated[int, typer.Option(min=1, help="How many markets to search.")] = 200,
+    users: Annotated[
+        int | None,
+        typer.Option(min=1, help=f"With --bids, try lies by this many. Default: {_SAMPLE}."),
+    ] = None,
     pairs: Annotated[bool, typer.Option("--pairs", help="Also try collusion.")] = False,
     rounds: Annotated[int, typer.Option(min=1, help="Above 1, also try holding out.")] = 1,
     market: Annotated[str, typer.Option(help="repeated or cumulative, for --rounds.")] = "repeated",
@@ -32,7 +38,7 @@ def audit(
     noise_sd: real.NoiseSd = 1.0,
     prior_var: real.PriorVar = 1.0,
     seed: real.Seed = 0,
-    standardize: real.Standardize = False,
+    standardize: real.Standardize = True,
     categorical: Categorical = None,
     value: real.ValueKind = None,
     quota: real.Quotas = None,
@@ -50,37 +56,40 @@ def audit(
     """Try to break a mechanism. Exits 1 if a violation is found, and 0 if none is found."""
     from market_sim.clearing.bidders import read_bidders
     from market_sim.clearing.subgroups import with_quotas
-    from market_sim.incentives.auditor import Auditor
+    from market_sim.incentives.auditor import Auditor, sample_of_users
     from market_sim.incentives.trial import Options
-    from market_sim.mechanisms import MECHANISMS, create
+    from market_sim.mechanisms import MECHANISMS, Auction, create
     from market_sim.tables import read_table
 
-    kind, given, value, standardize = real.chosen(mechanism, parameters, value, standardize)
+    kind, given, value = real.chosen(mechanism, parameters, value)
+    options = Options(pairs, rounds, market, coins, notion, false_features, sybils)
     subject: dict[str, Any] = {"markets": markets}
     if bids is None:
-        if quota:
-            raise InputError("--quota needs --bids, whose columns say who is in the subgroup")
+        if quota or users:
+            raise InputError("--quota and --users are for a table of bidders; add --bids")
         given = MECHANISMS.find(kind).examples(budget or 10.0)[0] | given
     elif budget is None:
         raise InputError("--bids needs --budget")
     rule = create(kind, **given)
     if bids is not None:
         columns = person, cost, names(features) or None, names(categorical)
-        bidders = read_bidders(read_table(bids, format), *columns, expand_text=standardize)
+        bidders = read_bidders(read_table(bids, format), *columns, seed)
         worth, ids = bidders.value(value, standardize, noise_sd, prior_var), bidders.ids
-        subject = {"value": worth, "costs": bidders.bids}
         rule = with_quotas(rule, quota or [], bidders.table)
+        auction = Auction.checked(worth, bidders.bids, budget or 0, seed)
+        sample = sample_of_users(rule, auction, users or _SAMPLE)
+        if len(sample) < len(ids):
+            say(f"Trying lies by {len(sample):,} bidders, drawn at random; --users tries more.")
+        subject = {"value": worth, "costs": bidders.bids, "users": sample}
     if given:
         say(f"parameters: {given}")
-    options = Options(pairs, rounds, market, coins, notion, false_features, sybils)
-    found = Auditor(rule, options).run(budget=budget, seed=seed, **subject)
+    found = Auditor(rule, options, progress=True).run(budget=budget, seed=seed, **subject)
     print(found)
     if bids is not None:
         for user in sorted({u for fault in found.counterexamples.values() for u in fault.users}):
             print(f"User {user} is {ids[user]}.")
     for check, counterexample in found.counterexamples.items():
-        out.mkdir(parents=True, exist_ok=True)
-        paths = (out / f"counterexample-{check}{f'-{n}' * (n > 1)}.json" for n in count(1))
+        paths = numbered(out / f"counterexample-{check}.json")
         counterexample.save(path := next(path for path in paths if not path.exists()))
         print(f"Replay with: market-sim replay {quoted(path)}")
     raise typer.Exit(0 if found.passed else 1)

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Indices, amounts
+from market_sim.core.progress import progress_bar
 
 # isort: off
 from market_sim.incentives import checks, ratio, expectation, disguises  # noqa: F401 (in this order)
@@ -101,6 +103,8 @@ def audit(
 class Auditor:
     mechanism: Mechanism
     options: Options
+    progress: bool | None = False
+    """Whether to show a progress bar. With None, one is shown in a terminal."""
 
     def run(
         self,
@@ -120,12 +124,23 @@ class Auditor:
         if value is None and costs is None:
             budget = 10.0 if budget is None else float(amounts("budget", budget, 0))
             auditor = self._sharing_alarms(markets * _USERS_PER_MARKET)
-            return auditor._search(markets, budget, np.random.default_rng(seed))
+            with self._steps(markets) as advance:
+                return auditor._search(markets, budget, np.random.default_rng(seed), advance)
         if value is None or costs is None or budget is None:
             raise InputError("give value, costs and budget to audit a market, or none to search")
         auction = Auction.checked(value, costs, budget, seed, "costs")
         chosen = value.indices(range(len(value)) if users is None else users)
-        return self._sharing_alarms(len(chosen))._examine(auction, chosen)
+        tosses = 1 if self.options.on_average else self.options.tosses
+        passes = 2 if self.options.rounds > 1 else 1  # holding out goes through the users again
+        with self._steps(len(chosen) * tosses * passes) as advance:
+            return self._sharing_alarms(len(chosen))._examine(auction, chosen, advance)
+
+    @contextmanager
+    def _steps(self, total: int) -> Iterator[Callable[[], None]]:
+        with progress_bar(self.progress) as bar:
+            task = bar.add_task("auditing", total=total)
+            yield lambda: bar.advance(task)
+            bar.update(task, completed=total)  # a check stops early at its first violation
 
     def _sharing_alarms(self, verdicts: int) -> "Auditor":
         return replace(self, options=replace(self.options, chances_to_err=max(1, verdicts)))
@@ -161,10 +176,11 @@ class Auditor:
             and (fault := _first_that_holds(check.suspects(trial)))
         }
 
-    def _examine(self, auction: Auction, users: Indices) -> Audit:
+    def _examine(self, auction: Auction, users: Indices, on_user: Callable[[], None]) -> Audit:
         found: dict[str, Counterexample] = {}
         best_bid, regret = np.full((2, len(auction.bids)), np.nan)
-        for trial in self._trials(auction, users, None):
+        for silent in self._trials(auction, users, None):
+            trial = replace(silent, on_user=on_user)
             found |= self._faults(trial, found)
             for response in () if self.options.on_average else trial.responses:
                 if not response.best()[1] <= regret[response.user]:
@@ -173,13 +189,16 @@ class Auditor:
         scope = f"{len(users):,} of {len(auction.bids):,} users in one market{self._tosses}"
         return Audit(self.mechanism.kind, judged, found, scope, regret, best_bid)
 
-    def _search(self, markets: int, budget: float, rng: np.random.Generator) -> Audit:
+    def _search(
+        self, markets: int, budget: float, rng: np.random.Generator, on_market: Callable[[], None]
+    ) -> Audit:
         found: dict[str, Counterexample] = {}
         for _ in range(markets):
             auction = random_market(rng, budget)
             users = rng.permutation(len(auction.bids))[:_USERS_PER_MARKET]
             for trial in self._trials(auction, users, _TOSSES_PER_MARKET):
                 found |= self._faults(trial, found)
+            on_market()
         # Some faults are too rare to meet by chance, but cheap to provoke.
         for check in sorted(self._wanted, key=lambda check: -check.effort):
             tries = range(math.ceil(check.effort * markets))
@@ -194,6 +213,14 @@ class Auditor:
     @property
     def _tosses(self) -> str:
         return f" with {self.options.tosses:,} tosses" if self.options.tosses > 1 else ""
+
+
+def sample_of_users(mechanism: Mechanism, auction: Auction, most: int) -> Indices:
+    """Up to `most` users at random. If they can be, half are winners, where faults show most."""
+    order = np.random.default_rng(auction.seed).permutation(len(auction.bids))
+    won = np.isin(order, mechanism.decide(auction)[0])
+    place_on_own_side = np.where(won, won.cumsum(), (~won).cumsum())
+    return np.sort(order[np.argsort(place_on_own_side, kind="stable")[:most]])
 
 
 def _first_that_holds(suspects: Iterable[Counterexample]) -> Counterexample | None:

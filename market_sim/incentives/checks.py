@@ -209,7 +209,7 @@ class Waiting(Check):
             trial.options.rounds,
             trial.options.market == "cumulative",
         )
-        for user in trial.users.tolist():
+        for user in trial.each_user():
             cost = float(auction.bids[user])
             plans = [
                 ((early,),) * wait + ((cost,),) * (rounds - wait)

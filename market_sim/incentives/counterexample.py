@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal, TypeVar
 import numpy as np
 from pydantic import Field
 
+from market_sim.core import files
 from market_sim.core.errors import InputError, located, suggest
 from market_sim.core.numeric import Floats, amounts
 from market_sim.core.settings import Settings, plain_errors
@@ -94,8 +95,8 @@ class Counterexample:
             "seed": self.auction.seed,
         }
 
-    def save(self, path: Path | str) -> None:
-        """Write a file for `market-sim replay`."""
+    def save(self, path: Path | str, overwrite: bool = False) -> None:
+        """Write a file for `market-sim replay`. Only `overwrite` replaces somebody else's file."""
         saved = {
             "format": 1,
             "check": self.check,
@@ -107,7 +108,7 @@ class Counterexample:
             **{key: getattr(self, key) for key in _OPTIONAL if getattr(self, key) != 1},
         }
         lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in saved.items())
-        Path(path).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+        files.save(Path(path), ("{\n" + ",\n".join(lines) + "\n}\n").encode(), overwrite)
 
 
 def _listed(numbers: Floats) -> str:

@@ -33,7 +33,7 @@ class ExpectedTruthfulness(Check):
     def suspects(self, trial: Trial) -> Iterator[Counterexample]:
         """Each user's best lie, to be judged on fresh tosses: so one verdict covers all bids."""
         options = trial.options
-        for user in trial.users.tolist() if trial.is_first_toss else ():
+        for user in trial.each_user() if trial.is_first_toss else ():
             if (lie := self._best_lie(trial, user)) is not None:
                 who = trial.mechanism, trial.auction, (user,), ((lie,),)
                 odds = options.chances_to_err / FALSE_ALARMS

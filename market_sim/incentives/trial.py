@@ -1,11 +1,13 @@
 """One market under audit, with the reruns that its checks share."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from market_sim.core.errors import InputError
+from market_sim.core.limits import check_limit
 from market_sim.core.numeric import Indices, Mask
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 from market_sim.mechanisms.response import TOLERANCE, Response, responses
@@ -34,6 +36,8 @@ class Options:
             given = getattr(self, name)
             if given is not None and not (isinstance(given, int | np.integer) and given >= 1):
                 raise InputError(f"{name} must be 1 or more, and a whole number (got {given!r})")
+        check_limit("coins", self.tosses, "toss fewer")
+        check_limit("rounds", self.rounds, "audit a shorter run")
         if not isinstance(self.features, bool | np.bool_):
             raise InputError(f"features is True or False (got {self.features!r:.60})")
         if self.on_average and (self.features or self.sybils > 1):
@@ -60,6 +64,13 @@ class Trial:
     options: Options
     is_first_toss: bool = True
     """Checks that average over tosses of their own need to see a market only once."""
+    on_user: Callable[[], None] = lambda: None
+    """Called whenever one user's deviations have been tried."""
+
+    def each_user(self) -> Iterator[int]:
+        for user in self.users.tolist():
+            yield user
+            self.on_user()
 
     @property
     def slack(self) -> float:
@@ -77,5 +88,8 @@ class Trial:
     def responses(self) -> list[Response]:
         """Each user's outcomes at other bids, starting with whoever can gain most."""
         costs = self.auction.bids[self.users]
-        searched = responses(self.mechanism, self.auction, self.outcome, self.users, costs)
+        searched = []
+        for response in responses(self.mechanism, self.auction, self.outcome, self.users, costs):
+            searched.append(response)
+            self.on_user()
         return sorted(searched, key=lambda response: -response.best()[1])

@@ -6,20 +6,29 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 import numpy as np
 
 from market_sim.core.errors import InputError
+from market_sim.core.numeric import Floats
 from market_sim.mechanisms.base import Auction, Mechanism, Outcome
 
 # Above this, the relative tolerance for ties would be more than a tenth of a cent.
 _LARGEST_BUDGET = 1e9
+_FEW_CENTS = 0.10
 
 
 def _cents(amount: float, rounding: str) -> float:
     return float((Decimal(repr(float(amount))) * 100).to_integral_value(rounding)) / 100
 
 
+def are_few_cents(bids: Floats) -> bool:
+    """Is the typical bid so small that rounding it to a cent would choose the winners?"""
+    return bool(bids.any() and np.median(bids[bids > 0]) < _FEW_CENTS)
+
+
 def in_cents(auction: Auction) -> Auction:
     """Bids rounded up and the budget rounded down."""
     if auction.budget > _LARGEST_BUDGET:
-        raise InputError(f"cents are exact for budgets up to {_LARGEST_BUDGET:,.0f}; omit them")
+        raise InputError(
+            f"cents are exact for budgets up to {_LARGEST_BUDGET:,.0f}; lower it, or add --no-cents"
+        )
     bids = np.array([_cents(bid, ROUND_CEILING) for bid in auction.bids])
     return replace(auction, bids=bids, budget=_cents(auction.budget, ROUND_FLOOR))
 

@@ -1,7 +1,6 @@
 """Which of a table's rows belong to a population."""
 
 import logging
-import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import Mask
 from market_sim.tables import Table
+from market_sim.tables.labels import having
 
 _log = logging.getLogger("market_sim")
 
@@ -33,23 +33,24 @@ def matching_rows(table: Table, where: Mapping[str, Any]) -> Table:
 
 
 def _meets(table: Table, column: str, wanted: Any) -> Mask:
-    options = _listed(wanted)
-    if _is_text(wanted):
-        cells = table.text(column)
-        options = [unicodedata.normalize("NFC", option) for option in options]
-    else:
-        cells = table.numbers(column, None)
     if _is_range(wanted):
+        numbers = table.numbers(column, None)
         low, high = wanted.get("min", -np.inf), wanted.get("max", np.inf)
-        return np.asarray((cells >= low) & (cells <= high))
-    for option in options:
-        if not (cells == option).any():
-            guess = suggest(option, filter(None, dict.fromkeys(table.text(column))))
-            _log.warning(
-                "%s: population.where lists %r, which no row has in %r. %s",
-                *(table.name, option, column, guess),
+        return np.asarray((numbers >= low) & (numbers <= high))
+    labels, kept = table.text(column), np.zeros(len(table), dtype=bool)
+    for option in _listed(wanted):
+        rows = having(labels, option) if _is_text(option) else table.numbers(column, None) == option
+        place = f"{table.name}: population.where lists {option!r}, which"
+        if not rows.any():
+            guess = suggest(option, filter(None, dict.fromkeys(labels)))
+            raise InputError(f"{place} no row has in {column!r}; correct or remove it. {guess}")
+        if not _is_text(option) and len(spellings := sorted(set(labels[rows]))) > 1:
+            raise InputError(
+                f"{place} {column!r} spells as {' and as '.join(spellings)}, and those may be "
+                "different codes; list the ones that you mean as text, in quotes"
             )
-    return np.isin(cells, options)
+        kept |= rows
+    return kept
 
 
 def _listed(wanted: Any) -> list[Any]:

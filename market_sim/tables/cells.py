@@ -15,6 +15,8 @@ _DOTTED_DATE = r"\d\d?\.\d\d?\.\d{2,4}"
 
 def as_text(cells: pd.Series, decimal: str | None = None) -> pd.Series:
     """Stripped text, with "" for a missing cell. Floats among text get the text's decimal mark."""
+    if pd.api.types.is_float_dtype(cells):  # whole numbers are often stored so, but id 7 is not 7.0
+        return cells.astype(str).where(cells.notna(), "").str.removesuffix(".0")
     if decimal == "," and not pd.api.types.is_numeric_dtype(cells):
         cells = cells.astype(object)
         floats = cells.map(pd.api.types.is_float).astype(bool) & cells.notna()

@@ -27,6 +27,9 @@ class Column:
         """The numbers in the cells, with codes for no value still among them."""
         if self._is_numeric:
             values = self._cells.to_numpy(float, na_value=np.nan)
+            if str(self._cells.dtype).lower() in ("float32", "float[pyarrow]"):
+                # Single precision stores 4.3 as 4.3000002, but prints it as it was typed.
+                values = values.astype(np.float32).astype(str).astype(float)
             return Reading(values, np.isnan(values), np.zeros(len(values), dtype=bool), [], [])
         listed = self.typed.isin(self._format.missing)
         return self._notation.read(self._name, self.typed.mask(listed, ""))
@@ -36,8 +39,6 @@ class Column:
         codes = self._notation.codes(self._name, marks) if marks else []
         if not codes:
             return np.zeros(len(self._cells), dtype=bool)
-        if str(self._cells.dtype).lower() == "float32":
-            codes = np.array(codes, dtype=np.float32).tolist()
         return np.isin(self._written.values, codes)
 
     def holds(self, mark: str) -> bool:
@@ -61,7 +62,8 @@ class Column:
 
     @cached_property
     def text(self) -> np.ndarray:
-        return np.where(self.blanks, "", self.typed.str.normalize("NFC").to_numpy(dtype=object))
+        codes, spellings = self.typed.factorize()
+        return np.where(self.blanks, "", spellings.str.normalize("NFC").to_numpy(object)[codes])
 
     @cached_property
     def is_text(self) -> bool:
@@ -81,9 +83,7 @@ class Column:
         def advice(place: int) -> str:
             fix = self._notation.advice(self._name, self.typed.iloc[place], currencies)
             if mostly_words:
-                fix += (
-                    "; if the column is text, leave it out or, in a scenario, call it categorical"
-                )
+                fix += "; if the column is text, leave it out or list it as categorical"
             return f"{{cell}} is {'ambiguous' if ambiguous[place] else 'not a number'}; {fix}"
 
         faults = [

@@ -15,11 +15,12 @@ import pandas as pd
 from pandas.io.common import get_handle
 
 from market_sim.core.errors import InputError
-from market_sim.core.limits import LIMITS, check_table_size
+from market_sim.core.limits import LIMITS
 from market_sim.tables.cells import NUL, looks_numeric
 from market_sim.tables.faults import abridged
 from market_sim.tables.format import TableFormat, setting, stated_decimal
 from market_sim.tables.layout import SAMPLE, find_header
+from market_sim.tables.size import check_table_shape
 
 _SEPARATORS = ",;\t|"
 _QUOTE_ADVICE = 'remove it, or put the cell in quotes and write the quote twice ("")'
@@ -46,12 +47,13 @@ def read_delimited(path: Path, format: TableFormat) -> tuple[pd.DataFrame, str]:
     with get_handle(_unzipped(path), "r", encoding=format.encoding, compression="infer") as opened:
         lines = list(islice(opened.handle, (format.skip_rows or 0) + SAMPLE))
         lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
+        # The csv module's own limit would let one long comment stop the whole file.
+        csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
         separator, start, width = _find_table(path, lines, format)
-        check_table_size(0, width)
         text = _Text(lines[start:], opened.handle)
         cells = _parse(text, separator, start, width)
     if text.has_quotes:
-        _warn_of_swallowed_rows(path, cells, separator)
+        _refuse_swallowed_rows(cells, separator)
     if text.has_nul:
         cells = _without_padding(path, cells)
     return cells.apply(lambda column: column.str.strip()), separator
@@ -88,6 +90,7 @@ def _find_table(path: Path, lines: list[str], format: TableFormat) -> tuple[str,
     rows = _rows(lines, whole, separator)
     if not rows:
         raise pd.errors.EmptyDataError
+    check_table_shape(0, max(map(len, rows.values())))
     start = find_header(path, rows, format)
     return separator, start, len(rows[start])
 
@@ -160,27 +163,33 @@ def _parse(text: _Text, separator: str, start: int, width: int) -> pd.DataFrame:
             row = start + int(unclosed[1]) + 1
             raise InputError(f"row {row} has a quote that never closes; {_QUOTE_ADVICE}") from None
         raise
-    check_table_size(len(cells) - 1, width)
+    check_table_shape(len(cells) - 1, width)
     cells = cells.set_axis(cells.index + start + 1).fillna("")
     if (spilled := cells.pop(width).str.strip(f" \t{NUL}") != "").any():
         raise too_wide(spilled.idxmax(), width + 1)
     return cells
 
 
-def _warn_of_swallowed_rows(path: Path, cells: pd.DataFrame, separator: str) -> None:
-    """Two stray quotes make one cell of all between them, and so of a row's worth of separators."""
-    suspects = sorted(
+def _refuse_swallowed_rows(cells: pd.DataFrame, separator: str) -> None:
+    """Two stray quotes make one cell of all between them, and the rows there would be lost."""
+    last = cells.shape[1] - 1
+
+    def holds_rows(cell: str, place: int) -> bool:
+        first, *middle, final = (line.count(separator) for line in re.split("[\r\n]+", cell))
+        joins_two_rows = first >= last - place and final >= place
+        return bool(re.search(r"\d", cell)) and (joins_two_rows or max(middle, default=-1) >= last)
+
+    suspects = [
         (row, cell)
-        for _, column in cells.items()
+        for place, (_, column) in enumerate(cells.items())
         for row, cell in column[column.str.contains("[\r\n]")].items()
-        if cell.count(separator) >= cells.shape[1] - 1 and re.search(r"\d", cell)
-    )
+        if holds_rows(cell, place)
+    ]
     if suspects:
-        _log.warning(
-            "%s: a quoted cell runs over several lines and seems to have swallowed other rows, in "
-            "%s (%r); if its quote is stray, %s",
-            *(path, abridged([f"row {row}" for row, _ in suspects])),
-            *(suspects[0][1][:60], _QUOTE_ADVICE),
+        row, cell = min(suspects)
+        raise InputError(
+            f"row {row} has a stray quote, which swallows the rows below it ({cell[:60]!r}); "
+            f"{_QUOTE_ADVICE}. If that really is one cell, take out its line breaks"
         )
 
 

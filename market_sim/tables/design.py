@@ -1,7 +1,6 @@
 """From a table's columns to a matrix of features, for scenarios and for real auctions alike."""
 
 import logging
-import unicodedata
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from market_sim.core.errors import InputError
 from market_sim.core.limits import check_limit, check_table_size
 from market_sim.core.numeric import Floats, Mask
+from market_sim.tables.features import names_people, unit_in
 from market_sim.tables.table import Table
 
 _log = logging.getLogger("market_sim")
@@ -40,31 +40,28 @@ def whitened(X: Floats) -> Floats:
     return np.asarray((distinct @ turn)[whose.ravel()])
 
 
-def names_people(table: Table, column: str) -> bool:
-    """Does this column differ on most rows, as names and ids do?"""
-    return len(set(table.text(column))) > len(table) / 2
-
-
 def design_matrix(
     table: Table,
     features: list[str],
     categorical: set[str],
     to_omit: str = "add it to population.exclude",
+    fewest: int = 1,
 ) -> tuple[Floats, list[str]]:
     """Numbers, with their mean in blanks; labels as 0/1 columns, leaving out the commonest.
 
-    `to_omit` tells the user how to do without a column.
+    `to_omit` tells the user how to do without a column. A label that is on fewer than `fewest` rows
+    gets no column, so it counts as the commonest.
     """
     levels = {
-        name: _levels(table, name, name in categorical, to_omit)
+        name: _levels(table, name, name in categorical, to_omit, fewest)
         for name in features
         if name in categorical or table.is_text(name)
     }
-    check_table_size(len(table), sum(len(levels.get(name, "1")) for name in features))
+    check_table_size(len(table), sum(len(levels[n]) if n in levels else 1 for n in features))
     columns: dict[str, Any] = {}
     for name in features:
         if name in levels:
-            labels = table.text(name)
+            labels = table.categories(name)
             columns |= {f"{name}={level}": labels == level for level in levels[name]}
             continue
         numbers = table.numbers(name, None)
@@ -84,31 +81,27 @@ def design_matrix(
             numbers = np.where(blanks, mean, numbers)
         columns[name] = numbers
     if not columns:
-        raise InputError(f"{table.name}: none of the features varies; choose others")
+        return np.empty((len(table), 0)), []
     return np.column_stack(list(columns.values())).astype(np.float64), list(columns)
 
 
-def _levels(table: Table, name: str, declared: bool, to_omit: str) -> list[str]:
-    labels, counts = np.unique(table.text(name), return_counts=True)
-    check_limit("categories in a column", len(labels), f"for {name!r} of {table.name}, {to_omit}")
+def _levels(table: Table, name: str, declared: bool, to_omit: str, fewest: int) -> list[str]:
+    labels, counts = np.unique(table.categories(name), return_counts=True)
     if not declared:
+        if not any(labels):
+            raise InputError(f"{table.name}: {name!r} has no values; {to_omit}")
+        if cell := unit_in(table, name):
+            raise InputError(
+                f"{table.name}: column {name!r} has cells such as {cell!r}; remove the unit to use "
+                f"them as numbers, or list the column as categorical, or {to_omit}"
+            )
         if names_people(table, name):
             raise InputError(
                 f"{table.name}: column {name!r} is text that differs on most rows; "
                 f"name it as the id, or {to_omit}"
             )
-        _log.warning("%s: %r holds no numbers, so it is read as categorical", table.name, name)
-    _warn_of_twins(table, name, labels)
-    return list(np.delete(labels, counts.argmax()))
-
-
-def _warn_of_twins(table: Table, name: str, labels: np.ndarray) -> None:
-    seen: dict[str, str] = {}
-    for label in labels:
-        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
-        if (twin := seen.setdefault(plain, label)) != label:
-            _log.warning(
-                "%s: %r and %r count as two categories of %r; if they are one, spell them alike",
-                *(table.name, twin, label, name),
-            )
-            return
+        _log.info("%s: %r holds no numbers, so it is read as categorical", table.name, name)
+    check_limit("categories in a column", len(labels), f"for {name!r} of {table.name}, {to_omit}")
+    has_column = counts >= fewest
+    has_column[counts.argmax()] = False
+    return list(labels[has_column])

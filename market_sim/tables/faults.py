@@ -10,6 +10,7 @@ import pandas as pd
 from market_sim.core.numeric import Mask
 
 SCREENFUL = 15
+SAVE_AGAIN = "save it again as CSV, xlsx or Parquet"
 
 
 class Fault(NamedTuple):

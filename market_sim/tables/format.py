@@ -1,10 +1,12 @@
 """How a file was saved, where that cannot be known from the file."""
 
+import json
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from market_sim.core.settings import Settings
+from market_sim.core.shell import quoted
 
 
 class TableFormat(Settings):
@@ -55,13 +57,11 @@ def stated_decimal(format: TableFormat) -> str | None:
 
 
 def setting(name: str, value: object) -> str:
-    """A setting as both a scenario and a command spell it. cmd.exe knows only double quotes."""
+    """A setting as both a scenario and a command spell it."""
     option = f"--{name.replace('_', '-')}"
     if value is True:
         return f"{name} = true (or {option})"
-    key = text = value if isinstance(value, int) else f'"{value}"'
-    if name == "missing":
-        key = f"[{text}]"
-    if name == "header":
-        key = '["' + '", "'.join(str(value).split(",")) + '"]'
-    return f"{name} = {key} (or {option} {text})"
+    key = value if isinstance(value, int) else json.dumps(value, ensure_ascii=False)
+    if name in ("missing", "header"):
+        key = json.dumps(str(value).split(","), ensure_ascii=False)
+    return f"{name} = {key} (or {option} {quoted(str(value))})"

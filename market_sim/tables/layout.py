@@ -4,6 +4,7 @@ import logging
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from market_sim.core.errors import InputError
@@ -67,16 +68,25 @@ def apply_header(path: Path, cells: pd.DataFrame, format: TableFormat) -> pd.Dat
             f"row {cells.index[0]} holds numbers, so there seems to be no header; add one, "
             f"or name the columns with {setting('header', 'a,b,c')}"
         )
-    for column in cells.columns[1:][cells.iloc[0, 1:] == ""]:  # the first may be a saved index
-        raise InputError(
-            f"row {(cells[column] != '').idxmax()} has a cell in a column with no name; name the "
-            "column, or put quotes around cells that hold the separator"
-        )
     data = cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis=1)
     if extra := _qualtrics_rows(data):
         rows = " and ".join(f"row {row}" for row in data.index[:extra])
         _log.warning("%s: skipped %s, where Qualtrics describes the columns", path, rows)
     return data.iloc[extra:]
+
+
+def refuse_spilled_cells(data: pd.DataFrame) -> None:
+    """In text, a separator inside a cell pushes the rest of its row past the last name."""
+    named = np.flatnonzero(data.columns != "")
+    last, beyond = data.iloc[:, named[-1]], data.iloc[:, named[-1] + 1 :]
+    for _, column in beyond.items():
+        strays = column[column != ""]
+        # Words beside a column of numbers are a remark: they cannot have come from it.
+        if looks_numeric(strays).any() or not looks_numeric(last[last != ""]).all():
+            raise InputError(
+                f"row {strays.index[0]} has a cell in a column with no name; name the column, or "
+                "put quotes around cells that hold the separator"
+            )
 
 
 def _refuse_total(cells: pd.DataFrame) -> None:

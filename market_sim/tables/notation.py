@@ -1,6 +1,7 @@
 """From text to numbers: the marks and signs that the settings state or a column makes plain."""
 
 import re
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from market_sim.tables.cells import (
 from market_sim.tables.format import TableFormat, setting, stated_decimal
 
 _OTHER = {".": ",", ",": "."}
+_ENOUGH_ROWS = 2_000
 _ONLY_GROUPING = " '’"
 _NO_VALUE = "(?i:na|#?n/a|nan)"
 _PERHAPS_NO_VALUE = {"?", "null", "none", "-", ".", "missing"}
@@ -101,6 +103,12 @@ class Notation:
             values, blanks | unanswered, ambiguous & np.isnan(values), currencies, assumed
         )
 
+    def ungrouped(self, column: str, counts: pd.Series) -> pd.Series:
+        """Whole numbers without the mark that groups their thousands."""
+        decimal = self._decimal(column)
+        is_grouped = fits(counts, _grouped(_OTHER[decimal], decimal))
+        return counts.mask(is_grouped, counts.str.replace(_OTHER[decimal], "", regex=False))
+
     def codes(self, column: str, marks: list[str]) -> list[float]:
         """The marks for no value that are numbers, written as in the column or with a point."""
         commas = any(re.search("[.,]", mark) for mark in marks) and self._decimal(column) == ","
@@ -116,8 +124,8 @@ class Notation:
         """How to mend a cell that gives no number."""
         if NUL in cell:
             return "it holds a NUL byte, so the file may be damaged; export it again"
-        if cell.casefold() in _PERHAPS_NO_VALUE:
-            return f"if it means no value, set {setting('missing', cell)}"
+        if cell.casefold() in _PERHAPS_NO_VALUE or re.match(f"{NUMBER} = ", cell):  # a value label
+            return f"if it means no value, set {setting('missing', cell.partition(' = ')[0])}"
         if len(currencies) > 1 and re.search(CURRENCY, cell):
             return f"the column mixes {' and '.join(currencies)}; convert it to one currency"
         unit = re.fullmatch(r"([^\W\d]{2,3}) ?[-\d.,]+|[-\d.,]+ ?([^\W\d]{2,3})", cell)
@@ -134,6 +142,8 @@ class Notation:
         for mark in _OTHER[decimal] + " '":
             if re.fullmatch(_grouped(mark, decimal), bare) and mark != self._format.thousands:
                 fixes.append(setting("thousands", mark) + " if that groups thousands")
+        if fixes and re.fullmatch(r"\d\d?,\d\d?", bare):
+            fixes.append("list the column as categorical if those are ticked boxes")
         return "set " + ", or ".join(fixes) if fixes else "correct it"
 
     def _points_may_group(self, text: pd.Series) -> bool:
@@ -167,17 +177,24 @@ class Notation:
 
     def _evidence(self, column: str) -> set[str]:
         """The marks that a column shows or, if it shows none, that the other numeric ones do."""
-        if (own := self._marks_shown(column)) or not self._allows_commas:
-            return own
-        shown = {name: self._marks_shown(name) for name in self._cells.columns}
-        return set().union(*(shown[name] for name in self._mostly_numbers))
+        own = self._marks_shown(column)
+        return own if own or not self._allows_commas else self._shown_in_file
+
+    @cached_property
+    def _shown_in_file(self) -> set[str]:
+        """By the first rows of the numeric columns, which spares unused columns a full search."""
+        top = Notation(self._cells.head(_ENOUGH_ROWS), self._format, self._separator)
+        shown = {name: top._marks_shown(name) for name in self._cells.columns}
+        return set().union(*(shown[name] for name in top._mostly_numbers))
 
     def _decimal(self, column: str) -> str:
         if self._stated:
             return self._stated
         # Only with semicolons do other columns settle what a lone 1,200 is.
         shown = self._evidence(column) if self._separator == ";" else self._marks_shown(column)
-        return "," if self._allows_commas and shown == {","} else "."
+        # Beside numbers with points, 1,3 may be a list of ticked boxes.
+        has_commas = self._allows_commas and shown == {","} and "." not in self._shown_in_file
+        return "," if has_commas else "."
 
     def _grouping_marks(self, column: str, decimal: str) -> str:
         shown = self._marks_shown(column)

@@ -4,23 +4,23 @@ import csv
 import logging
 import lzma
 import zlib
-from importlib.util import find_spec
 from pathlib import Path
 from zipfile import BadZipFile
 
 import pandas as pd
 
 from market_sim.core.errors import InputError, located, suggest
-from market_sim.core.limits import check_table_size
+from market_sim.tables import labelled
 from market_sim.tables.cells import as_text
 from market_sim.tables.delimited import read_delimited
+from market_sim.tables.faults import SAVE_AGAIN
 from market_sim.tables.format import TableFormat, setting, stated_decimal
-from market_sim.tables.layout import SAMPLE, apply_header, find_header
+from market_sim.tables.layout import SAMPLE, apply_header, find_header, refuse_spilled_cells
+from market_sim.tables.size import check_table_shape
 from market_sim.tables.table import Table
 
 _DAMAGED = (OSError, ValueError, LookupError, EOFError, BadZipFile, csv.Error)
 _BADLY_PACKED = (zlib.error, lzma.LZMAError)
-_SAVE_AGAIN = "save it again as CSV, xlsx or Parquet"
 _log = logging.getLogger("market_sim")
 
 
@@ -44,7 +44,7 @@ def read_table(path: Path | str, format: TableFormat | None = None) -> Table:
         if not path.is_file():
             raise InputError("there is no such file; check the path")
         try:
-            if (frame := _read_typed(path)) is None:
+            if (frame := _read_typed(path, format)) is None:
                 cells, separator = _read_cells(path, format)
         except InputError:
             raise
@@ -57,7 +57,7 @@ def read_table(path: Path | str, format: TableFormat | None = None) -> Table:
             raise InputError("the file is empty; it needs a header and rows") from None
         except _DAMAGED + _BADLY_PACKED as error:
             problem = str(error).strip()
-            raise InputError(f"cannot be read as a table ({problem}); {_SAVE_AGAIN}") from None
+            raise InputError(f"cannot be read as a table ({problem}); {SAVE_AGAIN}") from None
     if frame is not None:
         return from_frame(frame, str(path), format)
     return Table(cells, str(path), format, separator)
@@ -93,29 +93,18 @@ def _warn_of_unused(name: object, format: TableFormat, *keys: str) -> None:
             _log.warning("%s: %s has no effect on this kind of table; remove it", name, key)
 
 
-def _read_typed(path: Path) -> pd.DataFrame | None:
+def _read_typed(path: Path, format: TableFormat) -> pd.DataFrame | None:
     """The table, if its format stores the names and types of its columns."""
     suffix = path.suffix.lower()
     if suffix in (".parquet", ".pq"):
         import pyarrow.parquet as pq
 
         shape = pq.read_metadata(path)
-        check_table_size(shape.num_rows, shape.num_columns)
+        check_table_shape(shape.num_rows, shape.num_columns)
         return pd.read_parquet(path)
-    if suffix not in (".dta", ".sav", ".zsav") or not _is_binary(path):
-        return None
-    program, read = ("Stata", pd.read_stata) if suffix == ".dta" else ("SPSS", pd.read_spss)
-    if program == "SPSS" and not find_spec("pyreadstat"):
-        raise InputError('SPSS files need the spss extra: pip install "market-sim[spss]"')
-    try:
-        frame = read(path)
-    except MemoryError:
-        raise
-    except Exception as error:  # a damaged file raises whatever its parser trips over
-        problem = " ".join(str(error).split())
-        raise InputError(f"cannot be read as a {program} file ({problem}); {_SAVE_AGAIN}") from None
-    check_table_size(*frame.shape)
-    return frame.convert_dtypes()  # whole numbers are stored as floats, but id 7 is not 7.0
+    if suffix in labelled.SUFFIXES and _is_binary(path):
+        return labelled.read_labelled(path, format.missing)
+    return None
 
 
 def _is_binary(path: Path) -> bool:
@@ -130,25 +119,44 @@ def _read_cells(path: Path, format: TableFormat) -> tuple[pd.DataFrame, str | No
         return apply_header(path, _read_sheet(path, format), format), None
     _warn_of_unused(path, format, "sheet")
     cells, separator = read_delimited(path, format)
-    return apply_header(path, cells, format), separator
+    refuse_spilled_cells(data := apply_header(path, cells, format))
+    return data, separator
+
+
+def _choose_sheet(path: Path, workbook: pd.ExcelFile, named: str | None) -> str:
+    """Unasked, only the sheet that comes first and that the workbook opens at."""
+    sheets = workbook.book.worksheets
+    if named is not None:
+        if named not in (titles := [sheet.title for sheet in sheets]):
+            raise InputError(f"there is no sheet {named!r}. {suggest(named, titles)}")
+        return named
+    visible = [
+        str(sheet.title)
+        for sheet in sheets
+        if sheet.sheet_state == "visible"
+        and not pd.read_excel(workbook, sheet.title, header=None, nrows=SAMPLE).empty
+    ]
+    if not visible:
+        if hidden := [sheet.title for sheet in sheets if sheet.sheet_state != "visible"]:
+            fix = f"to read a hidden one, set {setting('sheet', hidden[0])}"
+            raise InputError(f"no visible sheet has rows; {fix}")
+        return str(sheets[0].title)
+    if (active := getattr(workbook.book.active, "title", None)) in visible[1:]:
+        raise InputError(
+            f"its first sheet is {visible[0]!r}, but it opens at {active!r}; choose one, as with "
+            f"{setting('sheet', active)}"
+        )
+    if len(visible) > 1:
+        other = setting("sheet", visible[1])
+        _log.warning("%s: reading the sheet %r; for another, set %s", path, visible[0], other)
+    return visible[0]
 
 
 def _read_sheet(path: Path, format: TableFormat) -> pd.DataFrame:
-    with pd.ExcelFile(path) as workbook:
-        sheets = [str(name) for name in workbook.sheet_names]
-        if format.sheet is not None and format.sheet not in sheets:
-            raise InputError(f"there is no sheet {format.sheet!r}. {suggest(format.sheet, sheets)}")
-        if format.sheet is None and len(sheets) > 1:
-            other = setting("sheet", sheets[1])
-            _log.warning(
-                "%s: reading the first of its sheets, %r; for another, set %s",
-                path,
-                sheets[0],
-                other,
-            )
-        cells = pd.read_excel(
-            workbook, format.sheet or 0, header=None, dtype=object, na_filter=False
-        )
+    with pd.ExcelFile(path, engine="openpyxl") as workbook:
+        sheet = _choose_sheet(path, workbook, format.sheet)
+        cells = pd.read_excel(workbook, sheet, header=None, dtype=object, na_filter=False)
+    check_table_shape(*cells.shape)
     # Errors such as #N/A arrive as nan. Spelt out, they get a notice that empty cells do not.
     cells = cells.iloc[format.skip_rows :].where(cells.notna(), "nan")
     cells = cells.apply(as_text, decimal=stated_decimal(format))

@@ -12,19 +12,28 @@ import numpy as np
 import pandas as pd
 
 from market_sim.core.errors import InputError, suggest
-from market_sim.core.numeric import Floats, Mask
-from market_sim.tables.cells import NUMBER, fits
+from market_sim.core.numeric import Floats, Indices, Mask
+from market_sim.tables.cells import NUMBER
 from market_sim.tables.column import Column
 from market_sim.tables.faults import Fault, abridged, listing, rows_of
+from market_sim.tables.features import choose_features
 from market_sim.tables.format import TableFormat, setting
+from market_sim.tables.labels import spelt_alike
 from market_sim.tables.notation import Notation
+from market_sim.tables.surveys import responses
 
+_NO_NAME = r"(Unnamed: \d+)?"  # as pandas calls a column with no name, and then saves it
+_SINGLE_PRECISION = 2.0**-23
 _log = logging.getLogger("market_sim")
 
 
 def _key(name: str) -> str:
     """Names match whatever their letter case, spacing or Unicode form."""
     return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+def _differ(columns: pd.DataFrame) -> bool:
+    return any(not column.equals(columns.iloc[:, 0]) for _, column in columns.items())
 
 
 class Table:
@@ -45,13 +54,16 @@ class Table:
     def __init__(
         self, cells: pd.DataFrame, name: str, format: TableFormat, separator: str | None = None
     ) -> None:
-        titles = [str(title).strip() for title in cells.columns]
-        self.names = [title for title in titles if title]
+        titles = pd.Index([str(title).strip() for title in cells.columns], dtype=object)
+        is_named = np.array([not re.fullmatch(_NO_NAME, title) for title in titles], dtype=bool)
+        cells = cells.set_axis(titles, axis=1).loc[:, is_named]
+        again = cells.columns.duplicated()
+        self._repeated = {title for title in cells.columns[again] if _differ(cells[title])}
+        cells = cells.loc[:, ~again]
+        self.names: list[str] = cells.columns.tolist()
         """The columns that have a name. Others, such as a saved index, are never used."""
-        cells = cells.loc[:, [bool(title) for title in titles]].set_axis(self.names, axis=1)
         self.name, self._format, self._separator = name, format, separator
-        if repeated := cells.columns[cells.columns.duplicated()].tolist():
-            raise InputError(f"{name}: two columns are named {repeated[0]!r}; rename one")
+        cells, self._bookkeeping = responses(cells, name)
         self._notation = Notation(cells, format, separator)
         self._told: set[tuple[str, str]] = set()
         self._hold(cells)
@@ -74,6 +86,11 @@ class Table:
     def __len__(self) -> int:
         return len(self._cells)
 
+    @property
+    def rows(self) -> Indices:
+        """The rows' numbers in the file."""
+        return np.asarray(self._cells.index)
+
     def matches(self, name: str) -> list[str]:
         """The columns that go by this name; an exact spelling wins."""
         return [name] if name in self.names else [n for n in self.names if _key(n) == _key(name)]
@@ -82,6 +99,8 @@ class Table:
         """The file's own spelling of a column's name."""
         found = self.matches(name)
         if len(found) == 1:
+            if found[0] in self._repeated:
+                raise InputError(f"{self.name}: two columns are named {found[0]!r}; rename one")
             return found[0]
         if found:
             raise InputError(f"{self.name}: {name!r} could be any of {found}; spell it exactly")
@@ -99,32 +118,13 @@ class Table:
         taken = set(used)
         return [name for name in self.names if name not in taken]
 
-    def features(self, named: list[str] | None, used: list[str | None]) -> list[str]:
-        """The named columns, or else every numeric one not yet used. Logs the choice."""
-        if named is None:
-            features = [name for name in self.others(used) if not self.is_text(name)]
-        else:
-            features = list(dict.fromkeys(self.column(name) for name in named))
-        if twice := [name for name in features if name in used]:
-            raise InputError(f"{self.name}: {twice[0]!r} has another role; it cannot be a feature")
-        if named is None:
-            for name in self.others([*used, *features]):
-                self._warn_if_measured(name)
-        ignored = ", ".join(self.others([*used, *features]))
-        _log.info(
-            "features: %s%s",
-            ", ".join(features) or "none",
-            f" (not used: {ignored})" * bool(ignored),
-        )
-        return features
+    def unassigned(self, used: Iterable[str | None]) -> list[str]:
+        """The other columns, apart from those that a survey platform added."""
+        return self.others([*used, *self._bookkeeping])
 
-    def _warn_if_measured(self, column: str) -> None:
-        cells = self._columns[column].typed[~self.blanks(column)]
-        if len(cells) and fits(cells, rf"{NUMBER} ?[^0-9\s]{{1,8}}").all():
-            _log.warning(
-                "%s: %r is not a feature, as cells such as %r are text; remove the unit to use it",
-                *(self.name, column, cells.iloc[0]),
-            )
+    def features(self, named: list[str] | None, used: list[str | None]) -> list[str]:
+        """The named columns, or else those not yet used that are plainly numeric features."""
+        return choose_features(self, named, used)
 
     def matrix(self, columns: list[str]) -> Floats:
         self._check([f for n in columns for f in self._columns[n].number_faults("fill it in")])
@@ -132,10 +132,22 @@ class Table:
         return np.column_stack([self._columns[name].reading.values for name in columns])
 
     def where(self, kept: Mask) -> "Table":
-        if np.all(kept):
+        return self if np.all(kept) else self._holding(self._cells[kept])
+
+    def ordered(self, places: Indices) -> "Table":
+        return self._holding(self._cells.iloc[places])
+
+    def with_counts(self, column: str) -> "Table":
+        """The table, knowing that this column counts people, so that 1,251 is a whole number."""
+        cells = self._cells[column]
+        if pd.api.types.is_numeric_dtype(cells):
             return self
+        counts = self._notation.ungrouped(column, self.typed(column))
+        return self._holding(self._cells.assign(**{column: counts}))
+
+    def _holding(self, cells: pd.DataFrame) -> "Table":
         part = copy.copy(self)  # shares the notation, and what has been said about it
-        part._hold(self._cells[kept])
+        part._hold(cells)
         return part
 
     def checked(
@@ -221,6 +233,20 @@ class Table:
         """The cells that are 0, whatever is wrong with the others."""
         return np.asarray(self._columns[column].reading.values == 0)
 
+    def typed(self, column: str) -> pd.Series:
+        """Cells as they stand in the file, by row number."""
+        return self._columns[column].typed
+
+    def categories(self, column: str) -> np.ndarray:
+        """Like `text`, with one spelling for labels that differ in case, spacing or the like."""
+        typed = self.text(column)
+        labels = spelt_alike(typed)
+        if (respelt := np.flatnonzero(labels != typed)).size and (column, "") not in self._told:
+            self._told.add((column, ""))
+            pairs = dict.fromkeys(f"{typed[row]!r} as {labels[row]!r}" for row in respelt)
+            _log.warning("%s: in %r, read %s", self.name, column, abridged(list(pairs)))
+        return labels
+
     def text(self, column: str) -> np.ndarray:
         """Cells as typed, with accents in one Unicode form and "" for a missing cell."""
         return self._columns[column].text.copy()
@@ -241,5 +267,9 @@ class Table:
         return self._columns[column].reading.values.copy()
 
     def amounts(self, column: str) -> Floats:
+        """Numbers from zero up. Those that storage took off a whole cent are put back on it."""
         self._check(self._columns[column].number_faults("fill it in", signed=False))
-        return self.numbers(column)
+        stored = self.numbers(column)
+        with np.errstate(over="ignore"):
+            cents = stored.round(2)
+        return np.where(np.abs(stored - cents) <= _SINGLE_PRECISION * stored, cents, stored)
