@@ -46,7 +46,7 @@ def real_study(people, budget, options, rng):
         winners = command("clear", "bids.csv", "--budget", budget, *options)
         means = pool.target[winners.id].groupby(winners.batch.to_numpy()).mean()
         pd.read_csv("batches.csv").assign(y=means.to_numpy()).to_csv("batches.csv", index=False)
-        found = command("recover", "batches.csv", "--intercept", "--method", "blend")
+        found = command("recover", "batches.csv")
     return found.coefficient.to_numpy()[:-1]
 
 
@@ -73,7 +73,7 @@ def trial(name, population, pilot_rows):
         return row
     fresh = ms.run(plan.scenario()).per_run(["excess_error"])["excess_error"]
     best = table.references.of("least squares")
-    options = ["--mechanism", "recommended", "--batch-size", 5]
+    options = ["--batch-size", 5]
     found = [real_study(others, budget, options, rng) for _ in range(STUDIES)]
     errors = [(table.X @ (coef - best)).var() / (table.X @ best).var() for coef in found]
     return row | {"fresh seeds": mean_of(fresh), "real rows": mean_of(errors), "s": round(seconds)}

@@ -123,24 +123,21 @@ def test_costs_from_a_column_a_file_or_a_law_set_the_scale_of_money(cli):
     for way in ways:
         result = cli(*command, "--excess-error", 0.1, *way)
         row = next(line for line in result.out.splitlines() if line.startswith("flat"))
-        assert row.split()[-4] == "7" and "replacement" not in result.err
+        assert row.split()[-4] == "7"
         command_for = {
-            "flat price": "posted-price --standardize --set price=7",
-            "uniform price": "uniform-price --standardize",
-            "recommended auction": "recommended",
+            "flat price": '--mechanism posted-price --set "price=7" --value prediction',
+            "uniform price": "--mechanism uniform-price --value prediction",
+            "recommended auction": "",
         }
         advice = re.search("use (?:a|the) (.*?), which", result.out)[1]
-        assert f"--mechanism {command_for[advice]}" in result.err
+        assert re.search(f"BIDS --budget [0-9]+ ?{command_for[advice]} --batch-size 5", result.err)
     assert Path("results/plan.png").stat().st_size
 
 
-def test_a_pool_larger_than_the_pilot_is_resampled_and_the_plan_says_so():
+def test_only_a_plan_draws_a_pool_larger_than_its_table_unasked():
     people = {"data": pilot(40), "target": "y", "users": 300, "holdout": 0, "groups": 1}
     found = ms.plan({"population": people}, excess_error=0.1, replicates=4)
-    assert "pool of 300 was drawn with replacement from the pilot's 40 rows" in " ".join(
-        found.notes
-    )
-    assert any("treat the budget as rough" in note for note in found.notes)
+    assert "pool is 300 new people who are like the pilot's 40 rows" in " ".join(found.notes)
     with pytest.raises(ms.InputError, match="resample = true"):
         runs_of({"population": people, "mechanisms": ["knapsack"], "experimenter": {"budget": 1}})
 

@@ -8,6 +8,7 @@ import typer
 from market_sim.cli.shared import (
     Categorical,
     Overrides,
+    Overwrite,
     assignments,
     names,
     print_table,
@@ -16,6 +17,7 @@ from market_sim.cli.shared import (
 )
 from market_sim.core import recommended
 from market_sim.core.errors import InputError
+from market_sim.core.files import check_output
 from market_sim.core.scenario_files import bundled_scenarios
 
 if TYPE_CHECKING:
@@ -67,12 +69,14 @@ def plan(
     overrides: Overrides = None,
     replicates: Annotated[int, typer.Option(help="Studies to simulate at each budget.")] = 40,
     out: Annotated[Path, typer.Option(help="The figure.")] = Path("results/plan.png"),
+    overwrite: Overwrite = False,
     *,
     format: "TableFormat",
 ) -> None:
     """Find the least budget that meets a target, from a pilot table or a scenario."""
     if out.suffix not in (".png", ".pdf", ".svg"):
         raise InputError(f"--out {out}: name a .png, .pdf or .svg file")
+    check_output(out, overwrite)
     keys = {
         "population.target": target,
         "population.users": pool,
@@ -85,7 +89,7 @@ def plan(
         "aggregation.epsilon": epsilon,
         "aggregation.clip": names(clip) or None,
     }
-    keys = {key: value for key, value in keys.items() if value is not None}
+    keys = {key: value for key, value in keys.items() if value is not None} | assignments(overrides)
 
     from market_sim import planning, report
     from market_sim.report.figures import drawn, save
@@ -97,12 +101,12 @@ def plan(
         recovery_error=recovery_error,
         coefficient=coefficient,
         half_width=half_width,
-        overrides=keys | assignments(overrides),
+        overrides=keys,
         replicates=replicates,
         progress=True,
     )
     _print(found)
-    save(drawn(report.error_by_budget, found), out)
+    save(drawn(report.error_by_budget, found), out, overwrite)
     say(f"The figure is {out}")
 
 
@@ -126,18 +130,27 @@ def _costs(
 
 
 def _pilot(path: Path, keys: dict[str, Any], format: "TableFormat") -> dict[str, Any]:
+    """A scenario for a pilot. Its features are chosen as `clear` would choose them."""
     from market_sim.tables import read_table
-    from market_sim.tables.design import names_people
+    from market_sim.tables.features import choose_features
 
     if "population.target" not in keys:
         raise InputError(f"{path}: name its column of answers with --target")
     table, people = read_table(path, format), format.model_dump(exclude_defaults=True)
-    ids = table.matches("id")[:1]
-    if ids and names_people(table, ids[0]) and "population.id" not in keys:
-        keys["population.exclude"] = [*keys.get("population.exclude", []), *ids]
-    for name in table.matches("cost") if "costs" not in keys else ():
-        if name not in table.matches(keys["population.target"]):
-            say(f"warning: {name!r} is not being used as the cost; if it is one, add --cost {name}")
+    target = table.column(keys["population.target"], "Name the column of answers with --target.")
+    usual = {role: [n for n in table.matches(role) if n != target][:1] for role in ("id", "cost")}
+    if usual["cost"] and not any(key.partition(".")[0] == "costs" for key in keys):
+        keys["costs"] = {"column": usual["cost"][0]}
+        say(f"The costs are the pilot's column {usual['cost'][0]!r}.")
+    if "population.features" not in keys:
+        costs = keys.get("costs", {})
+        cost = keys.get("costs.column") or ("path" not in costs and costs.get("column"))
+        roles = [cost, keys.get("population.id"), *keys.get("population.exclude", [])]
+        used = [target, *usual["id"], *usual["cost"], *(table.column(n) for n in roles if n)]
+        categorical = keys.get("population.categorical", [])
+        if not (features := choose_features(table, None, [*used], categorical)):
+            raise InputError(f"{path}: no column is plainly a feature; name some with --features")
+        keys["population.features"] = features
     batches = {"min_group_size": recommended.BATCH_SIZE}
     return {
         "population": people | {"path": path, "holdout": 0, "groups": 1},
@@ -169,16 +182,5 @@ def _print(found: "BudgetPlan") -> None:
     say("chance is the share of simulated studies that met the target.")
     for note in found.notes:
         say(note)
-    if found["budget"].notna().any():
-        say(f"Once you have bids, run:\n  {_next_command(found)}")
-
-
-def _next_command(found: "BudgetPlan") -> str:
-    from market_sim.planning.advice import advised
-
-    study = found.scenario(pick := advised(found))
-    entry, size = study["mechanisms"][0], study["aggregation"]["min_group_size"]
-    rule = "recommended" if pick == "recommended" else f"{entry['kind']} --standardize"
-    price = f" --set price={entry['price']:.6g}" if "price" in entry else ""
-    budget = f"--budget {study['experimenter']['budget']:.10g}"
-    return f"market-sim clear BIDS {budget} --mechanism {rule}{price} --batch-size {size}"
+    if found.next_steps:
+        say(found.next_steps)

@@ -41,6 +41,8 @@ def advise(table: pd.DataFrame, target: Target, pool: int) -> str:
             f"more people, {batches}use fewer features or ask for less."
         )
     row = rows.loc[pick := advised(table)]
+    if not row.budget:
+        return f"For {goal}, no budget is needed: about {row.winners:,.0f} people ask nothing."
     price = amount(row.payment) if pick == "flat price" else f"a typical {amount(row.payment)}"
     sentence = (
         f"For {goal}, budget about {amount(row.budget)} ({amount(row.low)} to {amount(row.high)}) "

@@ -11,12 +11,13 @@ from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import Floats
 from market_sim.core.progress import progress_bar
 from market_sim.core.threads import one_thread
-from market_sim.planning.advice import advise
+from market_sim.mechanisms.cents import are_few_cents
+from market_sim.planning.advice import advise, advised
+from market_sim.planning.next_steps import next_steps
 from market_sim.planning.search import FEW, Crossing, Search, band, three_digits
 from market_sim.planning.setting import Setting, setting_of
 from market_sim.planning.targets import Target, check_choice, target_of
 from market_sim.planning.trials import PIPELINES, Trials
-from market_sim.population.loaded import LoadedTable
 from market_sim.study import sweep
 from market_sim.study.plan import ScenarioLike
 
@@ -35,15 +36,25 @@ class BudgetPlan(pd.DataFrame):
         One sentence.
     notes
         What the plan assumes.
+    next_steps
+        The commands that carry out the advice. It is empty if the target is out of reach.
     curve
         The mean error, with its interval, at every budget that was tried.
     target
         The target's name and size.
     """
 
-    _metadata: ClassVar[list[str]] = ["advice", "notes", "curve", "target", "_scenarios"]
+    _metadata: ClassVar[list[str]] = [
+        "advice",
+        "notes",
+        "next_steps",
+        "curve",
+        "target",
+        "_scenarios",
+    ]
     advice: str
     notes: list[str]
+    next_steps: str
     curve: pd.DataFrame
     target: tuple[str, float]
     _scenarios: dict[str, dict[str, Any]]
@@ -134,7 +145,8 @@ class _Planner:
             on_pipeline(done)
         table = BudgetPlan(rows)
         table.advice = advise(table, self._target, self._pool)
-        table.notes = [*_about_the_intervals(table), *self._setting.notes, *self._doubts(table)]
+        table.notes = [*_about_the_intervals(table), *self._setting.notes, *self._about_the_luck()]
+        table.next_steps = self._next_steps(table) if scenarios else ""
         table.curve, table._scenarios = self._curve(), scenarios
         table.target = self._target.name, self._target.size
         return table
@@ -165,7 +177,12 @@ class _Planner:
             return np.asarray(self._studies(pipeline, budget, count)["error"])
 
         search = Search(errors, self._target.size, self._limits, self._replicates)
-        return search.least_budget(start)
+        found = search.least_budget(start)
+        if found and not self._trials.costs.all():  # those who ask nothing may be enough
+            mean, _, high = band(errors(0.0, self._replicates))
+            if mean <= self._target.size:
+                return Crossing(0.0, 0.0, found.high if high > self._target.size else 0.0)
+        return found
 
     def _survey(self, pipeline: str) -> Crossing | None:
         """With the target out of reach, try some budgets for the figure."""
@@ -200,29 +217,23 @@ class _Planner:
         rows = [
             (pipeline, budget, *band(studies["error"].to_numpy()), len(studies))
             for (pipeline, budget), studies in self._tried.items()
-            if budget < self._limits[1]
+            if 0 < budget < self._limits[1]
         ]
         rows.sort(key=lambda row: (PIPELINES.index(row[0]), row[1]))
         return pd.DataFrame(rows, columns=["mechanism", "budget", "mean", "low", "high", "n"])
 
-    def _doubts(self, table: pd.DataFrame) -> list[str]:
-        source, doubts = self._setting.source, []
-        if not isinstance(source, LoadedTable):
+    def _next_steps(self, table: pd.DataFrame) -> str:
+        budget = table.set_index("mechanism")["budget"][pick := advised(table)]
+        entry, is_in_cents = self._trials.entry(pick, budget), not are_few_cents(self._trials.costs)
+        return next_steps(self._setting, entry, budget, self._size(budget), is_in_cents)
+
+    def _about_the_luck(self) -> list[str]:
+        if self._target.luck < 0.05:
             return []
-        rows, features = source.X.shape
-        bought = table["winners"].min()
-        if table["budget"].notna().any() and self._target.least_batches == 1 and bought > rows / 5:
-            doubts.append(
-                f"The plan buys {bought:,.0f} people, and scores them against a fit to the pilot's "
-                f"{rows:,} rows. A pilot so small cannot show the errors of a study so large; "
-                "treat the budget as rough, and plan again after a first wave."
-            )
-        if (luck := _share_explained_by_chance(source)) > 0.2:
-            doubts.append(
-                f"With {rows:,} rows and {features} features, about {min(luck, 1):.0%} of what the "
-                "features explain in the pilot is chance, so the real study will need more."
-            )
-        return doubts
+        return [
+            f"About {self._target.luck:.0%} of what the features explain in the pilot is chance. "
+            "The plan allows for that: its errors are shares of the rest."
+        ]
 
 
 def _about_the_intervals(table: pd.DataFrame) -> list[str]:
@@ -232,12 +243,3 @@ def _about_the_intervals(table: pd.DataFrame) -> list[str]:
         "Some of the budgets are loosely known, because error falls slowly there; more replicates "
         "narrow their intervals."
     ]
-
-
-def _share_explained_by_chance(pilot: LoadedTable) -> float:
-    """Least squares explains about σ²·d/n of the variance even where there is nothing to find."""
-    fit = pilot.references.of("least squares")
-    assert fit is not None
-    explained, (rows, features) = (pilot.X @ fit).var(), pilot.X.shape
-    noise = (pilot.y.var() - explained) * rows / max(1, rows - features - 1)
-    return float(noise * features / rows / explained) if explained else 1.0

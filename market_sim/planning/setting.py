@@ -37,9 +37,9 @@ def setting_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Setting:
     for name, part in (("population", rules.population), ("costs", rules.costs)):
         if path := getattr(part, "path", None):
             keys[name] = keys[name] | {"path": str(path)}
-    if isinstance(source, LoadedTable) and source.is_resampled:
+    if isinstance(source, LoadedTable):
         notes.append(
-            f"The pool of {source.shape[0]:,} was drawn with replacement from the pilot's "
+            f"The pool is {source.shape[0]:,} new people who are like the pilot's "
             f"{len(source.X):,} rows. That assumes that the pilot is a random sample of the pool, "
             "and that the pool has nobody more unusual than the pilot has."
         )

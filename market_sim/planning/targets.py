@@ -5,14 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import amounts
 from market_sim.market.buyer import Knowledge
 from market_sim.population import Population, Source
 from market_sim.population.loaded import LoadedTable
 from market_sim.recovery.measures import relative_error
+from market_sim.tables.design import standardised
 
 Measure = Callable[[Knowledge, Population], float]
+_MOST_LUCK = 0.5
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,8 @@ class Target:
     size: float
     measure: Measure
     least_batches: int = 1
+    luck: float = 0.0
+    """The share of what the features explain in the pilot that is chance, and was discounted."""
 
 
 def check_choice(coefficient: str | None, **sizes: Any) -> tuple[str, float]:
@@ -43,8 +49,12 @@ def target_of(
     name: str, size: float, coefficient: str | None, source: Source, people: Population
 ) -> Target:
     if coefficient is None:
-        measure = _excess_error if name == "excess_error" else _recovery_error
-        return Target(name.replace("_", " "), size, measure)
+        luck = _checked_luck(source) if isinstance(source, LoadedTable) else 0.0
+        if name == "recovery_error":  # its reference is a lasso, which has shrunk the luck away
+            return Target("recovery error", size, _recovery_error)
+        return Target(
+            "excess error", size, lambda *study: _excess_error(*study) / (1 - luck), luck=luck
+        )
     names = people.feature_names
     if coefficient not in names:
         levels = [name for name in names if name.startswith(f"{coefficient}=")]
@@ -60,6 +70,22 @@ def target_of(
         lambda knowledge, _: _half_width(knowledge, place) / unit,
         len(names) + 4,
     )
+
+
+def _checked_luck(pilot: LoadedTable) -> float:
+    """Least squares explains about σ²·d/n of the variance even where there is nothing to find."""
+    fit = pilot.references.of("least squares")
+    assert fit is not None
+    explained, rows = (pilot.X @ fit).var(), len(pilot.X)
+    features = np.linalg.matrix_rank(standardised(pilot.X))
+    by_chance = (pilot.y.var() - explained) * features / max(1, rows - features - 1)
+    if rows <= features + 1 or by_chance >= _MOST_LUCK * explained:
+        raise InputError(
+            f"with {rows:,} rows and {features:,} features, over half of what the features explain "
+            "in the pilot could be chance, so no budget follows from it; use a larger pilot or "
+            "fewer features, or plan for one coefficient's half-width"
+        )
+    return float(by_chance / explained)
 
 
 def _excess_error(knowledge: Knowledge, people: Population) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from market_sim.core import recommended
 from market_sim.core.errors import InputError
-from market_sim.core.numeric import Floats
+from market_sim.core.numeric import TIE, Floats, per
 from market_sim.market.buyer import Knowledge
 from market_sim.market.rules import Contender, Round
 from market_sim.market.rules.assembly import assemble
@@ -56,10 +56,11 @@ class Trials:
         )
 
     def _flat_price(self, budget: float) -> float:
-        """The price that buys the most people on average."""
-        prices = np.unique(self.costs[self.costs > 0])
+        """The price that buys the most people on average. It may be 0, if some ask nothing."""
+        prices = np.unique(self.costs)
         willing = np.array([np.searchsorted(costs, prices, "right") for costs in self.costs])
-        return float(prices[np.minimum(willing, budget // prices).mean(axis=0).argmax()])
+        affordable = np.floor(per(np.full(len(prices), budget * (1 + TIE)), prices))
+        return float(prices[np.minimum(willing, affordable).mean(axis=0).argmax()])
 
     def _batch_size(self, budget: float, least_batches: int) -> int:
         """The least that is allowed or, with privacy noise, the one that should teach most."""

@@ -8,6 +8,7 @@ import numpy as np
 from market_sim.core.numeric import Floats
 from market_sim.population.base import Population, Public
 from market_sim.population.references import Fit, References, lasso, least_squares, poisson
+from market_sim.population.resampling import FreshAnswers
 from market_sim.recovery.measures import Reference, cluster
 
 
@@ -26,6 +27,10 @@ class LoadedTable:
     standardized: bool
     units: Floats
     """How many of the table's own units make one unit of each column of X."""
+    columns: list[str]
+    """The table's columns that the features come from."""
+    fresh_answers: FreshAnswers | None
+    """Set if the users are new people who are like the rows."""
 
     @cached_property
     def references(self) -> References:
@@ -50,6 +55,7 @@ class LoadedTable:
             group_names, groups = np.arange(self.groups), cluster(features, self.groups, rng)
         else:
             group_names, groups = np.unique(self.groups[users], return_inverse=True)
+        answers = self.fresh_answers.of(users, rng) if self.fresh_answers else self.y[users]
         # By default the prior expects the features together to explain the target's variance.
         prior = 1.0 if self.binary else float(self.y.var() / (self.X.var(axis=0).sum() or 1.0))
         return Population(
@@ -67,7 +73,7 @@ class LoadedTable:
             feature_names=self.feature_names,
             beta=self.reference.coef,
             held_out=(self.X[held_out], self.y[held_out]),
-            recorded_answers=self.y[users],
+            recorded_answers=answers,
             recorded_costs=None if self.costs is None else self.costs[users],
             references=self.references,
         )

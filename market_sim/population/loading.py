@@ -11,6 +11,7 @@ from market_sim.core.errors import InputError
 from market_sim.core.limits import check_table_size
 from market_sim.core.numeric import Floats
 from market_sim.population.loaded import LoadedTable
+from market_sim.population.resampling import FreshAnswers
 from market_sim.population.rows import matching_rows
 from market_sim.recovery.measures import Reference, reference_lasso
 from market_sim.tables import Table, from_frame, read_table
@@ -35,6 +36,12 @@ def load(people: "RealTable", cost_column: str | None) -> LoadedTable:
     target = table.column(people.target, "Name the answers' column in population.target.")
     group = table.column(people.groups) if isinstance(people.groups, str) else None
     person, cost = (name and table.column(name) for name in (people.id, cost_column))
+    for key, name in (("groups", group), ("id", person)):
+        if name and name in (target, cost):
+            raise InputError(
+                f"population.{key} names {name!r}, which is private, and would be stored for each "
+                "user; name a public column"
+            )
     features = _feature_columns(people, table, [target, cost], [group, person])
     categorical = {table.column(name) for name in people.categorical}
     if unused := categorical - set(features):
@@ -56,21 +63,25 @@ def load(people: "RealTable", cost_column: str | None) -> LoadedTable:
             "check population.where"
         )
     X, names = design_matrix(table, features, categorical)
+    if not names:
+        raise InputError(f"{table.name}: none of the features varies; choose others")
     units = spreads(X) if people.standardize else np.ones(len(names))
     X = standardised(X) if people.standardize else X
-    y = table.numbers(target)
+    y, costs = table.numbers(target), table.amounts(cost) if cost else None
     return LoadedTable(
         X,
         y,
         names,
         _reference(people, table, target, X, y),
         ids=table.labels(person) if person else np.arange(len(table)),
-        groups=table.labels(group) if group else people.groups,
-        costs=table.amounts(cost) if cost else None,
+        groups=table.categories(group) if group else people.groups,
+        costs=costs,
         sizes=_split(people, *X.shape),
         binary=people.binary,
         standardized=people.standardize,
         units=units,
+        columns=features,
+        fresh_answers=FreshAnswers(X, y, costs) if people.resample else None,
     )
 
 
@@ -87,7 +98,7 @@ def _feature_columns(
 ) -> list[str]:
     excluded = [table.column(name) for name in people.exclude]
     if people.features is None:
-        features = table.others([*private, *labels, *excluded])
+        features = [table.column(n) for n in table.unassigned([*private, *labels, *excluded])]
     else:
         named = dict.fromkeys(table.column(name) for name in people.features)
         features = [name for name in named if name not in excluded]

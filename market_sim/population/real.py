@@ -43,7 +43,8 @@ class RealTable(TableFormat):
         None, ge=1, description="Without `users`, sample at most this many."
     )
     resample: bool = Field(
-        False, description="If `users` is more than the table has, draw its rows with replacement."
+        False,
+        description="Users are new people like the rows, any number, each with fresh noise.",
     )
     holdout: float = Field(0.2, ge=0, lt=1, description="Share of rows kept to test predictions.")
     binary: bool = Field(False, description="The target is 0 or 1.")
