@@ -1,6 +1,6 @@
 """The people in a market: what is public about them, and what only the observer knows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +9,7 @@ import scipy
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices
 from market_sim.population.references import References
+from market_sim.recovery.histograms import Scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,9 @@ class Public:
         The default noise in one answer, and the default prior variance of a coefficient.
     family
         "gaussian", "binomial" or "poisson": the kind of model that the answers follow.
+    answer_scale
+        The answers that the question allows, such as whole numbers. It says nothing of who gave
+        which.
     """
 
     features: Floats
@@ -33,6 +37,7 @@ class Public:
     has_intercept: bool = False
     comparable_scales: bool = True
     counts: bool = False
+    answer_scale: Scale = field(default_factory=Scale)
 
     @property
     def family(self) -> str:

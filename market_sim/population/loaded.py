@@ -9,6 +9,7 @@ from market_sim.core.numeric import Floats
 from market_sim.population.base import Population, Public
 from market_sim.population.references import Fit, References, lasso, least_squares, poisson
 from market_sim.population.resampling import FreshAnswers
+from market_sim.recovery.histograms import Scale
 from market_sim.recovery.measures import Reference, cluster
 
 
@@ -67,6 +68,7 @@ class LoadedTable:
                 self.binary,
                 True,
                 self.standardized,
+                answer_scale=Scale.of(self.y),
             ),
             ids=np.arange(len(users)) if self.is_resampled else self.ids[users],
             group_names=group_names,

@@ -77,7 +77,7 @@ class Aggregator:
         self._pending_answers, self._pending_weights = answers[~ready], weights[~ready]
         if ready.any():
             batch_of = (is_full.cumsum() - 1)[labels[ready]]
-            held = Held(answers[ready], batch_of, weights[ready])
+            held = Held(answers[ready], batch_of, weights[ready], self._rules.scale(self.public))
             batches = self._publish(users[ready], held, luck)
             self.released = self.released.followed_by(batches)
 

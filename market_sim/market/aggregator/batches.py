@@ -1,11 +1,12 @@
 """Released answers, as the buyer sees them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from market_sim.core.numeric import Floats, Indices, Mask
+from market_sim.recovery.histograms import Scale
 
 
 def _weighted_means(rows: Floats, batch_of: Indices, weights: Floats) -> Floats:
@@ -23,6 +24,8 @@ class Held:
     batch_of: Indices
     weights: Floats
     """Sampling weights: all 1 unless the mechanism samples."""
+    scale: Scale = field(default_factory=Scale)
+    """The answers that the question allows, which is public."""
 
     def means(self, of_members: Floats) -> Floats:
         """Each batch's weighted mean of a number, or of a row, that every member has."""

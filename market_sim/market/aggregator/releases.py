@@ -11,7 +11,8 @@ from market_sim.core.choice import Choice
 from market_sim.core.registry import Component, Registry
 from market_sim.market.aggregator.batches import Held
 from market_sim.market.aggregator.pool import Pool
-from market_sim.recovery.histograms import bin_midpoints
+from market_sim.population import Public
+from market_sim.recovery.histograms import Scale
 
 
 class Release(Component):
@@ -91,7 +92,7 @@ class Individual(Release):
 
 @RELEASES.register
 class Histogram(Release):
-    """A histogram of each batch, from whose midpoints the buyer takes the mean."""
+    """A histogram of each batch, in which a bin counts as the middle of its possible answers."""
 
     kind = "histogram"
 
@@ -101,7 +102,7 @@ class Histogram(Release):
     def publish(
         self, held: Held, rules: "Aggregation", rng: np.random.Generator
     ) -> tuple[ArrayLike, ArrayLike]:
-        binned = replace(held, answers=bin_midpoints(held.answers, rules.bin_width))
+        binned = replace(held, answers=held.scale.midpoints(held.answers, rules.bin_width))
         return super().publish(binned, rules, rng)
 
 
@@ -141,6 +142,16 @@ class Aggregation(Choice):
                 'the noise for epsilon protects means only; use the release "means" or "individual"'
             )
         return self
+
+    def scale(self, public: Public) -> Scale:
+        """The answers that can be released: the question's own, and the ends of `clip`."""
+        scale = public.answer_scale if public.family == "gaussian" else Scale(step=1.0)
+        return scale.including(self.clip) if self.clip else scale
+
+    def blur(self, public: Public) -> float:
+        """The width Δ for which binning adds a variance of Δ²/12 to each answer."""
+        width = float(self.part.bin_width(self))
+        return self.scale(public).blur(width) if isinstance(self.part, Histogram) else width
 
     def laplace_scale(self, size: Any) -> Any:
         """One answer moves a mean of `size` by at most the range ÷ size. 0 without privacy."""

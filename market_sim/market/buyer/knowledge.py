@@ -104,7 +104,8 @@ class Knowledge:
 
     def released_rows(self) -> Floats:
         """A row per batch, scaled so that `information` gives what the batch teaches."""
-        return self.released.rows(self.noise_sd) * (self.released_noise_sd / self.noise_sd)
+        binned_sd = float(np.hypot(self.noise_sd, self.aggregation.blur(self.public) / np.sqrt(12)))
+        return self.released.rows(binned_sd) * (self.released_noise_sd / binned_sd)
 
     @cached_property
     def estimate(self) -> Estimate | None:
@@ -126,7 +127,7 @@ class Knowledge:
             self.beliefs.noise_sd or self.public.noise_sd,
             self.beliefs.prior_cov,
             self.has_intercept,
-            self.aggregation.part.bin_width(self.aggregation),
+            self.aggregation.blur(self.public),
             self.recovery.xi,
             self.seed,
         )

@@ -175,7 +175,7 @@ def value_lost(seen: Observation) -> float | None:
 
 @measure("information released (nats)", running=True)
 def released_information(seen: Observation) -> float:
-    """Nats about β in what has been released so far, net of privacy noise but not of binning."""
+    """Nats about β in what has been released so far, net of privacy noise and of binning."""
     return seen.released_information
 
 
