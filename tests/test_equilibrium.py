@@ -183,3 +183,48 @@ def test_a_bid_table_goes_by_cost_and_worth(tmp_path):
 def test_games_that_make_no_sense_are_refused(changes, message):
     with pytest.raises(ms.InputError, match=message):
         ms.equilibrium(first_price(**changes), "knapsack")
+
+
+@pytest.mark.parametrize(
+    ("mechanism", "cheapest"),
+    [
+        ("knapsack", 3),
+        ("deferred-acceptance", 2),
+        ({"kind": "posted-price", "price": 1.003}, 1.003),
+    ],
+)
+def test_those_who_cannot_afford_to_sell_stay_out(mechanism, cheapest):
+    study = first_price(costs={"distribution": "uniform", "loc": cheapest})
+    found = ms.equilibrium(study, mechanism, samples=1_000)
+    assert found.is_equilibrium and "nan" not in str(found)
+    assert (found.utility, found.epsilon, found.high, found.value) == (0, 0, 0, 0)
+    assert found.loss == (cheapest < 2)  # a buyer who saw the costs could afford someone
+
+
+def test_only_those_who_can_afford_it_count_towards_utility():
+    """Half of the costs are below the price, and those sellers keep 1 on average."""
+    study = first_price(costs={"distribution": "uniform", "scale": 4})
+    found = ms.exploitability(
+        study, lambda auction: auction.award(auction.eligible, 2), samples=600
+    )
+    assert found.utility == pytest.approx(0.5, abs=0.06) and found.high < 1e-4
+
+
+def test_a_bid_below_cost_can_still_lose_money():
+    study = first_price(costs={"distribution": "uniform", "loc": 3})
+    halved = {"kind": "markup", "factor": 0.5}
+    found = ms.exploitability(study, "knapsack", halved, samples=600)
+    assert found.utility == pytest.approx(-3.25 / 2 / 3, rel=0.15)
+    assert found.epsilon == pytest.approx(-found.utility)
+
+
+def test_the_solver_sells_nobody_at_a_loss():
+    found = ms.equilibrium("ten-sellers", overrides={"costs.scale": 30}, samples=1_000)
+    costs = np.linspace(0, 30, 601)
+    assert (found.strategy.quantiles_at(costs, 0) >= costs[:, None] - 1e-9).all()
+    assert found.utility == pytest.approx(0.047, abs=0.02)
+
+
+def test_truthful_bids_that_fail_the_test_are_not_the_last_word(monkeypatch):
+    monkeypatch.setattr("market_sim.games.equilibria._truth_is_always_best", lambda lottery: True)
+    assert ms.equilibrium("ten-sellers", samples=1_000).bid(0.1) > 0.2

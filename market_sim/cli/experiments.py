@@ -9,6 +9,7 @@ import typer
 from market_sim.cli.shared import Overrides, Overwrite, assignments, say
 from market_sim.core.errors import InputError
 from market_sim.core.files import check_output
+from market_sim.core.limits import check_limit
 
 
 def experiment(
@@ -23,6 +24,8 @@ def experiment(
     overwrite: Overwrite = False,
 ) -> None:
     """Repeat an experiment of the recovery paper. Prints CSV and saves a figure."""
+    check_limit("trials", trials or 1, "lower --trials")
+
     from matplotlib.figure import Figure
 
     from market_sim import report

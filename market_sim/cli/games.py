@@ -7,6 +7,7 @@ import typer
 
 from market_sim.cli.shared import Overrides, ScenarioName, assignments, say
 from market_sim.core.files import check_output, numbered
+from market_sim.core.limits import check_limit
 
 
 def equilibrium(
@@ -26,6 +27,9 @@ def equilibrium(
     ] = False,
 ) -> None:
     """Find how sellers bid once each replies best to the rest. Exits 1 if ε stays large."""
+    check_limit("types", types, "lower --types")
+    check_limit("samples", samples, "lower --samples")
+
     import json
 
     from market_sim import games, report

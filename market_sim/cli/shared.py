@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-import tomllib
 from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
@@ -10,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import typer
 
 from market_sim.core.errors import InputError
+from market_sim.core.limits import check_nesting
+from market_sim.core.parsing import from_toml
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,8 +92,11 @@ def assignments(given: list[str] | None) -> dict[str, Any]:
         if not equals or not key:
             raise InputError(f"--set {assignment}: write KEY=VALUE")
         try:
-            parsed[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
+            check_nesting({key: None})
+            parsed[key] = from_toml(f"value = {text}")["value"]
+        except InputError as error:
+            raise InputError(f"--set {key:.60}: {error}") from None
+        except ValueError:
             parsed[key] = text
     return parsed
 

@@ -22,7 +22,7 @@ from market_sim.cli.shared import (
 )
 from market_sim.core.errors import InputError, located, suggest
 from market_sim.core.files import check_output, save, saving
-from market_sim.core.limits import check_declared_sizes
+from market_sim.core.limits import check_declared_sizes, check_limit
 from market_sim.core.scenario_files import find_scenario, read_scenario
 from market_sim.core.shell import quoted
 
@@ -51,6 +51,7 @@ def run(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Discard stored runs.")] = False,
 ) -> None:
     """Run a scenario, or finish an interrupted one."""
+    check_limit("jobs", jobs, "give --jobs about one for each core")
     study = _plan(scenario, overrides)
 
     from matplotlib.figure import Figure

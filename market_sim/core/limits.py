@@ -13,6 +13,11 @@ LIMITS = {
     "columns": 20_000,
     "rounds": 1_000_000,
     "runs": 200_000,
+    "types": 500,
+    "samples": 2_000_000,
+    "trials": 10_000,
+    "jobs": 512,
+    "levels of nesting": 50,
     "coins": 100_000,
 }
 
@@ -26,6 +31,24 @@ def check_table_size(users: int, features: int) -> None:
     check_limit("users", users, "use fewer users")
     check_limit("features", features, "use fewer features")
     check_limit("cells (users × features)", users * features, "use fewer users or features")
+
+
+def check_nesting(nested: Any) -> None:
+    """Of tables and lists, without recursion. Each dot in a key opens a table, as in TOML."""
+    waiting = [(nested, 0)]
+    while waiting:
+        part, depth = waiting.pop()
+        if depth > LIMITS["levels of nesting"]:
+            raise too_deep()
+        if isinstance(part, Mapping):
+            waiting += [(value, depth + 1 + str(key).count(".")) for key, value in part.items()]
+        elif isinstance(part, list | tuple):
+            waiting += [(x, depth + 1) for x in part if isinstance(x, dict | list | tuple)]
+
+
+def too_deep() -> InputError:
+    most = LIMITS["levels of nesting"]
+    return InputError(f"this is above the limit of {most} levels of nesting; flatten it")
 
 
 def check_declared_sizes(scenario: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:

@@ -1,10 +1,10 @@
 """Finding and reading scenario files."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from market_sim.core.errors import InputError, suggest
+from market_sim.core.parsing import from_toml
 
 
 def bundled_scenarios() -> dict[str, Path]:
@@ -28,10 +28,12 @@ def find_scenario(name: Path | str) -> Path:
 
 def read_scenario(path: Path) -> dict[str, Any]:
     try:
-        return {"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return {"name": path.stem} | from_toml(path.read_text(encoding="utf-8-sig"))
     except UnicodeError:
         raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except ValueError as error:
         raise InputError(
             f"{path}: not valid TOML: {error}. Put text in straight quotes, use a point in "
             "decimals and forward slashes in paths, and give each key once"

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from market_sim.core.errors import InputError
+from market_sim.core.limits import LIMITS, check_limit
 from market_sim.mechanisms import Mechanism
 from market_sim.study import sweep
 from market_sim.study.plan import Run, ScenarioLike, opened, plan_table
@@ -23,8 +24,9 @@ def one_run(
         table, paths = sweep.overridden(table, overrides or {})
         first = sweep.expand(table.pop("sweep", {}))[0]
         if first := {key: value for key, value in first.items() if key not in (overrides or {})}:
+            used = ", ".join(f"{key} = {value}" for key, value in first.items())
             warnings.warn(
-                f"the scenario sweeps {', '.join(first)}, and only its first point is used",
+                f"only the sweep's first point is used, where {used}; set these keys for another",
                 stacklevel=3,
             )
         table = sweep.at_point(table, first, paths)
@@ -57,3 +59,5 @@ def _place(mechanism: int | str, entries: list[Any]) -> int | None:
 def check_count(name: str, number: Any, least: int) -> None:
     if type(number) is not int or number < least:
         raise InputError(f"{name} must be a whole number, {least:,} or more (got {number!r:.60})")
+    if name in LIMITS:
+        check_limit(name, number, "use fewer")

@@ -29,12 +29,12 @@ def solve(lottery: Lottery, types: int, samples: int, on_step: Callable[[float],
     stage, rng = lottery.stage, lottery.rng
     grid, edges = stage.grid, type_edges(stage.value.singles, types)
     type_of = np.searchsorted(edges, stage.value.singles)
-    costs = np.unique(np.quantile(lottery.some_costs, np.linspace(0, 1, _COSTS)))
-    unit = lottery.some_costs.std() * np.sqrt(3) or costs.mean() or stage.budget
+    costs, unit = _cost_levels(lottery.some_costs.ravel(), stage.budget)
     # Where many bids do equally well, as for those who never win, this prefers the honest one.
     leaning = -np.abs(grid - costs[:, None]) / unit * 4
     earned, chances = np.zeros((len(edges) + 1, 2, len(grid))), softmax(leaning, axis=1)
     chances = np.broadcast_to(chances, (len(earned), *leaning.shape))
+    below_cost = grid < costs[:, None]
     average, per_draw = np.zeros(chances.shape), min(len(type_of), _MOST_SELLERS)
     steps = min(_STEPS, max(10, samples // per_draw))
     for step in range(steps):
@@ -43,12 +43,19 @@ def solve(lottery: Lottery, types: int, samples: int, on_step: Callable[[float],
             place = np.interp(drawn, costs, np.arange(len(costs))) + rng.random(len(drawn))
             cumulative = chances[type_of, place.astype(int).clip(max=len(costs) - 1)].cumsum(axis=1)
             bids = _quantiles(grid, cumulative, rng.random((len(drawn), 1)))[:, 0]
+            bids += (drawn - costs[-1]).clip(min=0)  # as in a `BidTable`
             sellers = rng.permutation(len(drawn))[:per_draw]
             np.add.at(sums, type_of[sellers], stage.curves(stage.auction(bids, rng), sellers))
             counts += np.bincount(type_of[sellers], minlength=len(counts))
         earned += sums / counts.clip(min=1)[:, None, None]
         utilities = earned[:, 1, None] - costs[:, None] * earned[:, 0, None]
-        chances = softmax(leaning + _RATE / unit * utilities, axis=2)
+        # A seller can always stay out, so nobody bids below cost unless that has paid best.
+        under, over = (
+            np.where(side, utilities, 0).max(axis=2) for side in (below_cost, ~below_cost)
+        )
+        may_underbid = (under > over)[..., None]
+        scores = np.where(below_cost & ~may_underbid, -np.inf, leaning + _RATE / unit * utilities)
+        chances = softmax(scores, axis=2)
         average += chances * (step >= steps // 2)
         on_step(1 / steps)
     cumulative = (
@@ -56,7 +63,15 @@ def solve(lottery: Lottery, types: int, samples: int, on_step: Callable[[float],
     )
     levels = np.linspace(0, 1, _QUANTILES).clip(0.005, 0.995)
     table = _quantiles(grid, cumulative, levels[None]).reshape(len(earned), len(costs), -1)
+    table = np.where(may_underbid, table, np.maximum(table, costs[:, None]))
     return BidTable(costs=costs.tolist(), worths=edges.tolist(), quantiles=table.tolist())
+
+
+def _cost_levels(drawn: Floats, budget: float) -> tuple[Floats, float]:
+    """The costs to solve for, and their spread. Those above the budget need only stay out."""
+    affordable = np.append(drawn[drawn <= budget], [budget] if drawn.max() > budget else [])
+    costs = np.unique(np.quantile(affordable, np.linspace(0, 1, _COSTS)))
+    return costs, float(affordable.std() * np.sqrt(3) or costs.mean() or budget)
 
 
 def _quantiles(grid: Floats, cumulative: Floats, levels: Floats) -> Floats:

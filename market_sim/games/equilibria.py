@@ -44,7 +44,8 @@ class Equilibrium(Exploitability):
     value_margin
         Half the width of a 95% interval for `value`.
     loss
-        The share of the value lost against the greedy knapsack with public costs.
+        The share of the value lost against the greedy knapsack with public costs. It is 0 if that
+        buys nothing.
     strategy
         For the `strategies` of a scenario.
     mechanism, costs
@@ -91,10 +92,13 @@ class Equilibrium(Exploitability):
                 f"No equilibrium of {self.mechanism} was found; more samples or types may help. "
                 "For the bids that were reached"
             )
+        if not (self.value or self.payments or self.loss):
+            return f"{verdict}: {super().__str__()}.\nNothing is bought, even with public costs."
+        change = f"{abs(self.loss):.1%} {'more' if self.loss < 0 else 'less'}"
         return (
             f"{verdict}: {super().__str__()}.\n"
             f"The buyer gets a value of {self.value:.4g} ± {self.value_margin:.2g} and pays "
-            f"{self.payments:.4g}, which is {self.loss:.1%} less value than with public costs."
+            f"{self.payments:.4g}, which is {change} value than with public costs."
         )
 
 
@@ -148,16 +152,22 @@ def equilibrium(
         raise InputError("an equilibrium needs a law of costs; give costs.distribution or a path")
     with one_thread(), progress_bar(progress) as bar:
         task, lottery = bar.add_task("solving", total=1.5), Lottery(run)
+        label, draws = str(run.keys["mechanism"]), min(_OUTCOMES, samples // 10)
+        found = None
         if _truth_is_always_best(lottery):  # then it is the equilibrium that people would pick
-            strategy, measuring = _TRUTHFUL, max(1_000, samples // 20)
-        else:
+            found = _assessed(lottery, _TRUTHFUL, label, max(1_000, samples // 20), draws)
+        if found is None or not found.is_equilibrium:  # a lie may pay too rarely to have been seen
             strategy = solve(lottery, types, samples, lambda share: bar.advance(task, share))
-            measuring = samples // 2
-        distance = _distance(lottery, strategy, measuring)
-        outcome = _outcome(lottery, strategy, min(_OUTCOMES, samples // 10))
+            found = _assessed(lottery, strategy, label, samples // 2, draws)
         bar.update(task, completed=1.5)
+    return found
+
+
+def _assessed(
+    lottery: Lottery, strategy: BidTable, label: str, samples: int, draws: int
+) -> Equilibrium:
+    distance, outcome = _distance(lottery, strategy, samples), _outcome(lottery, strategy, draws)
     low, high = np.quantile(lottery.some_costs, [0, 0.995]).tolist()
-    label = str(run.keys["mechanism"])
     return Equilibrium(
         **vars(distance), **outcome, mechanism=label, costs=(low, high), strategy=strategy
     )
@@ -189,5 +199,5 @@ def _outcome(lottery: Lottery, strategy: BidTable, draws: int) -> dict[str, Any]
         public = stage.value(greedy(stage.value, costs, stage.budget))
         rows.append((outcome.value, outcome.payments.sum(), public))
     (value, payments, public), margin = np.mean(rows, axis=0).tolist(), 1.96 * stats.sem(rows)[0]
-    loss = 1 - value / public if public else np.nan
+    loss = 1 - value / public if public else 0.0
     return {"value": value, "value_margin": float(margin), "payments": payments, "loss": loss}

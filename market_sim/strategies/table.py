@@ -11,6 +11,7 @@ from pydantic import Field, NonNegativeFloat, ValidationInfo, model_validator
 
 from market_sim.core.errors import located
 from market_sim.core.numeric import Floats
+from market_sim.core.parsing import from_json
 from market_sim.core.settings import folder_of, plain_errors
 from market_sim.strategies.base import STRATEGIES, Situation, Strategy
 
@@ -42,7 +43,7 @@ class BidTable(Strategy):
         path = folder_of(info) / Path(given["path"]).expanduser()
         try:
             with located(path), plain_errors():
-                return validate(json.loads(path.read_bytes()))
+                return validate(from_json(path.read_bytes()))
         except (OSError, json.JSONDecodeError, UnicodeDecodeError) as error:
             problem = getattr(error, "strerror", None) or error
             raise ValueError(f"{path}: {problem}; name a file that `equilibrium` saved") from None

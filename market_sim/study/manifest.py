@@ -1,6 +1,5 @@
 """The description of a results folder, and whether a study may continue in it."""
 
-import json
 import platform
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
@@ -10,7 +9,9 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from market_sim import __version__
-from market_sim.core.errors import InputError
+from market_sim.core.errors import InputError, located
+from market_sim.core.limits import check_limit
+from market_sim.core.parsing import from_json
 
 FORMAT = 1
 FILE = "manifest.json"
@@ -59,7 +60,7 @@ class Manifest(BaseModel):
             "or run the study into another folder"
         )
         try:
-            stored = json.loads(path.read_bytes())
+            stored = from_json(path.read_bytes())
             newer = stored["format"] > FORMAT
         except (ValueError, LookupError, TypeError):
             raise damaged from None
@@ -69,9 +70,13 @@ class Manifest(BaseModel):
                 f"up to {FORMAT}; upgrade market-sim"
             )
         try:
-            return cls.model_validate(stored)
+            manifest = cls.model_validate(stored)
         except ValidationError:
             raise damaged from None
+        with located(path):
+            runs = sum(point.replicates * len(point.mechanisms) for point in manifest.points)
+            check_limit("runs", runs, "restore this file from a backup")
+        return manifest
 
     def runs(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each run's id and key columns."""

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from market_sim.core.errors import InputError, PluginError
+from market_sim.core.limits import check_limit
 from market_sim.core.progress import progress_bar
 from market_sim.study import workers
 from market_sim.study.comparison import Comparison
@@ -92,6 +93,7 @@ def execute(
     """The results, and each failure with its mechanism's label."""
     if jobs < 1 or (scheduler and jobs > 1):
         raise InputError("jobs must be 1 or more, and is not used together with a scheduler")
+    check_limit("jobs", jobs, "use about one for each core")
     manifest, failures = study.manifest(), []
     with open_store(folder, manifest, overwrite) as store, progress_bar(progress) as bar:
         runs = study.runs

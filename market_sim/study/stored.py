@@ -1,6 +1,5 @@
 """A study's tables, read from its folder when first asked for."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
@@ -13,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from market_sim.core.errors import InputError, suggest
+from market_sim.core.parsing import from_json
 from market_sim.market.observation import ROUNDS, TABLES
 from market_sim.study.manifest import Manifest
 from market_sim.study.parquet import joined
@@ -121,7 +121,7 @@ class Stored:
     def _error(self, run: str) -> str | None:
         path = self._root / "failed" / f"{run}.json"
         try:
-            return str(json.loads(path.read_bytes())["error"]) if path.exists() else None
+            return str(from_json(path.read_bytes())["error"]) if path.exists() else None
         except (ValueError, LookupError, TypeError):
             return f"the record in {path} is damaged"
 

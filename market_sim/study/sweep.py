@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from market_sim.core.errors import InputError
-from market_sim.core.limits import check_limit
+from market_sim.core.limits import check_limit, check_nesting
 from market_sim.market.observation import COEFFICIENTS, ROUNDS, TOTALS, USERS
 from market_sim.study.keys import Path, covers, holds, with_key
 
@@ -17,6 +17,8 @@ def overridden(
     table: dict[str, Any], overrides: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Path]]:
     """The scenario with its overrides, and the path that each one set."""
+    check_nesting(table)
+    check_nesting(overrides)
     paths: dict[str, Path] = {}
     for key, value in overrides.items():
         if key.startswith("sweep."):
