@@ -76,8 +76,8 @@ def test_old_results_are_scored_where_they_can_be_and_say_so_where_not():
     assert league(results)[0].startswith("value bought so far")
     results.rounds.loc[:, ["recovery_error", "support_errors"]] = np.nan
     assert results.summary("recovery_error")["mean"].tolist() == [1] * 4
-    with pytest.warns(UserWarning, match="prediction_rmse leaves out 8 of 8 rounds"):
-        results.summary("prediction_rmse")
+    with pytest.warns(UserWarning, match="prediction_rmse is left empty for"):
+        assert results.summary("prediction_rmse")["mean"].isna().all()
 
 
 def test_an_interrupted_sweep_compares_only_what_all_have_finished(tmp_path):

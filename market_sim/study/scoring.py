@@ -51,7 +51,7 @@ def scored(
             try:
                 rounds[name] = rounds[name].mask(missed, measure.no_estimate(rounds))
             except KeyError:
-                _warn_of_unscored(rounds[name], missed)
+                rounds[name] = _without_unscored(rounds, name)
         if measure.over_the_coin and "expected_value" in rounds:
             mean = measure.over_the_coin(rounds)
             rounds[name] = rounds[name].mask(
@@ -60,10 +60,13 @@ def scored(
     return rounds
 
 
-def _warn_of_unscored(column: pd.Series, missed: pd.Series) -> None:
-    if column.notna().any():
+def _without_unscored(rounds: pd.DataFrame, name: str) -> pd.Series:
+    """A mean over only the rounds that had an estimate would flatter their mechanism."""
+    unscored = rounds.groupby("mechanism")["no_estimate"].transform("any")
+    if rounds[name].notna().any():
         warnings.warn(
-            f"{column.name} leaves out {missed.sum():,} of {len(missed):,} rounds, which had no "
-            "estimate; version 0.1 stored nothing to score them by, so run the study again",
+            f"{name} is left empty for {', '.join(rounds['mechanism'][unscored].unique())}, as "
+            "version 0.1 stored nothing to score rounds with no estimate by; run the study again",
             stacklevel=1,
         )
+    return rounds[name].mask(unscored)
