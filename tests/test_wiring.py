@@ -59,17 +59,19 @@ def test_the_bonus_is_the_same_wherever_answers_and_features_have_their_zero():
     assert bonuses(feature_shift=100) == pytest.approx(bonuses())
 
 
-def test_batches_are_designed_for_the_privacy_noise():
-    """Noise falls with the square of a batch's size, so it pays to make the telling one larger."""
+def test_batches_are_designed_for_the_privacy_noise(rng):
+    """The design that knows of the noise leaves less doubt about predictions under that noise."""
+    X, privacy = rng.normal(size=(40, 4)) * [3, 1, 1, 1], {"epsilon": 0.5, "clip": (-5, 5)}
 
-    def sizes(**privacy):
-        x = np.array([[4.0], [4], [1], [0], [0]])
-        rules = Aggregation(batches="designed", min_group_size=2, **privacy)
-        aggregator = Aggregator(rules, Public(x, np.zeros(5, int), 1.0, 1.0, False))
-        aggregator.submit(np.arange(5), np.zeros(5))
-        return aggregator.released.sizes[aggregator.released.batch_of[0]]
+    def doubt_left(**known):
+        rules = Aggregation(batches="designed", min_group_size=4, **known)
+        aggregator = Aggregator(rules, Public(X, np.zeros(40, int), 1.0, 1.0, False))
+        aggregator.submit(np.arange(40), np.zeros(40))
+        means, sizes = aggregator.released.features, aggregator.released.sizes
+        variances = 1 / sizes + 2 * (10 / (0.5 * sizes)) ** 2
+        return np.trace(np.cov(X.T) @ np.linalg.inv(np.eye(4) + means.T / variances @ means))
 
-    assert (sizes(), sizes(epsilon=0.5, clip=(-5, 5))) == (2, 3)
+    assert doubt_left(**privacy) < 0.99 * doubt_left()
 
 
 @pytest.mark.parametrize(

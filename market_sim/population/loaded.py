@@ -68,7 +68,7 @@ class LoadedTable:
                 self.binary,
                 True,
                 self.standardized,
-                answer_scale=Scale.of(self.y),
+                answer_scale=Scale.of(answers if self.fresh_answers else self.y),
             ),
             ids=np.arange(len(users)) if self.is_resampled else self.ids[users],
             group_names=group_names,
