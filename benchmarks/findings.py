@@ -1,9 +1,10 @@
 """The measured findings in the manual. Usage: python benchmarks/findings.py NAME [DATA_FOLDER]
 
 Studies are stored under results/, so a second call only prints. DATA_FOLDER holds the public
-files of docs/tables.md.
+files of docs/tables.md. The environment variable JOBS sets the number of processes.
 """
 
+import os
 import sys
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from market_sim.report.outcomes import pooled
 from market_sim.study.summary import overview, with_interval
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
+JOBS = int(os.environ.get("JOBS", 2))
 FILES = {"medicare": "DE1_0_2008_Beneficiary_Summary_File_Sample_1.zip", "rand": "randhie.csv"}
 CLOCKS = [
     "deferred-acceptance",
@@ -32,7 +34,7 @@ AGGREGATE_PIPELINES = [
 
 
 def run(scenario, name=None, **overrides):
-    return ms.run(scenario, f"results/{name or scenario}", overrides=overrides, jobs=2)
+    return ms.run(scenario, f"results/{name or scenario}", overrides=overrides, jobs=JOBS)
 
 
 def show(table):
@@ -150,14 +152,18 @@ def aggregate_on_real_tables():
 
 
 def estimators():
-    methods = ["l1", "reweighted", "ridge", "bayes"]
+    methods = ["l1", "reweighted", "ridge", "bayes", "blend"]
     entries = [
         {"kind": "deferred-acceptance", "label": m, "recovery": {"method": m}} for m in methods
     ]
     lean = {"mechanisms": entries, "replicates": 20, "seed": 7, "audit": {"users": 0}, "rounds": 4}
     for name in ("quickstart", "diabetes", "medicare", "rand"):
         results = run(name, f"estimators-{name}", population=real_population(name), **lean)
-        print(name, medians(results).set_index("mechanism").recovery_error.to_dict())
+        errors = results.per_run(["recovery_error", "excess_error"]).groupby(
+            "mechanism", sort=False
+        )
+        print(name)
+        show(errors[["recovery_error", "excess_error"]].median().round(2).reset_index())
 
 
 def privacy(target=0.05):

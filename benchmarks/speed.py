@@ -90,7 +90,7 @@ def _recovery(job, M, v, xi):
     def agrees(beta, tolerance):
         return np.linalg.norm(beta - ours.result) < tolerance * np.linalg.norm(ours.result)
 
-    ours = measure(lambda: ms.AggregateRegressor("l1", xi).fit(M, v).coef_, 21)
+    ours = measure(lambda: ms.AggregateRegressor("l1", xi, fit_intercept=False).fit(M, v).coef_, 21)
     theirs = measure(with_cvxpy, 1)
     assert agrees(theirs.result, 1e-4)
     yield job, "CVXPY", ours, theirs

@@ -88,7 +88,7 @@ def dense_bayes():
     M = rng.normal(size=(600, 200))
     v, model = (
         M @ rng.normal(size=200) + rng.normal(size=600),
-        ms.AggregateRegressor("bayes", noise_sd=1, standardize=False),
+        ms.AggregateRegressor("bayes", noise_sd=1, standardize=False, fit_intercept=False),
     )
     model.fit(M[:, :5], v)
     return min(repeat(lambda: model.fit(M, v), number=1, repeat=1)), model.coef_

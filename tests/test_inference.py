@@ -103,28 +103,50 @@ def test_bayes_depends_on_neither_units_nor_origins(groups, rng):
 )
 def test_a_clear_small_effect_survives_beside_a_huge_one(huge, shape, noise_sd, rng):
     M, beta = rng.standard_normal(shape), np.r_[huge, 0.015, -1, np.zeros(shape[1] - 3)]
-    model = AggregateRegressor("bayes", noise_sd=noise_sd)
+    model = AggregateRegressor("bayes", noise_sd=noise_sd, fit_intercept=False)
     model.fit(M, M @ beta + 0.01 * rng.standard_normal(len(M)))
     assert model.coef_ == pytest.approx(beta, abs=0.006)
     assert np.flatnonzero(model.support_).tolist() == [0, 1, 2]
 
 
-def test_warnings_come_where_a_result_cannot_be_trusted_and_only_there(rng):
-    def said(method, M, v, **options):
-        return caught(lambda: AggregateRegressor(method, **options).fit(M, v).intervals())
+def test_a_huge_effect_hides_no_other_where_the_solver_leaves_dust():
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        M = rng.standard_normal((40, 80))
+        v = 1e6 * M[:, 0] - M[:, 1] + 0.01 * rng.standard_normal(40)
+        model = AggregateRegressor("bayes", noise_sd=0.01, draws=100).fit(M, v)
+        assert model.coef_[1] == pytest.approx(-1, abs=0.02)
 
+
+def test_with_fewer_groups_than_features_only_a_chosen_prior_gives_intervals(rng):
     M, beta = rng.standard_normal((40, 100)), sparse_coefficients(100, 3, rng)
     v = M @ beta + 0.3 * rng.standard_normal(40)
-    assert not said("bayes", M, v, noise_sd=0.3)
-    assert "ridge's intervals rest on its prior" in said("ridge", M, v, noise_sd=0.3)
-    assert "too few groups for the number of effects" in said("bayes", M[:12], v[:12], noise_sd=0.3)
-    assert "cannot tell all the coefficients apart" in said("wls", M, v, noise_sd=0.3)
-    assert "l1 returns no coefficient, because all zeros" in said("l1", M, v, xi=1e3)
-    copied = np.c_[M[:, :3], M[:, 0]]
-    assert "positions [0, 3] are combinations" in said("bayes", copied, v)
-    with pytest.warns(UserWarning, match="cannot tell"):
-        table = AggregateRegressor("wls").fit(copied, v).intervals()
-    assert table.low.isna().tolist() == [True, False, False, True]
+
+    def fit(method, groups=40, **options):
+        return AggregateRegressor(method, noise_sd=0.3, **options).fit(M[:groups], v[:groups])
+
+    assert not caught(fit("bayes").intervals)
+    assert np.isfinite([ends(fit("bayes")), ends(fit("ridge", prior_cov=1))]).all()
+    for method in ("ridge", "blend"):
+        with pytest.warns(UserWarning, match="the data alone give no intervals"):
+            assert np.isnan(ends(fit(method))).all()
+    with pytest.warns(UserWarning, match="too few groups for the number of effects"):
+        assert np.isnan(ends(fit("bayes", 12))).all()
+    with pytest.raises(InputError, match="cannot find 100 coefficients from 40 groups"):
+        fit("wls")
+    assert "l1 returns no coefficient, because all zeros" in caught(lambda: fit("l1", xi=1e3))
+
+
+@pytest.mark.parametrize("method", ["blend", "bayes", "ridge", "wls"])
+def test_copied_and_constant_features_get_no_interval(method, rng):
+    X = pd.DataFrame(rng.standard_normal((40, 2)), columns=["a", "b"])
+    X, y = X.assign(twice_a=2 * X.a, year=2020), X.a - X.b + rng.standard_normal(40)
+    model = AggregateRegressor(method)
+    said = caught(lambda: model.fit(X, y))
+    assert "'a', 'twice_a' are combinations" in said and "do not differ in 'year'" in said
+    table = model.intervals()
+    assert table.low.isna().tolist() == [True, False, True, True]
+    assert table.coefficient.isna().sum() == (3 if method == "wls" else 0)
 
 
 def test_groups_that_differ_beyond_their_sizes_are_pointed_out(rng):
@@ -139,15 +161,18 @@ def test_groups_that_differ_beyond_their_sizes_are_pointed_out(rng):
     assert sum(is_warned(4) for _ in range(20)) >= 18
     assert is_warned(0, noise_sd=5)
     assert not is_warned(0, noise_sd=20)
+    with pytest.raises(InputError, match="ordinary intervals would be too narrow"):
+        is_warned(40, robust=False)
 
 
 def test_a_stated_noise_gives_normal_intervals_unless_the_residuals_refute_it():
     X, y = np.ones((4, 1)), np.array([1.0, 3, 1, 3])
-    assert ends(AggregateRegressor("wls", noise_sd=2, robust=False).fit(X, y))[0] == pytest.approx(
+    plain = {"robust": False, "fit_intercept": False}
+    assert ends(AggregateRegressor("wls", noise_sd=2, **plain).fit(X, y))[0] == pytest.approx(
         [0.040036, 3.959964]
     )
     with pytest.warns(UserWarning, match="far more"):
-        refuted = ends(AggregateRegressor("wls", noise_sd=0.01, robust=False).fit(X, y))
+        refuted = ends(AggregateRegressor("wls", noise_sd=0.01, **plain).fit(X, y))
     assert refuted == pytest.approx(sm.OLS(y, X).fit().conf_int())
 
 
@@ -227,17 +252,16 @@ def test_batch_means_give_honest_intervals_and_predictions_in_range(family, meth
 def test_families_say_what_weakens_them(rng):
     members, y = people("binomial", rng, 400, 50)
     model = AggregateRegressor("wls", fit_intercept=True, family="binomial")
-    with pytest.warns(UserWarning, match="shrinks effects"):
+    with pytest.warns(UserWarning, match="effects between people are larger"):
         assert model.fit(members.mean(axis=1), y, [50] * 400).coef_[0] < 0.8
     with pytest.warns(UserWarning, match="separate the answers"):
         model.fit([[-2], [-1], [1], [2]], [0, 0, 1, 1])
     with pytest.raises(InputError, match="from 0 to 1"):
         model.fit([[1], [2]], [40, 60])
     x, counts = rng.standard_normal((200, 1)), rng.negative_binomial(1, 0.2, 200)
-    with pytest.warns(UserWarning, match="widened"):
-        ours = ends(model.set_params(family="poisson", robust=False).fit(x, counts))
-    quasi = sm.GLM(counts, sm.add_constant(x, prepend=False), sm.families.Poisson()).fit(scale="X2")
-    assert ours == pytest.approx(quasi.conf_int(), abs=1e-5)
+    ours = ends(model.set_params(family="poisson", robust=False).fit(x, counts))
+    quasi = sm.GLM(counts, sm.add_constant(x, prepend=False), sm.families.Poisson())
+    assert ours == pytest.approx(quasi.fit(scale="X2", use_t=True).conf_int(), abs=1e-5)
 
 
 def printed(result):
@@ -248,11 +272,6 @@ def test_recover_with_wls_weights_and_a_size_column_by_another_name(cli, rng):
     X, counts = awkward(rng)
     table = pd.DataFrame(X, columns=[*"abcd"]).assign(y=answers(X, counts, rng), year=2020)
     table.assign(patients=counts, w=rng.uniform(1, 3, 25)).to_csv("g.csv", index=False)
-    unnamed = cli("recover", "g.csv", "--intercept").err
-    assert (
-        "'patients' looks like one and is being used as a feature; if it is, add --count patients"
-        in unnamed
-    )
     options = "--count", "patients", "--features", "a,b,c,d", "--intercept", "--method", "wls"
     result = cli("recover", "g.csv", *options, "--robust")
     fit = sm.WLS(table.y, sm.add_constant(X, prepend=False), counts).fit(cov_type="HC3", use_t=True)

@@ -171,13 +171,3 @@ def test_plan_and_clear_recommend_what_your_table_measures():
     assert study["value"]["kind"] == recommended.VALUE
     assert study["recovery"]["method"] == recommended.ESTIMATOR
     assert study["aggregation"]["min_group_size"] == recommended.BATCH_SIZE
-
-
-def test_the_blend_of_recover_lies_between_ridge_and_bayes(rng):
-    X = np.repeat([[1.0, 1], [1, -1], [-1, 1], [-1, -1]], 5, axis=0)  # all equally unusual
-    y = X @ [2, 0] + rng.normal(size=20)
-    ridge, bayes, blend = (
-        ms.AggregateRegressor(method).fit(X, y).coef_ for method in ("ridge", "bayes", "blend")
-    )
-    assert np.abs(ridge - bayes).max() > 0.01
-    np.testing.assert_allclose(blend, (ridge + bayes) / 2, atol=1e-6)

@@ -7,6 +7,7 @@ from helpers import scenario, subsets
 from test_contract import VARIANTS, build, check_promises
 
 import market_sim as ms
+from market_sim.core import recommended
 from market_sim.study import build_model
 from market_sim.value import PredictionGain, SetFunction
 
@@ -91,29 +92,26 @@ def test_excess_error_is_the_share_of_explainable_variance_missed(rng):
     assert 0.01 < expected < 0.9
 
 
-@pytest.mark.parametrize("guard", [0.0, 2.0])
-def test_blend_is_the_mean_of_ridge_and_bayes_on_batches_weighted_by_how_usual_they_are(guard, rng):
+@pytest.mark.parametrize("guard", [None, 0.0, 2.0])
+def test_a_market_s_blend_is_what_recover_makes_of_the_same_batches(guard, rng):
+    chosen = {} if guard is None else {"guard": guard}
     model = build_model(
         scenario(
             population={"data": curved_table(rng), "target": "y"},
             experimenter={"budget": 60},
             mechanisms=["uniform-price"],
             aggregation={"batches": "designed", "min_group_size": 4},
-            recovery={"method": "blend", "guard": guard},
+            recovery={"method": recommended.ESTIMATOR} | chosen,
         )
     )
     model.step()
-    knowledge, X = model.experimenter.knowledge, model.world.population.public.features
-    batches, metric = knowledge.released, np.linalg.inv(np.corrcoef(X.T) + 0.1 * np.eye(4))
-    standard = (batches.features - X.mean(axis=0)) / X.std(axis=0)
-    trust = 1 / (1 + guard * batches.sizes * np.array([z @ metric @ z / 4 for z in standard]))
-    sizes = batches.sizes * trust / trust.prod() ** (1 / len(trust))
-    shared = {"fit_intercept": True, "standardize": False, "prior_cov": knowledge.prior_cov}
-    ridge = ms.AggregateRegressor("ridge", noise_sd=knowledge.noise_sd, **shared)
-    bayes = ms.AggregateRegressor("bayes", draws=400, random_state=knowledge.seed, **shared)
-    fits = [model.fit(batches.features, batches.answers, sizes) for model in (ridge, bayes)]
-    assert knowledge.estimate.coef == pytest.approx(np.mean([f.coef_ for f in fits], axis=0))
-    assert knowledge.estimate.intercept == pytest.approx(np.mean([f.intercept_ for f in fits]))
+    knowledge = model.experimenter.knowledge
+    batches, estimate = knowledge.released, knowledge.estimate
+    plain = ms.AggregateRegressor(draws=400, random_state=knowledge.seed, **chosen)
+    plain.fit(batches.features, batches.answers, batches.sizes)
+    assert np.r_[estimate.coef, estimate.intercept] == pytest.approx(
+        np.r_[plain.coef_, plain.intercept_]
+    )
 
 
 def test_your_table_is_one_command_for_any_table(cli, rng):

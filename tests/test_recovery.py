@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import combinations, product
 
 import cvxpy as cp
@@ -16,6 +17,7 @@ from market_sim.recovery.histograms import bin_midpoints
 from market_sim.recovery.measures import relative_error
 from market_sim.recovery.regressor import METHODS
 
+through_zero = partial(AggregateRegressor, fit_intercept=False)
 SPARSE = ["l1", "reweighted", "bayes"]
 
 
@@ -46,9 +48,9 @@ def test_l1_matches_cvxpy(kind, shape, xi, rng):
 
 def test_the_fast_path_equals_the_fallback_on_a_large_problem(rng, monkeypatch):
     M, beta = random_means("gaussian", 100, 500, rng), sparse_coefficients(500, 10, rng)
-    fast = AggregateRegressor(xi=0).fit(M, M @ beta).coef_
+    fast = through_zero("l1", xi=0).fit(M, M @ beta).coef_
     monkeypatch.setattr(l1, "follow_lasso_path", lambda *_: None)
-    assert AggregateRegressor(xi=0).fit(M, M @ beta).coef_ == pytest.approx(fast, abs=1e-8)
+    assert through_zero("l1", xi=0).fit(M, M @ beta).coef_ == pytest.approx(fast, abs=1e-8)
     assert fast == pytest.approx(beta, abs=1e-9)
 
 
@@ -77,7 +79,7 @@ def test_exact_means_with_wild_columns_and_an_intercept(method, rng):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
 def test_the_answers_unit_does_not_matter(method, unit, rng):
-    M, v, counts, _ = problem(rng, noise=1)
+    M, v, counts, _ = problem(rng, features=9 if method == "wls" else 60, noise=1)
     plain = AggregateRegressor(method, noise_sd=1).fit(M, v, counts).coef_
     scaled = AggregateRegressor(method, noise_sd=unit).fit(M, v * unit, counts).coef_
     assert scaled / unit == pytest.approx(plain, abs=1e-6)
@@ -117,7 +119,7 @@ def test_the_sampler_matches_the_enumerated_posterior(rng):
         weight = prior * np.exp(-v @ solved / 2) / np.sqrt(np.linalg.det(covariance))
         total, mean = total + weight, mean + weight * slab * used.T @ solved
         included = included + weight * np.array(pattern)
-    table = AggregateRegressor("bayes", noise_sd=1, draws=60_000).fit(M, v).intervals()
+    table = through_zero("bayes", noise_sd=1, draws=60_000).fit(M, v).intervals()
     assert table.coefficient.to_numpy() == pytest.approx(mean / total, abs=0.01)
     assert table.nonzero.to_numpy() == pytest.approx(included / total, abs=0.015)
 
@@ -137,10 +139,13 @@ def test_noise_is_estimated(shape, rng):
     assert np.mean([fit.noise_sd_ for fit in fits]) == pytest.approx(2, rel=0.15)
 
 
-def test_too_few_groups_for_the_noise_is_said(rng):
-    with pytest.warns(UserWarning, match="give noise_sd"):
-        model = AggregateRegressor().fit(*problem(rng, 5, noise=1)[:3])
-    assert model.intervals().low.isna().all()
+def test_too_few_groups_to_tell_noise_from_effects_are_refused(rng):
+    with pytest.raises(InputError, match="5 groups are too few.*give noise_sd"):
+        AggregateRegressor().fit(*problem(rng, 5, noise=1)[:3])
+    with pytest.warns(UserWarning, match="passes through every mean"):
+        table = AggregateRegressor().fit([[0, 0], [1, 0], [0, 2]], [1, 4, 5]).intervals()
+    assert table.coefficient.tolist() == pytest.approx([3, 2])
+    assert table.low.isna().all()
 
 
 def test_the_sampler_survives_claims_of_no_noise(rng):
@@ -161,10 +166,10 @@ def test_intervals_allow_for_noise_estimated_from_few_groups(method, rng):
 
 def test_xi_follows_noise_counts_and_bins_and_is_widened_when_it_must(rng):
     M, v, counts, _ = problem(rng, 16, 4, noise=1)
-    model = AggregateRegressor(noise_sd=2, bin_width=0.5).fit(M, v, counts)
+    model = through_zero("l1", noise_sd=2, bin_width=0.5).fit(M, v, counts)
     assert model.xi_ == pytest.approx(2 * np.sqrt((1 / counts).sum()) + 4 * 0.25)
     assert not model.xi_widened_
-    model, (solution, squares, *_) = AggregateRegressor(xi=0).fit(M, v), np.linalg.lstsq(M, v)
+    model, (solution, squares, *_) = through_zero("l1", xi=0).fit(M, v), np.linalg.lstsq(M, v)
     assert model.xi_widened_
     assert model.xi_ == pytest.approx(np.sqrt(squares[0]))
     assert model.coef_ == pytest.approx(solution)
@@ -176,7 +181,7 @@ def test_histograms_recover_to_within_the_bin_width(rng):
     for width in (0.01, 0.3):
         midpoints = bin_midpoints(people @ beta, width)
         assert np.abs(midpoints - people @ beta).max() <= width / 2
-        model = AggregateRegressor(noise_sd=0, bin_width=width)
+        model = through_zero("l1", noise_sd=0, bin_width=width)
         model.fit(people.mean(axis=1), midpoints.mean(axis=1), [20] * 30)
         assert 0 < relative_error(model.coef_, beta) < width
 
@@ -192,12 +197,30 @@ def test_empty_groups_and_feature_names(rng):
         AggregateRegressor("rige").fit(frame, v)
 
 
+class OfShares(AggregateRegressor):
+    """scikit-learn has no tag for answers from 0 to 1, so this maps its answers into that range."""
+
+    def _checked_data(self, X, y):
+        X, y = super()._checked_data(X, y)
+        return X, y / (1 + y)
+
+    def predict(self, X):
+        shares = super().predict(X)
+        return shares / (1 - shares)
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("method", METHODS)
-def test_scikit_learn_conventions(method):
+@pytest.mark.parametrize(
+    ("method", "family"),
+    [*product(METHODS, ["gaussian"]), *product(["blend", "wls"], ["poisson", "binomial"])],
+)
+def test_scikit_learn_conventions(method, family):
     counts = "a weight is a group's size, which is not the same as repeating its mean"
     differs = {"check_sample_weight_equivalence_on_dense_data": counts}
-    checks = check_estimator(AggregateRegressor(method, draws=50), expected_failed_checks=differs)
+    model = (OfShares if family == "binomial" else AggregateRegressor)(
+        method, family=family, draws=50
+    )
+    checks = check_estimator(model, expected_failed_checks=differs)
     assert sum(check["status"] == "passed" for check in checks) > 40
 
 
@@ -229,7 +252,7 @@ def test_reweighting_recovers_exactly_where_plain_l1_cannot():
         M = rng.standard_normal((30, 80))
         beta = np.r_[rng.standard_normal(12), np.zeros(68)]
         for method in recovered:
-            coef = AggregateRegressor(method, xi=0).fit(M, M @ beta).coef_
+            coef = through_zero(method, xi=0).fit(M, M @ beta).coef_
             recovered[method] += relative_error(coef, beta) < 1e-8
     assert recovered["reweighted"] >= recovered["l1"] + 4, recovered
 

@@ -1,7 +1,6 @@
 """A user's own table of group means or histograms."""
 
 import logging
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +8,10 @@ import pandas as pd
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats
-from market_sim.core.shell import quoted
+from market_sim.population import roles
 from market_sim.recovery.histograms import histogram_mean
 from market_sim.tables import Table
 
-_WORDS_FOR_SIZE = (
-    r"count|size|total|num|freq|people|person|patient|respond|obs|sample|pop|(^|_)n(_|$)"
-)
 _log = logging.getLogger("market_sim")
 
 
@@ -38,26 +34,28 @@ def read_aggregates(
     weight: str | None = None,
 ) -> Aggregates:
     """A row per group; or, with columns bin_low and bin_high, a row per group and bin."""
-    count = column_for(table, count, "count", "n", "size")
-    group = column_for(table, group, "group", "id")
+    count = roles.size_column(table, count, features)
+    group = roles.group_column(table, group, features)
+    weight = roles.column_for(table, weight, roles.SAMPLING_WEIGHT)
     binned = bool(table.matches("bin_low") or table.matches("bin_high"))
     if binned:
         answers = [table.column("bin_low"), table.column("bin_high")]
     else:
         answers = [table.column(target, "Name the column of mean answers with --target.")]
     _log.info(
-        "answers: %s; counts: %s; groups: %s",
+        "answers: %s; counts: %s; groups: %s%s",
         ", ".join(answers),
         count or "none",
         group or "one per row",
+        f"; sampling weights: {weight}" if weight else "",
     )
     if count and (nobody := table.zeros(count)).any():
         _log.info("left out %d rows whose count is 0", nobody.sum())
         table = table.where(~nobody)
     if not len(table):
         raise InputError(f"{table.name}: there are no rows with people in them; add some")
-    weight = weight and table.column(weight)
-    names = table.features(features, [*answers, count, group, weight])
+    used = [*answers, count, group, weight]
+    names = roles.feature_columns(table, features, used)
     if not names:
         raise InputError(f"{table.name}: there is no numeric column of feature means; add one")
     if binned and not (group and count):
@@ -69,6 +67,10 @@ def read_aggregates(
         ids=None if binned else group,
         together=group if binned else None,  # a histogram that lacks a bin has the wrong mean
     )
+    if features is None:
+        roles.refuse_doubtful(table, names, has_sizes=count is not None)
+    if count is None:
+        roles.refuse_unused_sizes(table, [*used, *names])
     counts = table.amounts(count) if count else np.ones(len(table))
     X = pd.DataFrame(table.matrix(names), columns=names)
     if binned and group:
@@ -82,37 +84,6 @@ def read_aggregates(
     return Aggregates(
         X, table.numbers(answers[0]), counts, 0.0, labels, sampling, count is not None
     )
-
-
-def missing_sizes(table: Table, means: Aggregates, target: str) -> str:
-    """A warning for a table in which no column of group sizes was found."""
-    start = f"{table.name}: no column of group sizes was found, so all groups count equally."
-    candidates = [
-        name for name in table.others(table.matches(target)) if _could_be_sizes(table, name)
-    ]
-    if not candidates:
-        return f"{start} If their sizes differ, add a column called count"
-    likely = max(candidates, key=lambda name: bool(re.search(_WORDS_FOR_SIZE, name.casefold())))
-    misuse = " and is being used as a feature" if likely in means.X else ""
-    return f"{start} {likely!r} looks like one{misuse}; if it is, add --count {quoted(likely)}"
-
-
-def _could_be_sizes(table: Table, name: str) -> bool:
-    try:
-        numbers = table.numbers(name)
-    except InputError:
-        return False
-    return bool((numbers >= 1).all() and (numbers % 1 == 0).all() and numbers.max() > 1)
-
-
-def column_for(table: Table, named: str | None, *usual: str) -> str | None:
-    if named:
-        return table.column(named)
-    # Exact spellings first: a feature called N must not displace the column n.
-    found = [name for name in usual if name in table.names] or [
-        n for n in usual if table.matches(n)
-    ]
-    return table.column(found[0]) if found else None
 
 
 def _from_histograms(

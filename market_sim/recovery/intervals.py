@@ -1,53 +1,104 @@
-"""Intervals for a linear fit, with a warning wherever they cannot be trusted.
+"""Which interval each coefficient gets. One that could not be trusted is left out, as nan.
 
-Where the data determine a coefficient, its interval is that of least squares, which holds whatever
-the true coefficients are. Elsewhere only a prior can give one. The intercept comes last throughout.
+Where the data determine a coefficient, its interval needs no prior, and holds whatever the true
+coefficients are. Elsewhere only a prior can give one, and it must be a prior that the user chose.
+The intercept comes last throughout.
 """
 
 import numpy as np
 
-from market_sim.core.numeric import Floats, Mask
-from market_sim.recovery.least_squares import LeastSquares, multipliers
-from market_sim.recovery.linear import LinearFit, warn
+from market_sim.core.errors import InputError
+from market_sim.core.numeric import Floats
+from market_sim.recovery.least_squares import LeastSquares, multipliers, widest
+from market_sim.recovery.likelihood import Likelihood
+from market_sim.recovery.linear import Choices, LinearFit, warn
 
-BETWEEN_GROUPS = (
-    "the groups vary far more than their sizes explain, so they differ in ways that the features "
-    "miss. Effects between groups can then differ from those between people, even in sign"
-)
+_SPARSE = ("bayes", "l1", "reweighted")  # to name one of these is to assume that few effects exist
 
 
-def intervals(fit: LinearFit, level: float, robust: bool | str) -> Floats:
-    """Lower ends, then upper ends."""
-    method, exact = fit.choices.method, fit.least_squares
+def intervals(
+    fit: LinearFit, likelihood: Likelihood | None, choices: Choices, level: float
+) -> Floats:
+    """Lower ends, then upper ends. `choices` are the user's own, and `likelihood` is a family's."""
     is_weighted = fit.problem is not fit.unweighted
-    check = LeastSquares(fit.unweighted) if is_weighted else exact
-    # Noise that the user stated is believed, unless the residuals contradict it.
-    is_refuted = fit.noise_is == "given" and check.contradicts(fit.total_noise)
-    if is_refuted or check.groups_differ():
-        warn(BETWEEN_GROUPS)
-    elif fit.is_overdispersed:
-        warn(
-            "the means scatter more than this family allows, so the intervals are widened to match"
-        )
-    is_known = fit.noise_is == "given" or (fit.noise_is == "implied" and not exact.spare)
-    noise = fit.total_noise if is_known and not is_refuted else None
-    if robust == "auto" and not is_weighted:
-        ends = exact.safest_intervals(level, noise)
+    has_prior = choices.method == "ridge" and choices.prior_cov is not None
+    if has_prior and not (choices.robust is True or is_weighted):
+        return _gaussian(fit, level) if fit.noise_is != "unknown" else _unknown(fit)
+    if likelihood is None:
+        ends = _least_squares(fit, level, True if is_weighted else choices.robust)
     else:
-        ends = exact.intervals(level, noise, bool(robust) or is_weighted)
-    is_robust = robust is True or is_weighted
-    if method == "ridge" and fit.choices.prior_cov is not None and not is_robust:
-        ends[:] = np.nan  # the user's own prior is respected
+        _check_groups(likelihood.residuals, choices.robust)
+        ends = likelihood.intervals(level, choices.robust)
     lacking = np.isnan(ends[0])
-    if method != "wls" and fit.noise_is != "unknown" and lacking.any():
-        credible = _gaussian(fit, level) if method == "ridge" else _sparse(fit, level)
-        ends[:, lacking] = credible[:, lacking]
-        _warn_of_doubt(fit, ~exact.identified[:-1] & exact.varies)
+    if lacking.any() and fit.noise_is != "unknown":
+        if has_prior:
+            ends[:, lacking] = _gaussian(fit, level)[:, lacking]
+        elif fit.is_wide:
+            lacking &= np.append(fit.least_squares.varies, True)
+            ends[:, lacking] = _with_too_few_groups(fit, level)[:, lacking]
     # An interval that left out its own estimate would confuse.
-    if method in ("bayes", "ridge", "blend"):
-        estimate = np.append(fit.coef, fit.intercept)
-        ends = np.array([np.minimum(ends[0], estimate), np.maximum(ends[1], estimate)])
+    if choices.method in ("bayes", "ridge", "blend"):
+        ends = widest(ends, np.tile(np.append(fit.coef, fit.intercept), (2, 1)))
     return ends
+
+
+def _least_squares(fit: LinearFit, level: float, robust: bool | str) -> Floats:
+    exact = fit.least_squares
+    check = exact if fit.problem is fit.unweighted else LeastSquares(fit.unweighted)
+    _check_groups(check, robust)
+    is_known = fit.noise_is == "given" or (fit.noise_is == "implied" and not exact.spare)
+    # Noise that the user stated is believed, unless the residuals contradict it.
+    if is_known and check.contradicts(fit.total_noise):
+        warn(
+            "the means vary far more than the noise that was given explains, so the intervals "
+            "follow their scatter. If the groups differ in ways that the features miss, effects "
+            "between groups can differ from those between people, even in sign"
+        )
+        is_known = False
+    noise = fit.total_noise if is_known else None
+    if robust == "auto":
+        return exact.safest_intervals(level, noise)
+    return exact.intervals(level, noise, bool(robust))
+
+
+def _check_groups(residuals: LeastSquares | None, robust: bool | str) -> None:
+    if residuals is None or not residuals.groups_differ():
+        return
+    cause = "the groups vary far more than their sizes explain"
+    if not robust:
+        raise InputError(
+            f"{cause}, so ordinary intervals would be too narrow; "
+            "leave out robust=False (--no-robust)"
+        )
+    warn(
+        f"{cause}, so they differ in ways that the features miss. These are effects between "
+        "groups, which can differ from those between people, even in sign"
+    )
+
+
+def _with_too_few_groups(fit: LinearFit, level: float) -> Floats:
+    if fit.choices.method == "wls":
+        return _unknown(fit)
+    if fit.choices.method not in _SPARSE:
+        warn(
+            "with fewer groups than features, the estimates lean on a prior, and the data alone "
+            "give no intervals. If few features have any effect, the method 'bayes' gives them"
+        )
+        return _unknown(fit)
+    # ℓ1 needs about 2s·log(d/s) rows to find s non-zeros among d.
+    features = int(fit.least_squares.varies.sum())
+    nonzeros = max(1.0, float((fit.draws != 0).sum(axis=1).mean()))
+    if fit.total_noise and fit.problem.rows < 2 * nonzeros * max(1.0, np.log(features / nonzeros)):
+        warn(
+            "there are too few groups for the number of effects that seem to be present, so "
+            "there are no intervals; use more groups or fewer features"
+        )
+        return _unknown(fit)
+    return _sparse(fit, level)
+
+
+def _unknown(fit: LinearFit) -> Floats:
+    return np.full((2, len(fit.coef) + 1), np.nan)
 
 
 def _gaussian(fit: LinearFit, level: float) -> Floats:
@@ -63,27 +114,3 @@ def _sparse(fit: LinearFit, level: float) -> Floats:
     shocks *= fit.problem.has_intercept * fit.total_noise / np.sqrt(counts.sum())
     draws = np.column_stack([fit.draws, mean - fit.draws @ centre + shocks])
     return np.asarray(np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0))
-
-
-def _warn_of_doubt(fit: LinearFit, undetermined: Mask) -> None:
-    if not undetermined.any():
-        return
-    rows, features = fit.problem.rows, int(fit.least_squares.varies.sum())
-    if rows >= features:
-        warn(
-            f"the features at positions {np.flatnonzero(undetermined).tolist()} are combinations "
-            "of each other, so their intervals rest on the prior and cannot be trusted; drop one"
-        )
-    elif fit.choices.method == "ridge":
-        warn(
-            "with fewer groups than features, ridge's intervals rest on its prior and cannot be "
-            "trusted: they miss most large coefficients of a sparse model; use the method 'bayes'"
-        )
-    else:
-        # ℓ1 needs about 2s·log(d/s) rows to find s non-zeros among d.
-        nonzeros = max(1.0, float((fit.draws != 0).sum(axis=1).mean()))
-        if fit.total_noise and rows < 2 * nonzeros * max(1.0, np.log(features / nonzeros)):
-            warn(
-                "there are too few groups for the number of effects that seem to be present, so "
-                "these intervals cannot be trusted; use more groups or fewer features"
-            )

@@ -1,21 +1,22 @@
 """One method fitted to group means that are linear in β."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from market_sim.core.numeric import Floats, covariance_root
-from market_sim.recovery.guard import guarded
+from market_sim.recovery.guard import guarded, shows_in_few_groups
 from market_sim.recovery.l1 import minimise_l1, reweighted_l1
 from market_sim.recovery.least_squares import LeastSquares
 from market_sim.recovery.problem import Problem
 
+_SURE = 0.9  # the chance of an effect at which `blend` believes a few groups
+
 
 def warn(message: str) -> None:
-    """The texts hold no numbers that vary, so that a market's many fits say each only once."""
     warnings.warn(message, stacklevel=2)
 
 
@@ -40,17 +41,21 @@ class Choices:
     standardize: bool | str
     draws: int
     random_state: int
+    robust: bool | str
+    guard: float
 
 
 class LinearFit:
-    is_overdispersed = False
-    """Set for yes/no or count means that scatter more than their family allows."""
+    """One method's estimate. Its noise is "given", "implied" by ξ, "estimated" or "unknown"."""
+
+    is_settled = True
+    """False if the steps towards a yes/no or count model did not converge."""
 
     def __init__(
         self, choices: Choices, X: Floats, y: Floats, counts: Floats, sampling: Floats | None
     ) -> None:
         self.choices, self._X, self._y = choices, X, y
-        is_bayes = choices.method == "bayes"
+        is_bayes = choices.method in ("bayes", "blend")
         self.problem = self.unweighted = self._problem(counts, is_bayes)
         self.noise_sd, self.noise_is = self._choose_noise()
         if sampling is not None:
@@ -60,7 +65,8 @@ class LinearFit:
         if choices.method == "l1":  # the paper's rule pays no heed to sizes
             weights = np.ones(len(X)) if sampling is None else sampling
         if choices.method == "blend":
-            weights = guarded(weights, X, X)
+            weights = guarded(weights, X, choices.guard)
+        self._for_priors = weights if choices.method == "blend" else self.problem.counts
         self.coef = self._solve(weights)
         is_sampled = choices.method in ("bayes", "blend") and self.total_noise
         self.support = ((self.draws if is_sampled else self.coef[None]) != 0).mean(axis=0) > 0.5
@@ -78,6 +84,11 @@ class LinearFit:
         """One answer's noise, with its rounding to a bin's midpoint taken as uniform."""
         return float(np.sqrt(self.noise_sd**2 + self.choices.bin_width**2 / 12))
 
+    @property
+    def is_wide(self) -> bool:
+        """Are there more coefficients than the groups could determine?"""
+        return self.problem.rows < int(self.least_squares.varies.sum())
+
     @cached_property
     def least_squares(self) -> LeastSquares:
         return LeastSquares(self.problem)
@@ -88,16 +99,17 @@ class LinearFit:
         # Noise that was estimated is sampled too, so that its uncertainty widens the intervals.
         is_estimated = self.noise_is == "estimated" and self.problem is self.unweighted
         noise = None if is_estimated and self.total_noise else self.total_noise
-        problem = self._problem(self.problem.counts, for_sampler=True)
+        problem = self._problem(self._for_priors, for_sampler=True)
         return problem.posterior(noise, self.choices.draws, self.choices.random_state).draws
 
     @cached_property
     def gaussian_posterior(self) -> tuple[Floats, Floats]:
+        problem = self._problem(self._for_priors, for_sampler=self.choices.method == "blend")
         if self.choices.prior_cov is None:
-            root = self.problem.default_prior()
+            root = problem.default_prior()
         else:
             root = covariance_root(self.choices.prior_cov, self._X.shape[1])
-        return self.problem.gaussian_posterior(self.total_noise, root)
+        return problem.gaussian_posterior(self.total_noise, root)
 
     def _choose_noise(self) -> tuple[float, str]:
         choices, problem = self.choices, self.problem
@@ -111,10 +123,6 @@ class LinearFit:
         else:
             found = problem.estimate_noise(choices.draws, choices.random_state)
         if found is None:
-            warn(
-                f"{len(problem.counts)} groups are too few to estimate the noise, so it is taken "
-                "to be zero and there are no intervals; give noise_sd (--noise-sd)"
-            )
             return 0.0, "unknown"
         return float(np.sqrt(max(0.0, found**2 - choices.bin_width**2 / 12))), "estimated"
 
@@ -132,8 +140,8 @@ class LinearFit:
             return self.least_squares.estimate[:-1]
         if method == "ridge":
             return self.gaussian_posterior[0]
-        if method == "blend":
-            return self._blended(weights)
+        if method == "blend" and self.total_noise:
+            return self._blended()
         if method == "bayes" and self.total_noise:
             return np.asarray(self.draws.mean(axis=0))
         solve = minimise_l1 if method == "l1" else reweighted_l1
@@ -142,30 +150,11 @@ class LinearFit:
         self.xi, self.xi_widened = xi, xi > self.xi
         return beta / self.problem.scales
 
-    def _blended(self, weights: Floats) -> Floats:
-        noise = None if self.noise_is == "estimated" else self.noise_sd
-        shared = replace(self.choices, standardize=self.choices.standardize is not False)
-        dense = replace(shared, method="ridge", noise_sd=self.noise_sd)
-        sparse = replace(shared, method="bayes", noise_sd=noise)
-        fits = [LinearFit(part, self._X, self._y, weights, None) for part in (dense, sparse)]
-        return np.asarray((fits[0].coef + fits[1].coef) / 2)
-
-    def warn_of_no_answer(self) -> None:
-        method = self.choices.method
-        if method == "wls" and not self.least_squares.identified[:-1].all():
-            warn(
-                "least squares cannot tell all the coefficients apart: there are too few groups, "
-                "or some features are constant or combinations of others. Those coefficients are "
-                "arbitrary and have no interval; drop features, or use the method 'bayes'"
-            )
-        if method in ("l1", "reweighted") and not self.coef.any() and self._y.any():
-            advice = (
-                "l1 takes ξ from the smallest groups and does not favour the large ones, so "
-                "try the method 'wls' or 'bayes', or"
-                if method == "l1"
-                else "if you expect less noise,"
-            )
-            warn(
-                f"{method} returns no coefficient, because all zeros already fit the means to "
-                f"within ξ, the noise expected in them; {advice} give a smaller xi"
-            )
+    def _blended(self) -> Floats:
+        # Ridge misses the part of each effect that the groups do not span, so with fewer groups
+        # than features its share falls in step.
+        features = max(1, int(np.count_nonzero(np.ptp(self._X, axis=0))))
+        share = min(1.0, self.problem.rows / features) / 2
+        coef = share * self.gaussian_posterior[0] + (1 - share) * self.draws.mean(axis=0)
+        is_doubtful = shows_in_few_groups(self._X) & ((self.draws != 0).mean(axis=0) < _SURE)
+        return np.where(is_doubtful, 0.0, coef)

@@ -1,17 +1,24 @@
 """A model of people, fitted to the means of groups. It loads no scikit-learn, which is slow."""
 
-from collections.abc import Sequence
+import warnings
+from copy import deepcopy
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from market_sim.core import recommended
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import Floats, Mask, amounts, finite_array
+from market_sim.recovery import caveats
+from market_sim.recovery import members as people
 from market_sim.recovery.families import FAMILIES, Groups, fit_family
+from market_sim.recovery.guard import GUARD
 from market_sim.recovery.intervals import intervals
+from market_sim.recovery.likelihood import Likelihood
 from market_sim.recovery.linear import Choices, LinearFit, warn
+from market_sim.recovery.members import Members, PerGroup
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,18 +32,19 @@ class AggregateModel:
 
     def __init__(
         self,
-        method: str = "l1",
+        method: str = recommended.ESTIMATOR,
         xi: float | None = None,
         *,
         noise_sd: float | None = None,
         bin_width: float = 0.0,
         prior_cov: ArrayLike | None = None,
-        fit_intercept: bool = False,
+        fit_intercept: bool = True,
         standardize: bool | str = "auto",
         draws: int = 1_000,
         random_state: int = 0,
         family: str = "gaussian",
         robust: bool | str = "auto",
+        guard: float = GUARD,
     ) -> None:
         self.method = method
         self.xi = xi
@@ -49,6 +57,7 @@ class AggregateModel:
         self.random_state = random_state
         self.family = family
         self.robust = robust
+        self.guard = guard
 
     def fit(
         self,
@@ -57,8 +66,8 @@ class AggregateModel:
         sample_weight: ArrayLike | None = None,
         *,
         sampling_weight: ArrayLike | None = None,
-        members: Sequence[ArrayLike] | None = None,
-        member_weights: Sequence[ArrayLike] | None = None,
+        members: PerGroup | None = None,
+        member_weights: PerGroup | None = None,
         added_variance: ArrayLike | None = None,
     ) -> Self:
         """Fit to feature means X and answer means y. Groups of size 0 are ignored, even if nan.
@@ -72,35 +81,70 @@ class AggregateModel:
             chance of being included. Only the ratios matter. It makes the intervals robust.
         members
             For "binomial" and "poisson": a table of features for each group, with a row per person.
+            Give a list in the order of X's rows, or a mapping by X's index. Named columns are
+            matched by name, and must average to X. Fewer rows than a group's size are a sample.
         member_weights
             A list for each table of `members`, if the groups' means are weighted ones.
         added_variance
             The variance of any noise that was added to each mean, as for privacy.
         """
         self._check_parameters()
-        if sample_weight is None and members is not None:
-            sample_weight = [np.shape(table)[0] for table in members]
+        tables = None if members is None else people.in_order("members", members, X)
+        if member_weights is not None:
+            member_weights = people.in_order("member_weights", member_weights, X)
+        if sample_weight is None and tables is not None:
+            sample_weight = [np.shape(table)[0] for table in tables]
+        columns, labels = (list(X.columns), X.index) if hasattr(X, "columns") else (None, None)
         X, y, counts, kept = self._validate(X, y, sample_weight)
         sampling = _per_group("sampling_weight", sampling_weight, kept)
-        added = _per_group("added_variance", added_variance, kept)
         if sampling is not None and not sampling.all():
             raise InputError("sampling_weight must be above zero for every group with people in it")
-        choices = Choices(**{field.name: getattr(self, field.name) for field in fields(Choices)})
-        if self.family == "gaussian":
-            fit = LinearFit(choices, X, y, self._effective(counts, added), sampling)
+        self._names = [*(columns or (f"x{j}" for j in range(X.shape[1]))), INTERCEPT]
+        found = None
+        if tables is not None:
+            found = people.gathered(tables, member_weights, kept, columns, X.shape[1])
+            groups = np.flatnonzero(kept) if labels is None else np.asarray(labels)[kept]
+            people.check_agreement(found, X, counts, self._names, groups.tolist())
+            found = people.completed(found, X, counts)
+        self._solve(
+            X, y, counts, sampling, _per_group("added_variance", added_variance, kept), found
+        )
+        caveats.refuse_if_no_answer(self._fit, self._likelihood)
+        caveats.warn_of_gaps(self._fit, self._likelihood, self._names)
+        if self._likelihood and found is None and not people.are_plainly_shared(X, counts):
+            warn(
+                "with no members, everyone in a group is taken to have its mean features. If they "
+                "differ, the effects between people are larger than these; give them as members"
+            )
+        return self
+
+    def _solve(
+        self,
+        X: Floats,
+        y: Floats,
+        counts: Floats,
+        sampling: Floats | None,
+        added: Floats | None,
+        members: Members | None,
+    ) -> None:
+        given = {field.name: getattr(self, field.name) for field in fields(Choices)}
+        self._choices, self._family = Choices(**deepcopy(given)), FAMILIES.get(self.family)
+        self._likelihood = None
+        if self._family is None:
+            fit = LinearFit(self._choices, X, y, self._effective(counts, added), sampling)
         else:
-            groups = self._groups(X, y, counts, added, members, kept)
-            if member_weights is not None:
-                lists = [member_weights[group] for group in np.flatnonzero(kept).tolist()]
-                groups = groups.weighted_by(amounts("member_weights", np.concatenate(lists)))
-            fit = fit_family(FAMILIES[self.family], choices, groups, sampling)
-        fit.warn_of_no_answer()
+            added = np.zeros(len(y)) if added is None else added
+            _check_range(y[added == 0], self._family.highest)
+            groups = Groups(y, counts, added, members or Members.alike(X))
+            fit = fit_family(self._family, self._choices, groups, sampling)
+            self._likelihood = Likelihood(
+                self._family, groups, sampling, self.fit_intercept, self.noise_sd
+            )
         self._fit = fit
         self.coef_, self.intercept_, self.support_ = fit.coef, fit.intercept, fit.support
         self.noise_sd_, self.xi_, self.xi_widened_ = fit.noise_sd, fit.xi, fit.xi_widened
         self.standardized_ = fit.problem.standardized
         self.residual_ = float(np.linalg.norm(y - self._expected(X)))
-        return self
 
     def predict(self, X: Any) -> Floats:
         """The answer expected of a person with these features: a chance or a mean count too."""
@@ -108,44 +152,49 @@ class AggregateModel:
 
     def _expected(self, X: Floats) -> Floats:
         linear: Floats = X @ self.coef_ + self.intercept_
-        return linear if self.family == "gaussian" else FAMILIES[self.family].mean(linear)
+        return self._family.mean(linear) if self._family else linear
 
     @property
     def identified_(self) -> Mask:
-        return self._fit.least_squares.identified[:-1]
+        design = self._likelihood.design if self._likelihood else self._fit.least_squares
+        return design.identified[:-1]
+
+    @property
+    def knows_noise_(self) -> bool:
+        return self._fit.noise_is != "unknown"
 
     def sample(self) -> Floats:
         """Draws of β from the spike-and-slab posterior, one per row."""
         self._require_fit()
-        return self._fit.draws
+        return self._fit.draws.copy()
 
     def intervals(self, level: float = 0.95, *, intercept: bool = False) -> "pd.DataFrame":
         """Each coefficient with an interval and, if the method is sparse, its chance of an effect.
 
-        Where the data determine a coefficient, its interval is that of weighted least squares.
-        Elsewhere it is a credible interval: Gaussian for "ridge", and spike-and-slab for the sparse
-        methods. "ridge" with a `prior_cov` always uses that prior. An ℓ1 estimate is shrunk and may
-        fall outside its interval. Intervals that cannot be trusted come with a warning, and they
-        are null if the noise is unknown. `intercept` adds a last row for the intercept, if fitted.
+        Where the data determine a coefficient, its interval is that of weighted least squares, or
+        of the likelihood for a family. Elsewhere it is null, unless you chose a prior: by naming a
+        sparse method, or "ridge" with a `prior_cov`, which always uses it. An end is infinite if
+        the data set no limit. An ℓ1 estimate is shrunk and may fall outside its interval.
+        `intercept` adds a last row for the intercept, if one was fitted.
         """
         import pandas as pd
 
         self._require_fit()
         if not 0 < level < 1:
             raise InputError(f"level is a probability such as 0.95 (got {level})")
-        low, high = intervals(self._fit, level, self.robust)
-        nonzero = np.full(len(low), np.nan)
-        if self.method not in ("ridge", "wls") and self._fit.noise_is != "unknown":
-            nonzero[:-1] = (self.sample() != 0).mean(axis=0)
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(self.coef_))])
-        estimates = np.append(self.coef_, self.intercept_)
+        fit, likelihood, choices = self._fit, self._likelihood, self._choices
+        low, high = intervals(fit, likelihood, choices, level)
+        nonzero, estimates = np.full(len(low), np.nan), np.append(fit.coef, fit.intercept)
+        if choices.method not in ("ridge", "wls") and self.knows_noise_:
+            nonzero[:-1] = np.where(fit.least_squares.varies, (fit.draws != 0).mean(axis=0), np.nan)
+        if choices.method == "wls":  # with no prior, these would be arbitrary
+            design = likelihood.design if likelihood else fit.least_squares
+            estimates[~design.identified | np.isinf(high - low)] = np.nan
         columns = {"coefficient": estimates, "low": low, "high": high, "nonzero": nonzero}
-        table = pd.DataFrame(columns, index=pd.Index([*names, INTERCEPT], name="feature"))
-        return table if intercept and self.fit_intercept else table.iloc[:-1]
+        table = pd.DataFrame(columns, index=pd.Index(self._names, name="feature"))
+        return table if intercept and choices.fit_intercept else table.iloc[:-1]
 
     def _checked_data(self, X: Any, y: Any) -> tuple[Floats, Floats]:
-        if hasattr(X, "columns"):
-            self.feature_names_in_ = np.asarray(X.columns, dtype=object)
         return self._checked_features(X), finite_array("y", y, 1)
 
     def _checked_features(self, X: Any) -> Floats:
@@ -166,7 +215,7 @@ class AggregateModel:
                 raise InputError(f"{name} is True, False or 'auto' (got {getattr(self, name)!r})")
         if not isinstance(self.draws, int | np.integer) or self.draws < 10:
             raise InputError(f"draws must be a whole number, 10 or more (got {self.draws!r})")
-        for name in ("xi", "noise_sd", "bin_width"):
+        for name in ("xi", "noise_sd", "bin_width", "guard"):
             if getattr(self, name) is not None:
                 amounts(name, getattr(self, name), 0)
 
@@ -184,7 +233,8 @@ class AggregateModel:
             X, y = X[counts > 0], y[counts > 0]
         X, y = self._checked_data(X, y)
         counts = np.ones(len(X)) if counts is None else counts
-        return X, y.astype(np.float64), counts[counts > 0], counts > 0
+        # Copies, because intervals are worked out later and the caller may reuse its arrays.
+        return X.copy(), y.astype(np.float64), counts[counts > 0], counts > 0
 
     def _effective(self, counts: Floats, added: Floats | None) -> Floats:
         """How many answers, with no added noise, would be as precise as each mean."""
@@ -194,35 +244,38 @@ class AggregateModel:
             raise InputError("added_variance needs a noise_sd above zero to be weighed against")
         return counts / (1 + counts * added / self.noise_sd**2)
 
-    def _groups(
+
+class MarketModel(AggregateModel):
+    """The same fit for a simulated buyer, who is never refused or warned. See `has_answer`."""
+
+    def fit_batches(
         self,
         X: Floats,
         y: Floats,
-        counts: Floats,
-        added: Floats | None,
-        members: Sequence[ArrayLike] | None,
-        kept: Mask,
-    ) -> Groups:
-        added, highest = np.zeros(len(y)) if added is None else added, FAMILIES[self.family].highest
-        if (outside := ((y < 0) | (y > highest)) & (added == 0)).any():
-            meant = "the share of yes answers, from 0 to 1" if highest == 1 else "a mean count"
-            raise InputError(f"y has the value {y[outside][0]:g}; give each group {meant}")
-        if members is None:
-            if (counts > 1).any():
-                warn(
-                    "with only the groups' mean features, this model is an approximation that "
-                    "shrinks effects; give each person's features as members (--members)"
-                )
-            return Groups(y, counts, added, X, np.arange(len(X)))
-        if len(members) != len(kept):
-            raise InputError(f"members needs a table for each of the {len(kept)} groups")
-        tables = [
-            finite_array(f"members[{g}]", members[g], 2) for g in np.flatnonzero(kept).tolist()
-        ]
-        if not all(len(table) and table.shape[1] == X.shape[1] for table in tables):
-            raise InputError(f"each table of members needs rows, and the {X.shape[1]} columns of X")
-        group_of = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
-        return Groups(y, counts, added, np.concatenate(tables), group_of)
+        sizes: Floats,
+        sampling: Floats | None,
+        added: Floats | None = None,
+        members: Members | None = None,
+    ) -> Self:
+        """`members` go unchecked, since people may have changed their story since the release."""
+        self._check_parameters()
+        self._names = [*(f"x{j}" for j in range(X.shape[1])), INTERCEPT]
+        self._solve(X, y, sizes, sampling, added, members)
+        return self
+
+    @property
+    def has_answer(self) -> bool:
+        return self._fit.is_settled
+
+    def intervals(self, level: float = 0.95, *, intercept: bool = False) -> "pd.DataFrame":
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return super().intervals(level, intercept=intercept)
+
+
+def _check_range(y: Floats, highest: float) -> None:
+    if (outside := (y < 0) | (y > highest)).any():
+        meant = "the share of yes answers, from 0 to 1" if highest == 1 else "a mean count"
+        raise InputError(f"y has the value {y[outside][0]:g}; give each group {meant}")
 
 
 def _per_group(name: str, numbers: ArrayLike | None, kept: Mask) -> Floats | None:

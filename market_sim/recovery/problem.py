@@ -15,7 +15,7 @@ class Problem:
     """v ≈ Mβ, where row g is a mean of `counts[g]` answers."""
 
     def __init__(
-        self, X: Floats, y: Floats, counts: Floats, intercept: bool, standardize: bool | str
+        self, X: Floats, y: Floats, counts: Floats, intercept: bool, standardize: bool | str = False
     ) -> None:
         self._X, self._y, self.counts, self._intercept = X, y, counts, intercept
         self.rows = len(X) - intercept

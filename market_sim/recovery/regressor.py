@@ -18,10 +18,11 @@ class AggregateRegressor(RegressorMixin, AggregateModel, BaseEstimator):
     Parameters
     ----------
     method
+        "blend", as in `market-sim recover`: a mean of "ridge" and "bayes", with unusual groups
+        counting for less. "wls": weighted least squares. "ridge": the posterior mean under a
+        Gaussian prior. "bayes": the posterior mean under a sparse, spike-and-slab prior.
         "l1": min ‖β‖₁ with ‖Mβ − v‖₂ ≤ ξ. "reweighted": the same on rows weighted by count,
-        reweighted twice and refitted. "ridge": the posterior mean under a Gaussian prior.
-        "bayes": the posterior mean under a sparse, spike-and-slab prior. "wls": weighted least
-        squares. "blend": the mean of "ridge" and "bayes", with unusual groups counting for less.
+        reweighted twice and refitted.
     xi
         ξ, in the units of the means. By default it follows from the noise, counts and bins.
     noise_sd
@@ -34,7 +35,7 @@ class AggregateRegressor(RegressorMixin, AggregateModel, BaseEstimator):
         Add an intercept, which is not penalised.
     standardize
         Penalise coefficients as if all columns were equally long. "auto" always does so for
-        "bayes", and for the others when the lengths differ more than a hundredfold.
+        "bayes" and "blend", and for the others when the lengths differ more than a hundredfold.
     draws, random_state
         The length and seed of the sampler behind "bayes" and `intervals`.
     family
@@ -43,6 +44,8 @@ class AggregateRegressor(RegressorMixin, AggregateModel, BaseEstimator):
     robust
         Give HC3 intervals, which allow for groups that are noisier than their sizes say. "auto"
         does so wherever the groups are enough for them.
+    guard
+        For "blend": how far to distrust the line at unusual features; 0 for not at all.
 
     Attributes
     ----------
@@ -50,19 +53,27 @@ class AggregateRegressor(RegressorMixin, AggregateModel, BaseEstimator):
         The estimate, and which coefficients it takes to be non-zero.
     identified_
         Which coefficients the data determine without a prior.
+    knows_noise_
+        False if the noise was not given and the groups are too few to estimate it.
     noise_sd_, xi_, xi_widened_, standardized_, residual_
         What was used; whether ξ had to grow to admit any solution; and ‖Mβ − v‖₂.
 
     Examples
     --------
     >>> import market_sim as ms
-    >>> model = ms.AggregateRegressor("wls", fit_intercept=True)
+    >>> model = ms.AggregateRegressor("wls")
     >>> model.fit([[0], [1], [2]], [1, 3, 5], sample_weight=[10, 20, 10]).coef_.round(6).tolist()
     [2.0]
     """
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family != "gaussian"
+        return tags
+
     def _checked_data(self, X: Any, y: Any) -> tuple[Floats, Floats]:
-        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        least = 2 if self.noise_sd is None and self.xi is None else 1  # to see any noise
+        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=least)
         return X, y
 
     def _checked_features(self, X: Any) -> Floats:

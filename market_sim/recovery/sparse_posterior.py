@@ -18,7 +18,10 @@ def sparse_posterior(
     looked like zero. So it gets a flat prior, and the rest are sampled from what it leaves.
     """
     xi = 0.2 * np.linalg.norm(v) if noise_sd is None else noise_sd * np.sqrt(rows)
-    start = reweighted_l1(M, v, float(xi)).coef != 0
+    sizes = np.abs(reweighted_l1(M, v, float(xi)).coef) * column_norms(M)
+    start = sizes > 0
+    if start.sum() > rows:  # only a solver's dust makes more non-zeros than rows
+        start[np.argsort(-sizes)[rows // 2 :]] = False
     huge = _huge_effects(M, v, np.flatnonzero(start), rows, noise_sd)
     if not len(huge):
         return sample_posterior(M, v, rows, noise_sd, start, draws, seed)

@@ -3,15 +3,14 @@
 from pydantic import Field
 
 from market_sim.market.buyer.estimators import ESTIMATORS, Estimate, Estimator
-from market_sim.market.buyer.evidence import Evidence
-from market_sim.recovery.guard import GUARD, guarded
-
-_ENOUGH_FOR_NOISE = 11  # with fewer batches the noise cannot be told from the signal
+from market_sim.market.buyer.evidence import DRAWS, Evidence
+from market_sim.recovery.guard import GUARD
+from market_sim.recovery.model import MarketModel
 
 
 @ESTIMATORS.register
 class Blend(Estimator):
-    """The mean of `ridge` and of `bayes` with noise estimated. Unusual batches count for less."""
+    """What `recover` fits: a mean of `ridge` and `bayes`, with unusual batches counting less."""
 
     kind = "blend"
 
@@ -22,18 +21,21 @@ class Blend(Estimator):
     )
 
     def fit(self, evidence: Evidence) -> Estimate:
+        # `recover` has only the table of means, so this reads nothing of the pool or the pilot.
+        model = MarketModel(
+            "blend",
+            evidence.xi,
+            bin_width=evidence.bin_width,
+            prior_cov=evidence.stated_prior,
+            fit_intercept=evidence.intercept,
+            draws=DRAWS,
+            random_state=evidence.seed,
+            guard=self.guard,
+        )
         batches, noise_sd = evidence.batches, evidence.weighing_noise_sd
         sizes = batches.effective_sizes(noise_sd)
-        sizes = guarded(sizes, batches.features, evidence.public.features, self.guard)
-        known = noise_sd if len(sizes) < _ENOUGH_FOR_NOISE else None
-        dense, sparse = (
-            model.fit(
-                batches.features, batches.answers, sizes, sampling_weight=batches.sampling_weights()
-            )
-            for model in (evidence.regressor("ridge", noise_sd), evidence.regressor("bayes", known))
-        )
-        coef, intercept = (
-            (dense.coef_ + sparse.coef_) / 2,
-            (dense.intercept_ + sparse.intercept_) / 2,
-        )
-        return Estimate(coef, intercept, sparse.support_)
+        table = batches.features, batches.answers, sizes, batches.sampling_weights()
+        if not model.fit_batches(*table).knows_noise_:  # `recover` would ask for --noise-sd
+            model.noise_sd = noise_sd
+            model.fit_batches(*table)
+        return Estimate(model.coef_, model.intercept_, model.support_)

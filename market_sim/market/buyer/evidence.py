@@ -7,9 +7,10 @@ import numpy as np
 
 from market_sim.market.aggregator import Batches
 from market_sim.population import Public
-from market_sim.recovery.model import AggregateModel
+from market_sim.recovery.members import Members
+from market_sim.recovery.model import MarketModel
 
-_DRAWS = 400
+DRAWS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Evidence:
     bin_width: float
     xi: float | None
     seed: int
-    _fits: dict[str, AggregateModel] = field(default_factory=dict, repr=False)
+    _fits: dict[str, MarketModel] = field(default_factory=dict, repr=False)
 
     @property
     def prior_cov(self) -> Any:
@@ -37,9 +38,9 @@ class Evidence:
         """`noise_sd`, but never 0 if noise was added, since weights compare the two."""
         return self.noise_sd or 1e-3 * float(np.sqrt(self.batches.added_variance.max()))
 
-    def regressor(self, method: str, noise_sd: float | None) -> AggregateModel:
+    def regressor(self, method: str, noise_sd: float | None) -> MarketModel:
         """A linear model with the buyer's assumptions, not yet fitted."""
-        return AggregateModel(
+        return MarketModel(
             method,
             self.xi,
             noise_sd=noise_sd,
@@ -47,24 +48,28 @@ class Evidence:
             prior_cov=self.prior_cov,
             fit_intercept=self.intercept,
             standardize=False if self.public.comparable_scales else "auto",
-            draws=_DRAWS,
+            draws=DRAWS,
             random_state=self.seed,
         )
 
-    def regression(self, method: str) -> AggregateModel:
+    def regression(self, method: str) -> MarketModel:
         """That model fitted to the batches. Each method is fitted only once."""
         if method not in self._fits:
             self._fits[method] = self.fitted(self.regressor(method, self.weighing_noise_sd))
         return self._fits[method]
 
-    def fitted(self, model: AggregateModel) -> AggregateModel:
+    def fitted(self, model: MarketModel) -> MarketModel:
         """The model, fitted with all that is known of the batches."""
-        batches, sizes = self.batches, self.batches.plain_sizes()
-        known: dict[str, Any] = {"added_variance": batches.added_variance}
-        known["sampling_weight"] = batches.sampling_weights()
+        batches = self.batches
+        members = None
         if model.family != "gaussian":
-            order = np.argsort(batches.batch_of, kind="stable")
-            cuts = np.bincount(batches.batch_of).cumsum()[:-1]
-            known["members"] = np.split(self.public.features[batches.members[order]], cuts)
-            known["member_weights"] = np.split(batches.weights[order], cuts)
-        return model.fit(batches.features, batches.answers, sizes, **known)
+            features = self.public.features[batches.members]
+            members = Members(features, batches.batch_of, batches.weights)
+        return model.fit_batches(
+            batches.features,
+            batches.answers,
+            batches.plain_sizes(),
+            batches.sampling_weights(),
+            batches.added_variance,
+            members,
+        )

@@ -11,7 +11,7 @@ from market_sim.market.buyer.estimators import ESTIMATORS, Estimate, Estimator
 from market_sim.market.buyer.evidence import Evidence
 from market_sim.population import RealTable, Synthetic
 from market_sim.recovery.families import FAMILIES
-from market_sim.recovery.model import AggregateModel
+from market_sim.recovery.model import MarketModel
 
 
 class Generalised(Estimator):
@@ -28,13 +28,14 @@ class Generalised(Estimator):
         level = np.average(evidence.batches.answers, weights=evidence.batches.sizes)
         if not 0 < level < FAMILIES[self.family].highest:  # every answer so far is the same extreme
             return None
-        model = AggregateModel(
+        model = MarketModel(
             "ridge",
             prior_cov=self.prior(evidence),
             fit_intercept=evidence.intercept,
             family=self.family,
         )
-        evidence.fitted(model)
+        if not evidence.fitted(model).has_answer:
+            return None
         return Estimate(model.coef_, model.intercept_, model.support_)
 
     def predict(self, estimate: Estimate, features: Floats) -> Floats:

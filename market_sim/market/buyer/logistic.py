@@ -1,13 +1,9 @@
 """Yes/no answers: what they are worth, and the logistic model that is fitted to them."""
 
-import numpy as np
-
 from market_sim import value
 from market_sim.core.errors import InputError
-from market_sim.core.numeric import covariance_root
 from market_sim.market.aggregator import Aggregation
-from market_sim.market.buyer.estimators import ESTIMATORS, Estimate
-from market_sim.market.buyer.evidence import Evidence
+from market_sim.market.buyer.estimators import ESTIMATORS
 from market_sim.market.buyer.generalised import Generalised
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.buyer.valuations import VALUES, Valuation
@@ -41,19 +37,3 @@ class LogisticFit(Generalised):
         super().check(population, aggregation)
         if not population.binary:
             raise InputError('recovery.method = "logistic" needs population.binary = true')
-
-    def fit(self, evidence: Evidence) -> Estimate | None:
-        batches = evidence.batches
-        are_rows = (batches.sizes == 1).all() and not (
-            batches.added_variance.any() or batches.is_weighted
-        )
-        if not (are_rows and np.isin(batches.answers, (0, 1)).all() and np.ptp(batches.answers)):
-            return super().fit(evidence)
-        from sklearn.linear_model import LogisticRegression
-
-        # Published results for single rows rest on scikit-learn's solver, to its last digit.
-        root = covariance_root(evidence.prior_cov, batches.features.shape[1])
-        root = np.diag(root) if root.ndim == 1 else root
-        model = LogisticRegression(fit_intercept=evidence.intercept, max_iter=2_000)
-        coef = root @ model.fit(batches.features @ root, batches.answers).coef_[0]
-        return Estimate(coef, float(np.ravel(model.intercept_)[0]), coef != 0)
