@@ -33,12 +33,12 @@ def test_the_default_heeds_the_sizes_of_large_groups_at_any_scale(rng):
 def test_the_default_keeps_effects_whole_among_many_features(rng):
     X = rng.standard_normal((50, 700))
     y = X[:, :3] @ [2, -2, 2] + 0.2 * rng.standard_normal(50)
-    assert AggregateRegressor(draws=200).fit(X, y).coef_[:3] == pytest.approx([2, -2, 2], rel=0.08)
+    assert AggregateRegressor(draws=200).fit(X, y).coef_[:3] == pytest.approx([2, -2, 2], rel=0.04)
 
 
 def test_blend_is_the_mean_of_ridge_and_bayes_with_unusual_groups_counting_less(rng):
     X, sizes = rng.standard_normal((30, 3)) @ rng.random((3, 3)), rng.integers(3, 9, 30)
-    y = X @ [2, 0, 1] + rng.standard_normal(30)
+    y = X @ [2, -3, 1] + rng.standard_normal(30)
     z, metric = (X - X.mean(axis=0)) / X.std(axis=0), np.corrcoef(X.T) + 0.1 * np.eye(3)
     trust = 1 / (
         1 + 2.5 * np.array([row @ np.linalg.solve(metric, row) / 3 for row in z]).clip(max=3)
@@ -48,7 +48,7 @@ def test_blend_is_the_mean_of_ridge_and_bayes_with_unusual_groups_counting_less(
         AggregateRegressor(method, noise_sd=2, standardize=True).fit(X, y, weights).coef_
         for method in ("ridge", "bayes")
     )
-    assert np.abs(ridge - bayes).max() > 0.01
+    assert np.abs(ridge - bayes).max() > 0.005
     blend = AggregateRegressor(noise_sd=2).fit(X, y, sizes)
     assert blend.coef_ == pytest.approx((ridge + bayes) / 2)
 

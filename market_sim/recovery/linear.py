@@ -151,10 +151,11 @@ class LinearFit:
         return beta / self.problem.scales
 
     def _blended(self) -> Floats:
-        # Ridge misses the part of each effect that the groups do not span, so with fewer groups
-        # than features its share falls in step.
-        features = max(1, int(np.count_nonzero(np.ptp(self._X, axis=0))))
-        share = min(1.0, self.problem.rows / features) / 2
-        coef = share * self.gaussian_posterior[0] + (1 - share) * self.draws.mean(axis=0)
+        # Ridge misses the part of each effect that the groups do not span. So its share falls from
+        # a half where it is left in far more doubt than the sparse posterior is.
+        (dense, errors), units = self.gaussian_posterior, self._X.var(axis=0)
+        dense_doubt, sparse_doubt = errors[:-1] ** 2 @ units, self.draws.var(axis=0) @ units
+        share = 0.5 if 2 * sparse_doubt >= dense_doubt else sparse_doubt / dense_doubt
+        coef = share * dense + (1 - share) * self.draws.mean(axis=0)
         is_doubtful = shows_in_few_groups(self._X) & ((self.draws != 0).mean(axis=0) < _SURE)
         return np.where(is_doubtful, 0.0, coef)
