@@ -109,7 +109,8 @@ def fit_family(
     noise = check.noise_sd if is_overdispersed else choices.noise_sd or 1.0
     if noise != 1:
         coef, intercept, is_settled = mode(family, groups, sampling, root / noise, has_intercept)
-    choices = replace(choices, noise_sd=noise, prior_cov=prior)
+    # The family's own variance already says how far to trust each group.
+    choices = replace(choices, noise_sd=noise, prior_cov=prior, guard=0.0)
     # A sparse method moves away from the mode, so the problem is linearised again where it lands.
     for _ in range(1 if choices.method in ("wls", "ridge") else 3):
         fit = LinearFit(choices, *groups.linearised(family, coef, intercept), sampling)

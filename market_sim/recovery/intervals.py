@@ -38,7 +38,8 @@ def intervals(
             ends[:, lacking] = _with_too_few_groups(fit, level)[:, lacking]
     # An interval that left out its own estimate would confuse.
     if choices.method in ("bayes", "ridge", "blend"):
-        ends = widest(ends, np.tile(np.append(fit.coef, fit.intercept), (2, 1)))
+        stretched = widest(ends, np.tile(np.append(fit.coef, fit.intercept), (2, 1)))
+        ends = np.where(np.isinf(ends).any(axis=0), ends, stretched)
     return ends
 
 

@@ -174,7 +174,7 @@ class AggregateModel:
         Where the data determine a coefficient, its interval is that of weighted least squares, or
         of the likelihood for a family. Elsewhere it is null, unless you chose a prior: by naming a
         sparse method, or "ridge" with a `prior_cov`, which always uses it. An end is infinite if
-        the data set no limit. An ℓ1 estimate is shrunk and may fall outside its interval.
+        the data set no limit, and the coefficient is then null. An ℓ1 estimate is shrunk and may fall outside its interval.
         `intercept` adds a last row for the intercept, if one was fitted.
         """
         import pandas as pd
@@ -187,9 +187,10 @@ class AggregateModel:
         nonzero, estimates = np.full(len(low), np.nan), np.append(fit.coef, fit.intercept)
         if choices.method not in ("ridge", "wls") and self.knows_noise_:
             nonzero[:-1] = np.where(fit.least_squares.varies, (fit.draws != 0).mean(axis=0), np.nan)
-        if choices.method == "wls":  # with no prior, these would be arbitrary
+        estimates[np.isinf(high - low)] = np.nan  # only our own prior keeps these finite
+        if choices.method == "wls":  # with no prior, these are arbitrary
             design = likelihood.design if likelihood else fit.least_squares
-            estimates[~design.identified | np.isinf(high - low)] = np.nan
+            estimates[~design.identified] = np.nan
         columns = {"coefficient": estimates, "low": low, "high": high, "nonzero": nonzero}
         table = pd.DataFrame(columns, index=pd.Index(self._names, name="feature"))
         return table if intercept and choices.fit_intercept else table.iloc[:-1]

@@ -45,7 +45,7 @@ class AggregateRegressor(RegressorMixin, AggregateModel, BaseEstimator):
         Give HC3 intervals, which allow for groups that are noisier than their sizes say. "auto"
         does so wherever the groups are enough for them.
     guard
-        For "blend": how far to distrust the line at unusual features; 0 for not at all.
+        For a linear "blend": how far to distrust the line at unusual features; 0 for not at all.
 
     Attributes
     ----------
