@@ -11,7 +11,6 @@ from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import Floats
 from market_sim.core.progress import progress_bar
 from market_sim.core.threads import one_thread
-from market_sim.mechanisms.cents import are_few_cents
 from market_sim.planning.advice import advise, advised
 from market_sim.planning.next_steps import next_steps
 from market_sim.planning.search import FEW, Crossing, Search, band, three_digits
@@ -224,7 +223,7 @@ class _Planner:
 
     def _next_steps(self, table: pd.DataFrame) -> str:
         budget = table.set_index("mechanism")["budget"][pick := advised(table)]
-        entry, is_in_cents = self._trials.entry(pick, budget), not are_few_cents(self._trials.costs)
+        entry, is_in_cents = self._trials.entry(pick, budget), self._trials.is_in_cents
         return next_steps(self._setting, entry, budget, self._size(budget), is_in_cents)
 
     def _about_the_luck(self) -> list[str]:

@@ -15,6 +15,7 @@ from market_sim.market.rules.assembly import assemble
 from market_sim.market.rules.streams import Purpose, Streams
 from market_sim.market.rules.world import DrawnWorld
 from market_sim.mechanisms import MECHANISMS
+from market_sim.mechanisms.cents import are_few_cents
 from market_sim.planning.setting import Setting
 from market_sim.planning.targets import Measure
 from market_sim.value.linear_model import LinearModel
@@ -38,6 +39,7 @@ class Trials:
         self.world, self.study = cache(self._world), cache(self._study)
         self.flat_price, self.batch_size = cache(self._flat_price), cache(self._batch_size)
         self.costs: Floats = np.sort([self.world(replicate).costs for replicate in _TUNING])
+        self.is_in_cents = not are_few_cents(self.costs)
         if not self.costs.any():
             raise InputError("every cost is zero, so no budget is needed; check the costs")
 
@@ -58,6 +60,8 @@ class Trials:
     def _flat_price(self, budget: float) -> float:
         """The price that buys the most people on average. It may be 0, if some ask nothing."""
         prices = np.unique(self.costs)
+        if self.is_in_cents:
+            prices = np.unique(np.ceil(100 * prices * (1 - TIE)) / 100)
         willing = np.array([np.searchsorted(costs, prices, "right") for costs in self.costs])
         affordable = np.floor(per(np.full(len(prices), budget * (1 + TIE)), prices))
         return float(prices[np.minimum(willing, affordable).mean(axis=0).argmax()])
