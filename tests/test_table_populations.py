@@ -203,3 +203,16 @@ def test_asking_prices_are_a_population(shared_data):
         skip_bad_rows=True,
     ).load("cost")
     assert (len(table.costs), table.costs.max(), np.median(table.costs)) == (640, 1e15, 22)
+
+
+@pytest.mark.parametrize("drawn", [{}, {"holdout": 0, "resample": True}], ids=str)
+def test_tied_costs_do_not_buy_the_top_of_a_sorted_table(drawn, rng):
+    table = pd.DataFrame({"age": np.arange(400), "y": rng.normal(size=400), "price": 5})
+    study = scenario(
+        population={"data": table, "target": "y"} | drawn,
+        costs={"column": "price"},
+        experimenter={"budget": 400},
+        mechanisms=["uniform-price"],
+        rounds=1,
+    )
+    assert ms.run(study).users.query("won").user.mean() == pytest.approx(200, abs=40)
