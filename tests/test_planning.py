@@ -119,7 +119,11 @@ def test_costs_from_a_column_a_file_or_a_law_set_the_scale_of_money(cli):
     pilot().assign(price=7).to_csv("pilot.csv", index=False)
     Path("asks.csv").write_text("id;Cost\na;$7\nb;$7\n")
     command = "plan", "pilot.csv", "--target", "y", "--features", "age,dose", "--replicates", 4
-    ways = ("--cost", "price"), ("--costs", "asks.csv"), ("--cost-law", "uniform,loc=6.999,scale=1e-6")
+    ways = (
+        ("--cost", "price"),
+        ("--costs", "asks.csv"),
+        ("--cost-law", "uniform,loc=6.999,scale=1e-6"),
+    )
     for way in ways:
         result = cli(*command, "--excess-error", 0.1, *way)
         row = next(line for line in result.out.splitlines() if line.startswith("flat"))
