@@ -15,7 +15,9 @@ from sklearn.linear_model import BayesianRidge, LassoCV
 import market_sim as ms
 from market_sim.population import RealTable
 from market_sim.recovery.ensembles import sparse_coefficients
+from market_sim.recovery.least_squares import LeastSquares
 from market_sim.recovery.measures import cluster
+from market_sim.recovery.problem import Problem
 
 TRIALS = 200
 
@@ -48,12 +50,11 @@ def real(population, groups):
 
 def fits(M, v, counts, noise_sd, intercept):
     """Each method's coefficients, and its intervals if it gives any."""
-    for method in ("bayes", "wls", "ridge"):
-        table = (
-            ms.AggregateRegressor(method, noise_sd=noise_sd, fit_intercept=intercept)
-            .fit(M, v, counts)
-            .intervals()
-        )
+    for method in ("blend", "bayes", "wls", "ridge"):
+        if method == "wls" and len(M) < M.shape[1]:
+            continue
+        model = ms.AggregateRegressor(method, noise_sd=noise_sd, fit_intercept=intercept)
+        table = model.fit(M, v, counts).intervals()
         yield method, table.coefficient.to_numpy(), table[["low", "high"]].to_numpy().T
     spread, weights = M.std(axis=0), counts / counts.mean()
     lasso = LassoCV(fit_intercept=intercept, alphas=30).fit(M / spread, v, weights)
@@ -79,14 +80,46 @@ def compare(name, draw, is_real, noise_is_given=False):
     row = {"design": name, "groups × features": f"{M.shape[0]} × {M.shape[1]}"}
     shares = {method: np.mean(hits, axis=0) for method, hits in held.items()}
     worst = {method: f" ({share.min():.2f})" * is_real for method, share in shares.items()}
+    given = {m: f", given in {len(h)}" * (len(h) < TRIALS) for m, h in held.items()}
     return (
-        row | {method: f"{share.mean():.2f}{worst[method]}" for method, share in shares.items()},
+        row
+        | {
+            method: f"{share.mean():.2f}{worst[method]}{given[method]}"
+            for method, share in shares.items()
+        },
         row | {method: f"{np.median(found):.3g}" for method, found in errors.items()},
     )
 
 
+def enough_for_robust(features=8, trials=1_000):
+    """One coefficient's coverage by ordinary, HC3 and default intervals, and HC3's extra width."""
+    rng, rows = np.random.default_rng(0), []
+    for design, spare in [
+        *(("equal noise", spare) for spare in (1, 2, 3, 40)),
+        *(("noise grows with the feature", spare) for spare in (1, 2, 3, 40)),
+        ("two groups have the feature", 100),
+    ]:
+        found = []
+        for _ in range(trials):
+            X = rng.standard_normal((features + 1 + spare, features))
+            noise = rng.standard_normal(len(X))
+            if design.startswith("noise"):
+                X[:, 0] = np.exp(0.6 * X[:, 0])
+                noise *= X[:, 0] ** 1.5
+            if design.startswith("two"):
+                X[:, 0] = np.arange(len(X)) < 2
+            fit = LeastSquares(Problem(X, noise, np.ones(len(X)), intercept=True))
+            kinds = [fit.intervals(0.95, None, robust) for robust in (False, True)]
+            found.append([ends[:, 0] for ends in (*kinds, fit.safest_intervals(0.95, None))])
+        low, high = np.transpose(found)
+        held, widths = ((low < 0) & (high > 0)).mean(axis=1), high - low
+        rows.append([design, spare, *held.round(2), np.median(widths[1] / widths[0]).round(1)])
+    show(pd.DataFrame(rows, columns=["design", "spare", "ordinary", "HC3", "default", "width"]))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    enough_for_robust()
     tables = public_tables(sys.argv[1])
     results = [
         compare("RAND, k-means", real(tables["RAND"], 60), True),

@@ -94,7 +94,7 @@ def left_out_counties(path):
 def rows(tables):
     samples = [sample(population) for population in tables.values()]
     loaded = [RealTable(source="table", **people).load() for people in samples]
-    for budget in (50, 200):
+    for budget in (50, 200, 800):
         errors = [
             excess_errors(batches_of_five(people, budget), table)
             for people, table in zip(samples, loaded, strict=True)

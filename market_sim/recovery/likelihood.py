@@ -3,7 +3,7 @@
 The intercept comes last throughout.
 """
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import scipy
@@ -168,7 +168,11 @@ class Likelihood:
                 ]
             return float(np.nanmin([*found, np.inf]))
 
-        limit = min(profile(peak[place]), self._loss(at_peak)[0]) + allowed
+        limit = profile(float(peak[place])) + allowed
+
+        @cache
+        def excess(value: float) -> float:
+            return min(profile(value) - limit, 1e6)
 
         def end(direction: int) -> float:
             inside, step = float(peak[place]), 1 / unit
@@ -176,17 +180,9 @@ class Likelihood:
                 # Never leap over zero, around which the loss is at its steepest.
                 trial = inside + direction * step
                 trial = 0.0 if trial * inside < 0 else trial
-                if profile(trial) > limit:
-                    return highest_between(inside, trial)
+                if excess(trial) > 0:
+                    return float(scipy.optimize.brentq(excess, inside, trial, xtol=1e-4 / unit))
                 inside, step = trial, step if trial == 0 else 2 * step
             return direction * np.inf
-
-        def highest_between(inside: float, outside: float) -> float:
-            while abs(outside - inside) * unit > 1e-4:
-                middle = (inside + outside) / 2
-                inside, outside = (
-                    (middle, outside) if profile(middle) <= limit else (inside, middle)
-                )
-            return outside
 
         return np.asarray(np.array([end(-1), end(1)]) / scales[place])

@@ -174,8 +174,8 @@ class AggregateModel:
         Where the data determine a coefficient, its interval is that of weighted least squares, or
         of the likelihood for a family. Elsewhere it is null, unless you chose a prior: by naming a
         sparse method, or "ridge" with a `prior_cov`, which always uses it. An end is infinite if
-        the data set no limit, and the coefficient is then null. An ℓ1 estimate is shrunk and may fall outside its interval.
-        `intercept` adds a last row for the intercept, if one was fitted.
+        the data set no limit, and the coefficient is then null. An ℓ1 estimate is shrunk and may
+        fall outside its interval. `intercept` adds a last row for the intercept, if one was fitted.
         """
         import pandas as pd
 
