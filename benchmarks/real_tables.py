@@ -85,7 +85,7 @@ def wrong_pilot(tables):
 
 
 def other_targets(tables):
-    """Questions that played no part in choosing the defaults."""
+    """Questions that played no part in choosing the auction, the value or the batches."""
     rand, cms, voices, wine = tables.values()
     others = {
         "RAND, mhi": rand
