@@ -194,7 +194,7 @@ def test_games_that_make_no_sense_are_refused(changes, message):
     ],
 )
 def test_those_who_cannot_afford_to_sell_stay_out(mechanism, cheapest):
-    study = first_price(costs={"distribution": "uniform", "loc": cheapest})
+    study = first_price(costs={"distribution": "uniform", "loc": cheapest, "scale": 0.001})
     found = ms.equilibrium(study, mechanism, samples=1_000)
     assert found.is_equilibrium and "nan" not in str(found)
     assert (found.utility, found.epsilon, found.high, found.value) == (0, 0, 0, 0)
