@@ -134,7 +134,8 @@ def test_a_doubtful_column_is_a_feature_only_if_it_is_named(name, values, cli, r
 def test_the_template_of_clear_needs_no_flag_and_its_weights_are_used(cli, rng):
     means = clinics(rng).assign(group=range(1, 61), household_size=rng.integers(1, 6, 60))
     means["sampling_weight"] = rng.uniform(1, 9, 60)
-    features = ["age", "household_size"]
+    means["batch"] = rng.integers(1, 4, 60)
+    features = ["age", "household_size", "batch"]
     means[["group", "count", *features, "sampling_weight", "y"]].to_csv("g.csv", index=False)
     expected = reference(means, features, weights=means["count"] * means.sampling_weight)
     assert ends(cli("recover", "g.csv")) == pytest.approx(expected.conf_int().to_numpy())

@@ -200,6 +200,11 @@ def test_empty_groups_and_feature_names(rng):
 class OfShares(AggregateRegressor):
     """scikit-learn has no tag for answers from 0 to 1, so this maps its answers into that range."""
 
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # as single people's answers, these say little
+        return tags
+
     def _checked_data(self, X, y):
         X, y = super()._checked_data(X, y)
         return X, y / (1 + y)

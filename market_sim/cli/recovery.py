@@ -144,4 +144,6 @@ def _about_the_table(model: "AggregateModel", table: "pd.DataFrame") -> str:
         text += "; nonzero is the chance of any effect under a sparse prior"
     if model.method in ("l1", "reweighted"):
         text += f". {model.method} shrinks or selects, so it may fall outside the interval"
+    elif model.method != "wls":
+        text += f". {model.method} shrinks weak effects towards zero; --method wls does not"
     return text

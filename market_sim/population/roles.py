@@ -63,7 +63,8 @@ def feature_columns(table: Table, named: list[str] | None, used: list[str | None
     if named is not None:
         return table.features(named, used)
     labels = [name for name in table.others(used) if _is_a_label(table, name)]
-    if _is_a_template(table):
+    if _is_a_template(table):  # a feature of the bidders may go by any name, but it will repeat
+        labels = [name for name in labels if len(set(table.text(name))) == len(table)]
         return table.features(table.others([*used, *labels]), used)
     return table.features(None, [*used, *labels])
 

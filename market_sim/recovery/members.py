@@ -122,9 +122,9 @@ def completed(members: Members, means: Floats, sizes: Floats) -> Members:
         return members
     group_of, seen = members.group_of, _effective_sizes(members)
     stretch = np.sqrt(seen / np.maximum(seen - 1, 1) * (1 - 1 / sizes.clip(min=1)))
-    deviations = members.features - members.means(members.features)[group_of]
+    centred = members.features - members.means(members.features)[group_of]
     cuts = np.bincount(group_of).cumsum()[:-1]
-    deviations = np.split(stretch[group_of, None] * deviations, cuts)
+    deviations = np.split(stretch[group_of, None] * centred, cuts)
     features = np.split(members.features, cuts)
     own_weights = np.split(members.weights / members.means(members.weights)[group_of], cuts)
     weights = list(own_weights)
