@@ -43,7 +43,7 @@ def start_up():
             "uniform-price",
         ],
         "check": ["-m", "market_sim", "check", "quickstart"],
-        "recover": ["-m", "market_sim", "recover", "groups.csv", "--intercept"],
+        "recover": ["-m", "market_sim", "recover", "groups.csv"],
     }
     times = {name: [] for name in commands}
     with tempfile.TemporaryDirectory() as folder:

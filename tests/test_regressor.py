@@ -165,6 +165,11 @@ def test_complete_separation_bounds_a_slope_from_one_side_only():
     assert expit(low * np.abs(x)).prod() == pytest.approx(0.05, rel=0.01)
 
 
+def test_with_no_events_at_all_nothing_is_known_of_a_slope(rng):
+    model = AggregateRegressor(family="poisson").fit(rng.standard_normal((10, 1)), np.zeros(10))
+    assert ends(model)[0].tolist() == [-np.inf, np.inf]
+
+
 def test_a_dispersion_from_few_groups_gives_t_intervals_even_if_no_test_finds_it():
     x, y, sizes = np.arange(4.0), np.array([1.0, 1.7, 1.3, 2.2]), np.full(4, 20)
     quasi = sm.GLM(y, np.c_[x, np.ones(4)], sm.families.Poisson(), var_weights=sizes)

@@ -15,7 +15,7 @@ from market_sim.recovery.linear import with_sampling
 from market_sim.recovery.problem import Problem
 
 _UNBOUNDED = 100  # times the standard error that a coefficient would have if nothing had any effect
-_FAR = 200.0  # on the scale of the link, per standard deviation of a feature
+_FAR = 25.0  # an effect this large, per standard deviation of its feature, is as good as infinite
 
 
 class Likelihood:
@@ -176,9 +176,9 @@ class Likelihood:
 
         def end(direction: int) -> float:
             inside, step = float(peak[place]), 1 / unit
-            while step * unit < _FAR:
+            while direction * inside * unit < _FAR - 1e-9:
                 # Never leap over zero, around which the loss is at its steepest.
-                trial = inside + direction * step
+                trial = direction * min(direction * inside + step, _FAR / unit)
                 trial = 0.0 if trial * inside < 0 else trial
                 if excess(trial) > 0:
                     return float(scipy.optimize.brentq(excess, inside, trial, xtol=1e-4 / unit))
