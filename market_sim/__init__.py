@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from market_sim.study import load, run
     from market_sim.value import InformationGain
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AggregateRegressor",
     "InformationGain",

@@ -7,7 +7,7 @@ from helpers import scenario
 
 import market_sim as ms
 from market_sim.population import RealTable
-from market_sim.study.plan import plan
+from market_sim.study.plan import build_model, plan
 
 
 @pytest.fixture
@@ -205,14 +205,31 @@ def test_asking_prices_are_a_population(shared_data):
     assert (len(table.costs), table.costs.max(), np.median(table.costs)) == (640, 1e15, 22)
 
 
-@pytest.mark.parametrize("drawn", [{}, {"holdout": 0, "resample": True}], ids=str)
-def test_tied_costs_do_not_buy_the_top_of_a_sorted_table(drawn, rng):
+@pytest.mark.parametrize("drawn", [{}, {"holdout": 0}], ids=str)
+@pytest.mark.parametrize(
+    "costs", [{"column": "price"}, {"distribution": "randint", "low": 5, "high": 6}], ids=min
+)
+def test_tied_costs_do_not_buy_the_top_of_a_sorted_table(drawn, costs, rng):
     table = pd.DataFrame({"age": np.arange(400), "y": rng.normal(size=400), "price": 5})
     study = scenario(
-        population={"data": table, "target": "y"} | drawn,
-        costs={"column": "price"},
+        population={"data": table, "target": "y", "features": ["age"]} | drawn,
+        costs=costs,
+        recovery={"method": "none"},
         experimenter={"budget": 400},
         mechanisms=["uniform-price"],
         rounds=1,
     )
     assert ms.run(study).users.query("won").user.mean() == pytest.approx(200, abs=40)
+
+
+def test_a_lottery_keeps_each_row_whole_and_spares_a_list_of_values():
+    table = pd.DataFrame({"x": np.arange(20.0), "y": np.arange(20) * 2.0, "price": [1, 2] * 10})
+    people = {"data": table, "target": "y", "holdout": 0, "groups": 1, "standardize": False}
+    study = scenario(population=people, costs={"column": "price"})
+    world = build_model(study).world
+    rows = table.iloc[world.population.ids]
+    assert not rows.equals(table) and world.population.public.features[:, 0].tolist() == [*rows.x]
+    assert (world.answers.tolist(), world.costs.tolist()) == ([*rows.y], [*rows.price])
+    listed = {"kind": "knapsack", "value": {"kind": "additive", "values": [*range(20)]}}
+    world = build_model(study | {"mechanisms": ["uniform-price", listed]}).world
+    assert world.population.ids.tolist() == [*range(20)]

@@ -1,5 +1,6 @@
 """Options and printing that several commands share."""
 
+import csv
 import inspect
 import sys
 from collections.abc import Callable
@@ -31,7 +32,7 @@ Overwrite = Annotated[
     typer.Option("--overwrite", help="Replace a file that is not ours, or that you have edited."),
 ]
 Features = Annotated[
-    str | None, typer.Option(help="Feature columns, comma-separated. Default: other numeric ones.")
+    str | None, typer.Option(help="Feature columns, comma-separated. Default: the plain ones.")
 ]
 Categorical = Annotated[
     str | None, typer.Option(help="Feature columns whose values are labels, comma-separated.")
@@ -81,7 +82,9 @@ def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def names(comma_separated: str | None) -> list[str]:
-    return [name.strip() for name in comma_separated.split(",")] if comma_separated else []
+    """A name that has a comma of its own stands in double quotes."""
+    rows = csv.reader((comma_separated or "").splitlines(), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row]
 
 
 def assignments(given: list[str] | None) -> dict[str, Any]:

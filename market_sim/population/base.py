@@ -1,6 +1,6 @@
 """The people in a market: what is public about them, and what only the observer knows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -75,6 +75,17 @@ class Population:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def in_order(self, users: Indices) -> "Population":
+        """The same people, numbered anew."""
+        public, answers, costs = self.public, self.recorded_answers, self.recorded_costs
+        return replace(
+            self,
+            public=replace(public, features=public.features[users], groups=public.groups[users]),
+            ids=self.ids[users],
+            recorded_answers=None if answers is None else answers[users],
+            recorded_costs=None if costs is None else costs[users],
+        )
 
     def beta_for(self, family: str) -> Floats:
         """The β that an estimator of this family should find. Families do not share a scale."""

@@ -96,6 +96,11 @@ class Costs(Settings):
             return float(self.law.frozen().support()[1])
         return float(np.max(np.asarray(self.asking_prices or recorded)))
 
+    def can_tie(self, population: Population) -> bool:
+        if self.population_column and population.recorded_costs is not None:
+            return len(np.unique(population.recorded_costs)) < len(population)
+        return not (self.law and self.law.is_continuous)
+
     def group_factors(self, population: Population, rng: np.random.Generator) -> Floats:
         """Each user's multiplier."""
         factors = rng.lognormal(0, self.group_spread, len(population.group_names))

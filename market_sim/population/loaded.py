@@ -46,22 +46,12 @@ class LoadedTable:
     def is_resampled(self) -> bool:
         return sum(self.sizes) > len(self.X)
 
-    @property
-    def _needs_lottery(self) -> bool:
-        """Real costs tie, and a tie goes to whoever comes first, so the file's order must not.
-
-        Only a market of all the rows keeps that order, as a list of values may refer to it.
-        """
-        is_sample = self.sizes[0] < len(self.X)
-        return self.fresh_answers is not None or (is_sample and self.costs is not None)
-
     def draw(self, rng: np.random.Generator) -> Population:
         order = rng.permutation(len(self.X))
         users, held_out = order[: self.sizes[0]], order[len(order) - self.sizes[1] :]
         if self.is_resampled:
             users = rng.choice(order[: len(order) - self.sizes[1]], self.sizes[0])
-        if not self._needs_lottery:
-            users = np.sort(users)
+        users = np.sort(users)
         features = self.X[users]
         if isinstance(self.groups, int):
             group_names, groups = np.arange(self.groups), cluster(features, self.groups, rng)

@@ -16,7 +16,7 @@ from pydantic import (
 from market_sim.core.errors import InputError, blamed_on, located, suggest
 from market_sim.core.numeric import covariance_root
 from market_sim.core.registry import Component
-from market_sim.market.buyer import ESTIMATORS
+from market_sim.market.buyer import ESTIMATORS, Valuation
 from market_sim.market.observation import USERS
 from market_sim.market.rules.schema import Contender, ContenderEntry, Rules, with_labels
 from market_sim.population import RealTable, Source, Synthetic
@@ -173,6 +173,9 @@ class Scenario(Rules):
         releases = [self.aggregation, *(entry.aggregation for entry in self.mechanisms)]
         chosen = [choice.part for choice in (*recoveries, *releases) if choice]
         return [part for part in (*parts, *values, *chosen) if not part.is_built_in()]
+
+    def valuations(self) -> list[Valuation]:
+        return [entry.value or self.value for entry in self.mechanisms]
 
     def own_code(self) -> list[Any]:
         parts = [type(part).origin or type(part) for part in self.plugins()]

@@ -39,6 +39,12 @@ class Valuation(Component):
     @abstractmethod
     def build(self, knowledge: Knowledge) -> value.ValueFunction: ...
 
+    @property
+    def lists_users(self) -> bool:
+        """May its keys refer to users by position? A table's rows then keep their order."""
+        per_user = (getattr(self, key, None) for key in ("values", "answers"))
+        return not self.is_built_in() or any(listed is not None for listed in per_user)
+
     def named_unit(self) -> str | None:
         return None if self.transform else self.unit
 

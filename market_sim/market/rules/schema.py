@@ -210,6 +210,10 @@ class Rules(Settings):
         """Does any strategy lie about more than the bid?"""
         return any(entry.lies and entry.lies.kinds for entry in self.strategies)
 
+    def valuations(self) -> list[Valuation]:
+        """Every value in use. A scenario adds those of its mechanisms."""
+        return [self.value]
+
     def own_code(self) -> list[Any]:
         """The user's classes and functions. A scenario, which loads them, lists them."""
         return []

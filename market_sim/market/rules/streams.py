@@ -22,6 +22,7 @@ class Purpose(IntEnum):
     NEWCOMERS = 10
     CHECKS = 11
     GAMES = 12
+    LOTTERY = 13
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,9 @@ class DrawnWorld(World):
     """The world of one replicate of a scenario, in which people come and go and costs move."""
 
     def __init__(self, rules: Rules, population: Population, streams: Streams) -> None:
+        if _needs_lottery(rules, population):
+            order = streams.rng(Purpose.LOTTERY).permutation(len(population))
+            population = population.in_order(order)
         answers = population.answers(streams.rng(Purpose.NOISE, 1))
         super().__init__(population, np.empty(0), answers, streams.root)
         self._rules, self._streams, self._round = rules, streams, 0
@@ -87,3 +90,10 @@ class DrawnWorld(World):
     def _draw_costs(self, round: int) -> None:
         rng = self._streams.rng(Purpose.COSTS, round)
         self.costs = self._rules.costs.draw(self.population, self.answers, rng) * self.cost_factors
+
+
+def _needs_lottery(rules: Rules, population: Population) -> bool:
+    """A tie goes to whoever comes first, and a table's rows may be sorted by anything."""
+    is_table = population.recorded_answers is not None
+    is_listed = any(valuation.lists_users for valuation in rules.valuations())
+    return is_table and not is_listed and rules.costs.can_tie(population)
