@@ -87,10 +87,15 @@ def test_sellers_who_ask_nothing_may_be_enough():
 
 def test_the_flat_price_is_the_one_that_buys_most_with_the_budget():
     table = pilot().assign(ask=[1, 5, 5, 10] * 50)
-    for target, price in ((0.1, 1), (0.011, 5)):
-        found = ms.plan(study(table, {"column": "ask"}), excess_error=target, replicates=8)
-        flat = found.iloc[2]
-        assert (flat.payment, flat.winners) == (price, min(flat.budget // price, 150))
+    prices = []
+    for target in (0.1, 0.02):
+        flat = ms.plan(study(table, {"column": "ask"}), excess_error=target, replicates=8).iloc[2]
+        bought = {
+            price: min(flat.budget // price, (table.ask <= price).sum()) for price in (1, 5, 10)
+        }
+        assert flat.winners == bought[flat.payment] == max(bought.values())
+        prices.append(flat.payment)
+    assert prices[0] == 1 < prices[1]
 
 
 def test_the_printed_command_has_every_setting_and_runs(cli):
