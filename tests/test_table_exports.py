@@ -1,5 +1,7 @@
 """Files as statistical packages, spreadsheets and survey platforms save them."""
 
+from pathlib import Path
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -7,6 +9,7 @@ import pyreadstat
 import pytest
 
 import market_sim as ms
+from market_sim.population.aggregates import read_aggregates
 from market_sim.tables import TableFormat, from_frame, read_table
 
 
@@ -187,3 +190,21 @@ def test_prolific_submissions_that_were_not_completed(text, caplog):
 def test_another_table_may_have_columns_of_those_names(text):
     table = text("id,Status,Finished,Progress\na,1,0,5\nb,2,1,7\n")
     assert (len(table), table.features(None, [])) == (2, ["Status", "Finished", "Progress"])
+
+
+def test_recover_reads_sizes_with_grouped_thousands(cli):
+    rows = "{},0.5,2\n80,1.5,5\n300,2.5,6\n40,3.5,9\n"
+    Path("a.csv").write_text("n,x,y\n" + rows.format('"1,251"'))
+    Path("b.csv").write_text("n,x,y\n" + rows.format(1251))
+    assert cli("recover", "a.csv").out == cli("recover", "b.csv").out != ""
+
+
+@pytest.mark.parametrize(("span", "variance"), [(0, 0), (4, 2)])
+def test_a_histogram_of_whole_numbers_keeps_its_mean(span, variance, text):
+    bins = (
+        f"group,x,count,bin_low,bin_high\na,0.5,3,1,{1 + span}\na,0.5,1,{2 + span},{2 + 2 * span}"
+    )
+    means = read_aggregates(text(bins), "y", None, None, None)
+    answers = [*range(1, 2 + span)] * 3 + [*range(2 + span, 3 + 2 * span)]
+    assert means.y.tolist() == [np.mean(answers)]
+    assert means.bin_width**2 / 12 == pytest.approx(variance)

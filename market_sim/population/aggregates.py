@@ -9,7 +9,7 @@ import pandas as pd
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats
 from market_sim.population import roles
-from market_sim.recovery.histograms import histogram_mean
+from market_sim.recovery.histograms import Scale, histogram_mean
 from market_sim.tables import Table
 
 _log = logging.getLogger("market_sim")
@@ -35,6 +35,7 @@ def read_aggregates(
 ) -> Aggregates:
     """A row per group; or, with columns bin_low and bin_high, a row per group and bin."""
     count = roles.size_column(table, count, features)
+    table = table.with_counts(count) if count else table
     group = roles.group_column(table, group, features)
     weight = roles.column_for(table, weight, roles.SAMPLING_WEIGHT)
     binned = bool(table.matches("bin_low") or table.matches("bin_high"))
@@ -90,8 +91,8 @@ def _from_histograms(
     table: Table, X: pd.DataFrame, groups: np.ndarray, edges: list[str], counts: Floats
 ) -> Aggregates:
     lows, highs = (table.numbers(edge) for edge in edges)
-    if (highs <= lows).any():
-        table.refuse(edges[1], highs <= lows, f"{{cell}} must be above {edges[0]}")
+    if (highs < lows).any():
+        table.refuse(edges[1], highs < lows, f"{{cell}} must not be below {edges[0]}")
     by_group = X.groupby(groups, sort=False)
     for name, differs in (by_group.transform("first") != X).items():
         if differs.any():
@@ -100,4 +101,19 @@ def _from_histograms(
     means = by_group.first()
     rows = [by_group.indices[group] for group in means.index]
     y = np.array([histogram_mean(lows[r], highs[r], counts[r]) for r in rows])
-    return Aggregates(means, y, np.array([counts[r].sum() for r in rows]), (highs - lows).max())
+    sizes = np.array([counts[r].sum() for r in rows])
+    return Aggregates(means, y, sizes, _bin_width(lows, highs))
+
+
+def _bin_width(lows: Floats, highs: Floats) -> float:
+    """Bins such as 1 to 5 and 6 to 10 list whole numbers. Bins that touch are ranges."""
+    widest = float((highs - lows).max())
+    if (lows % 1).any() or (highs % 1).any():
+        return widest
+    if np.isin(highs[highs > lows], lows).any():
+        _log.info(
+            "Each bin counts as its midpoint. If answers are whole numbers, give each bin's first "
+            "and last one, as in 1 to 1, or 0 to 9."
+        )
+        return widest
+    return Scale(1).blur(widest + 1) if not widest or np.isin(highs + 1, lows).any() else widest

@@ -42,7 +42,7 @@ def size_column(table: Table, named: str | None, features: list[str] | None) -> 
     """The groups' sizes. A column that was named as a feature is not taken for them."""
     found = column_for(table, named, *_apart_from(table, _SIZES, features))
     if found and not named and found.casefold() != "count":
-        numbers = _numbers(table, found)
+        numbers = _numbers(table.with_counts(found), found)
         if numbers is not None and not _are_whole(numbers):
             raise _doubt(table, found, "is named like the groups' sizes but has fractions", True)
     return found
@@ -95,7 +95,7 @@ def refuse_unused_sizes(table: Table, used: list[str | None]) -> None:
     """For a table with no known sizes: refuse if a column that has no role seems to hold them."""
     for name in table.others(used):
         if re.search(_LIKE_A_SIZE, _words(name)) and not _is_a_label(table, name):
-            numbers = _numbers(table, name)
+            numbers = _numbers(table.with_counts(name), name)
             if numbers is not None and _are_whole(numbers) and np.ptp(numbers):
                 raise InputError(
                     f"{table.name}: {name!r} may be the groups' sizes. If it is, add "
