@@ -159,14 +159,16 @@ def test_an_intercept_is_not_exaggerated(rng):
         ms.audit("uniform-price", SetFunction(2, len), [1, 2], 5, features=True)
 
 
-def test_a_plug_ins_own_parameter_keeps_its_meaning():
+def test_a_plug_ins_own_parameter_is_not_taken_for_ours():
     class Purse(Mechanism):
         coins: float = 1.0
 
         def allocate(self, auction):
             return auction.award([0], self.coins)
 
-    assert ms.audit(Purse, *PAIR, coins=12.5).counterexamples["budget"].size == 2.5
+    with pytest.raises(ms.InputError, match="both audit and this mechanism have .* coins"):
+        ms.audit(Purse, *PAIR, coins=12)
+    assert ms.audit(Purse(coins=12.5), *PAIR).counterexamples["budget"].size == 2.5
 
 
 @pytest.mark.parametrize(

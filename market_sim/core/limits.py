@@ -19,6 +19,8 @@ LIMITS = {
     "jobs": 512,
     "levels of nesting": 50,
     "coins": 100_000,
+    "identities": 1_000,
+    "audited markets": 1_000_000,
 }
 
 

@@ -2,16 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError
-from market_sim.core.numeric import Indices, amounts
+from market_sim.core.numeric import Indices
 from market_sim.core.progress import progress_bar
 
 # isort: off
@@ -20,83 +18,24 @@ from market_sim.incentives import checks, ratio, expectation, disguises  # noqa:
 # isort: on
 from market_sim.incentives.counterexample import CHECKS, Check, Counterexample
 from market_sim.incentives.evidence import tossed
-from market_sim.incentives.markets import random_market
 from market_sim.incentives.report import Audit
+from market_sim.incentives.search import Search, counted
 from market_sim.incentives.shrink import shrink
 from market_sim.incentives.trial import Options, Trial
-from market_sim.mechanisms import MECHANISMS, Auction, Mechanism, create
-from market_sim.value import ValueFunction
+from market_sim.mechanisms import Auction, Mechanism
 
 _USERS_PER_MARKET, _TOSSES_PER_MARKET = 4, 3
+_A_FEW_LIE = (
+    f"In each, lies were tried for up to {_USERS_PER_MARKET} users, and payments checked for all."
+)
 
 
-def audit(
-    mechanism: Any,
-    value: ValueFunction | None = None,
-    costs: ArrayLike | None = None,
-    budget: float | None = None,
-    seed: int = 0,
-    *,
-    users: Iterable[int] | None = None,
-    pairs: bool = False,
-    rounds: int = 1,
-    market: str = "repeated",
-    markets: int = 200,
-    coins: Any = ...,
-    notion: Any = ...,
-    features: Any = ...,
-    sybils: Any = ...,
-    **parameters: Any,
-) -> Audit:
-    """Try to break a mechanism's promises by rerunning it.
+@dataclass
+class _Seen:
+    """What a search has found so far, and which checks could judge some market."""
 
-    Parameters
-    ----------
-    mechanism
-        A name, class, function or object.
-    value, costs, budget, seed
-        The market to audit. Without `value` and `costs`, the audit searches small markets of its
-        own with this budget (by default 10), and shrinks what it finds.
-    users
-        In a given market, who may deviate. By default everyone may.
-    pairs
-        Also try collusion between two users.
-    rounds, market
-        With `rounds` above 1, also try holding out in a "repeated" or "cumulative" market.
-    markets
-        How many random markets a search tries.
-    coins
-        How many tosses of the mechanism's coins to try in each market. By default there is one.
-    notion
-        "universal", the default, asks for truthfulness at every toss. "expectation" asks for it
-        on average over `coins` tosses (by default 200), and its verdict is statistical.
-    features
-        If True, also try reporting larger or smaller features.
-    sybils
-        Also try entering under up to this many identities.
-    **parameters
-        The mechanism's own. If it has one called `coins`, `notion`, `features` or `sybils`, that
-        keyword goes to the mechanism.
-
-    Returns
-    -------
-    Audit
-        The verdict of each check, with a counterexample for each that failed.
-
-    Examples
-    --------
-    >>> import market_sim as ms
-    >>> value = ms.InformationGain([[1, 0], [0, 1], [1, 1]])
-    >>> list(ms.audit("deferred-acceptance", value, [1, 2, 3], 5, features=True).counterexamples)
-    ['features']
-    """
-    later = {"coins": coins, "notion": notion, "features": features, "sybils": sybils}
-    later = {name: given for name, given in later.items() if given is not ...}
-    if later:
-        kind = type(mechanism) if isinstance(mechanism, Mechanism) else MECHANISMS.find(mechanism)
-        parameters |= {name: later.pop(name) for name in later.keys() & kind.model_fields}
-    auditor = Auditor(create(mechanism, **parameters), Options(pairs, rounds, market, **later))
-    return auditor.run(value, costs, budget, seed, users, markets)
+    faults: dict[str, Counterexample] = field(default_factory=dict)
+    judged: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -106,34 +45,42 @@ class Auditor:
     progress: bool | None = False
     """Whether to show a progress bar. With None, one is shown in a terminal."""
 
-    def run(
-        self,
-        value: ValueFunction | None = None,
-        costs: ArrayLike | None = None,
-        budget: float | None = None,
-        seed: int = 0,
-        users: Iterable[int] | None = None,
-        markets: int = 200,
-    ) -> Audit:
-        if markets < 1:
-            raise InputError("markets must be 1 or more")
-        if budget == 0 or (isinstance(value, ValueFunction) and not len(value)):
-            raise InputError(
-                "with no money or no users there is nothing to audit; give some of each"
-            )
-        if value is None and costs is None:
-            budget = 10.0 if budget is None else float(amounts("budget", budget, 0))
-            auditor = self._sharing_alarms(markets * _USERS_PER_MARKET)
-            with self._steps(markets) as advance:
-                return auditor._search(markets, budget, np.random.default_rng(seed), advance)
-        if value is None or costs is None or budget is None:
-            raise InputError("give value, costs and budget to audit a market, or none to search")
-        auction = Auction.checked(value, costs, budget, seed, "costs")
-        chosen = value.indices(range(len(value)) if users is None else users)
+    def examine(self, auction: Auction, users: Iterable[int] | None = None) -> Audit:
+        """Audit one market, whose bids are the true costs."""
+        _refuse_empty(auction.budget, len(auction.bids))
+        chosen = auction.value.indices(range(len(auction.bids)) if users is None else users)
         tosses = 1 if self.options.on_average else self.options.tosses
         passes = 2 if self.options.rounds > 1 else 1  # holding out goes through the users again
         with self._steps(len(chosen) * tosses * passes) as advance:
             return self._sharing_alarms(len(chosen))._examine(auction, chosen, advance)
+
+    def search(self, search: Search, seed: int) -> Audit:
+        """Audit random markets, and then some that are built to bring out rare faults."""
+        _refuse_empty(search.budget, 1)
+        rng, total = np.random.default_rng(seed), search.count + len(search.large_sizes)
+        auditor, seen = self._sharing_alarms(total * _USERS_PER_MARKET), _Seen()
+        with self._steps(total) as advance:
+            scope = counted(auditor._visit(search.markets(rng), rng, seen, advance))
+            auditor._provoke(search, rng, seen)
+            large: list[int] = []
+            with suppress(InputError):  # an exact solver has a limit on its size
+                for size in search.large_sizes:
+                    large += auditor._visit([search.of_size(size, rng)], rng, seen, advance)
+        if large:
+            scope += f" and {counted(large)}"
+        scope += f", at random, with the {search.value} value{self._tosses}"
+        notes = [_A_FEW_LIE, "Some small markets were also built to strain it."]
+        if refused := search.large_sizes[len(large) :]:
+            notes.append(f"It refused a market of {refused[0]} users, so no larger one was tried.")
+        return self._report(seen, scope, notes)
+
+    def go_through(self, markets: Sequence[Auction], seed: int) -> Audit:
+        """Audit these markets, whose bids are the true costs."""
+        _refuse_empty(min((market.budget for market in markets), default=0), len(markets))
+        auditor, seen = self._sharing_alarms(len(markets) * _USERS_PER_MARKET), _Seen()
+        with self._steps(len(markets)) as advance:
+            sizes = auditor._visit(markets, np.random.default_rng(seed), seen, advance)
+        return self._report(seen, f"{counted(sizes)}{self._tosses}", [_A_FEW_LIE])
 
     @contextmanager
     def _steps(self, total: int) -> Iterator[Callable[[], None]]:
@@ -189,38 +136,60 @@ class Auditor:
         scope = f"{len(users):,} of {len(auction.bids):,} users in one market{self._tosses}"
         return Audit(self.mechanism.kind, judged, found, scope, regret, best_bid)
 
-    def _search(
-        self, markets: int, budget: float, rng: np.random.Generator, on_market: Callable[[], None]
-    ) -> Audit:
-        found: dict[str, Counterexample] = {}
-        for _ in range(markets):
-            auction = random_market(rng, budget)
-            users = rng.permutation(len(auction.bids))[:_USERS_PER_MARKET]
+    def _visit(
+        self,
+        markets: Iterable[Auction],
+        rng: np.random.Generator,
+        seen: _Seen,
+        on_market: Callable[[], None],
+    ) -> list[int]:
+        """Let a few users deviate in each market. Returns the markets' sizes."""
+        sizes = []
+        for auction in markets:
+            users = sample_of_users(self.mechanism, auction, _USERS_PER_MARKET, rng)
             for trial in self._trials(auction, users, _TOSSES_PER_MARKET):
-                found |= self._faults(trial, found)
+                seen.faults |= self._faults(trial, seen.faults)
+            seen.judged |= {c.name for c in self._wanted if c.can_judge(self.mechanism, auction)}
+            sizes.append(len(auction.bids))
             on_market()
-        # Some faults are too rare to meet by chance, but cheap to provoke.
+        return sizes
+
+    def _provoke(self, search: Search, rng: np.random.Generator, seen: _Seen) -> None:
+        """Some faults are too rare to meet by chance, but cheap to provoke."""
         for check in sorted(self._wanted, key=lambda check: -check.effort):
-            tries = range(math.ceil(check.effort * markets))
-            suspects = (s for _ in tries for s in check.provoke(self.mechanism, rng, budget))
-            if check.name not in found and (fault := _first_that_holds(suspects)):
-                found[check.name] = fault
-        small = {name: shrink(fault) for name, fault in found.items()}
-        scope = f"{markets:,} random markets{self._tosses}, and more built to strain it"
-        names = tuple(check.name for check in self._wanted)
-        return Audit(self.mechanism.kind, names, small, scope, *np.empty((2, 0)))
+            tries = range(
+                0 if check.name in seen.faults else math.ceil(check.effort * search.count)
+            )
+            for suspect in (s for _ in tries for s in check.provoke(self.mechanism, rng, search)):
+                seen.judged.add(check.name)
+                if suspect.holds:
+                    seen.faults[check.name] = suspect
+                    break
+
+    def _report(self, seen: _Seen, scope: str, notes: list[str]) -> Audit:
+        small = {name: shrink(fault) for name, fault in seen.faults.items()}
+        names = tuple(check.name for check in self._wanted if check.name in seen.judged)
+        nobody = np.empty(0)
+        return Audit(self.mechanism.kind, names, small, scope, nobody, nobody, tuple(notes))
 
     @property
     def _tosses(self) -> str:
         return f" with {self.options.tosses:,} tosses" if self.options.tosses > 1 else ""
 
 
-def sample_of_users(mechanism: Mechanism, auction: Auction, most: int) -> Indices:
+def sample_of_users(
+    mechanism: Mechanism, auction: Auction, most: int, rng: np.random.Generator
+) -> Indices:
     """Up to `most` users at random. If they can be, half are winners, where faults show most."""
-    order = np.random.default_rng(auction.seed).permutation(len(auction.bids))
+    order = rng.permutation(len(auction.bids))
     won = np.isin(order, mechanism.decide(auction)[0])
     place_on_own_side = np.where(won, won.cumsum(), (~won).cumsum())
     return np.sort(order[np.argsort(place_on_own_side, kind="stable")[:most]])
+
+
+def _refuse_empty(budget: float, users: int) -> None:
+    if not (budget and users):
+        raise InputError("with no money or no users there is nothing to audit; give some of each")
 
 
 def _first_that_holds(suspects: Iterable[Counterexample]) -> Counterexample | None:

@@ -11,6 +11,7 @@ import numpy as np
 from market_sim.incentives import earnings, markets
 from market_sim.incentives.counterexample import Check, Counterexample, register, with_amounts
 from market_sim.incentives.rounding import rounded
+from market_sim.incentives.search import VALUES, Search
 from market_sim.incentives.trial import Options, Trial
 from market_sim.mechanisms import Mechanism
 from market_sim.mechanisms.response import Response, withdrawal
@@ -76,9 +77,11 @@ class Monotonicity(Check):
                     )
 
     def provoke(
-        self, mechanism: Mechanism, rng: np.random.Generator, budget: float
+        self, mechanism: Mechanism, rng: np.random.Generator, search: Search
     ) -> Iterator[Counterexample]:
-        for market, user, lower in markets.tempt(mechanism, rng, budget):
+        if search.value != "information":
+            return
+        for market, user, lower in markets.tempt(mechanism, rng, search.budget):
             yield Counterexample(self.name, mechanism, market, (user,), ((lower,),))
 
     def size(self, found: Counterexample) -> float:
@@ -143,9 +146,9 @@ class Budget(Check):
             yield Counterexample(self.name, trial.mechanism, trial.auction)
 
     def provoke(
-        self, mechanism: Mechanism, rng: np.random.Generator, budget: float
+        self, mechanism: Mechanism, rng: np.random.Generator, search: Search
     ) -> Iterator[Counterexample]:
-        for market in markets.squeeze(mechanism, rng, budget):
+        for market in markets.squeeze(mechanism, rng, search.budget, VALUES[search.value]):
             yield Counterexample(self.name, mechanism, market)
 
     def size(self, found: Counterexample) -> float:

@@ -13,14 +13,14 @@ from pydantic import Field
 
 from market_sim.core import files
 from market_sim.core.errors import InputError, located, suggest
-from market_sim.core.numeric import Floats, amounts
+from market_sim.core.numeric import Floats, amounts, finite_array
 from market_sim.core.settings import Settings, plain_errors
 from market_sim.incentives.rounding import rounded
+from market_sim.incentives.search import Search
 from market_sim.incentives.trial import Options, Trial
+from market_sim.incentives.written import WrittenValue, written
 from market_sim.mechanisms import MECHANISMS, Auction, Mechanism, create
 from market_sim.mechanisms.response import TOLERANCE
-from market_sim.value import InformationGain
-from market_sim.value.gaussian import is_gaussian
 
 _OPTIONAL = ("factor", "identities", "tosses", "odds")
 
@@ -86,10 +86,12 @@ class Counterexample:
 
     def market(self) -> dict[str, Any]:
         """The market as plain numbers, with the prior and the noise folded into the features."""
-        if not is_gaussian(self.auction.value):
-            raise InputError("only markets with a Gaussian value can be written down")
-        return {
-            "features": self.auction.value.z.tolist(),
+        if (value := written(self.auction.value)) is None:
+            raise InputError("only markets with the information or prediction value can be saved")
+        numbers: dict[str, Any] = {"features": value.features.tolist()}
+        if value.targets is not None:
+            numbers |= {"targets": value.targets.tolist(), "has_intercept": value.has_intercept}
+        return numbers | {
             "costs": self.auction.bids.tolist(),
             "budget": self.auction.budget,
             "seed": self.auction.seed,
@@ -143,7 +145,7 @@ class Check(ABC):
         """Likely faults in this market, best first. The audit keeps the first that holds."""
 
     def provoke(
-        self, mechanism: Mechanism, rng: np.random.Generator, budget: float
+        self, mechanism: Mechanism, rng: np.random.Generator, search: Search
     ) -> Iterable[Counterexample]:
         """Likely faults in a market that is built to bring this one out."""
         return ()
@@ -185,6 +187,8 @@ class _Saved(Settings):
     check: str
     mechanism: dict[str, Any]
     features: list[list[float]]
+    targets: list[list[float]] | None = None
+    has_intercept: bool = False
     costs: list[float]
     budget: float
     seed: int
@@ -216,7 +220,11 @@ def load_counterexample(path: Path | str, mechanism: Any = None) -> Counterexamp
     with located(path), plain_errors():
         saved = _Saved.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
         rule = create(mechanism) if mechanism else MECHANISMS.create(saved.mechanism, path.parent)
-        value = InformationGain(saved.features)
+        features = finite_array("features", saved.features, 2)
+        targets = None if saved.targets is None else finite_array("targets", saved.targets, 2)
+        if targets is not None and targets.shape[1] != features.shape[1]:
+            raise InputError("targets needs as many columns as features has")
+        value = WrittenValue(features, targets, saved.has_intercept).build()
         auction = Auction.checked(value, saved.costs, saved.budget, saved.seed, "costs")
         value.indices(saved.users)
         if saved.check not in CHECKS:

@@ -1,15 +1,20 @@
-"""Small random markets that are hard on mechanisms, and two ways to make them harder."""
+"""Random markets that are hard on mechanisms, and two ways to make them harder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from market_sim.core.numeric import Floats
 from market_sim.mechanisms import Auction, Mechanism
-from market_sim.value import InformationGain
+from market_sim.value import InformationGain, ValueFunction
+
+ValueOf = Callable[[Floats], ValueFunction]
 
 
-def random_market(rng: np.random.Generator, budget: float) -> Auction:
+def random_market(
+    rng: np.random.Generator, budget: float, value_of: ValueOf = InformationGain
+) -> Auction:
     """Norms alike or spread over orders of magnitude; sometimes a duplicate or a zero bid."""
     if rng.random() < 0.1:  # enough cheap, similar users that no single one dominates
         X = rng.standard_normal((rng.integers(10, 15), 12))
@@ -23,10 +28,24 @@ def random_market(rng: np.random.Generator, budget: float) -> Auction:
         X[-1], bids[-1] = X[0], bids[0]
     if rng.random() < 0.1:
         bids[rng.integers(len(bids))] = 0
-    return Auction(InformationGain(X), bids, budget, int(rng.integers(1_000)))
+    return Auction(value_of(X), bids, budget, int(rng.integers(1_000)))
 
 
-def squeeze(mechanism: Mechanism, rng: np.random.Generator, budget: float) -> Iterator[Auction]:
+def typical_market(
+    rng: np.random.Generator, budget: float, value_of: ValueOf, users: int
+) -> Auction:
+    """Lognormal costs, half the time heaped as real ones are. The budget buys some of the users."""
+    X = rng.standard_normal((users, rng.integers(2, 7))) * rng.lognormal(0, 0.5, (users, 1))
+    costs = rng.lognormal(0, 0.5, users)
+    if rng.random() < 0.5:
+        costs = np.ceil(2 * costs) / 2
+    bought = max(1.5, users * rng.uniform(0.05, 0.4))
+    return Auction(value_of(X), costs * budget / bought, budget, int(rng.integers(1_000)))
+
+
+def squeeze(
+    mechanism: Mechanism, rng: np.random.Generator, budget: float, value_of: ValueOf
+) -> Iterator[Auction]:
     """Among a few overlapping users, raise each winner's bid towards their payment.
 
     That raises what the other winners must be paid, and may overspend.
@@ -34,7 +53,7 @@ def squeeze(mechanism: Mechanism, rng: np.random.Generator, budget: float) -> It
     X = rng.standard_normal((rng.integers(3, 6), 2))
     X *= 10 ** rng.uniform(0, 2, (len(X) if rng.random() < 0.5 else 1, 1))
     bids = budget * rng.uniform(0.02, 0.55, len(X))
-    auction = Auction(InformationGain(X), bids, budget, int(rng.integers(1_000)))
+    auction = Auction(value_of(X), bids, budget, int(rng.integers(1_000)))
     winners, payments = mechanism.decide(auction)
     for user in [*winners.tolist()] * 2 if len(winners) > 1 else []:
         if payments[user] > auction.bids[user]:
@@ -50,7 +69,7 @@ def tempt(
     """Where a winner's lower bid lowers the value bought, add a dear rival worth in between.
 
     A rule that takes the better of two choices then drops the winner for bidding less. Yields the
-    market, the winner and the lower bid.
+    market, the winner and the lower bid. It needs the information value.
     """
     X, bids = 3 * rng.standard_normal((10, 3)), budget * rng.uniform(0.1, 0.3, 10)
     auction = Auction(InformationGain(X), bids, budget, int(rng.integers(1_000)))

@@ -9,6 +9,7 @@ from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats
 from market_sim.incentives.counterexample import Check, Counterexample, register
 from market_sim.incentives.evidence import FALSE_ALARMS, proven_mean, tossed
+from market_sim.incentives.search import Search
 from market_sim.incentives.trial import Options, Trial
 from market_sim.mechanisms import Auction, Mechanism
 from market_sim.selection import exact
@@ -107,10 +108,12 @@ class Ratio(Check):
         return replace(found, tosses=_TOSSES, odds=_ODDS) if _needs_tosses(mechanism) else found
 
     def provoke(
-        self, mechanism: Mechanism, rng: np.random.Generator, budget: float
+        self, mechanism: Mechanism, rng: np.random.Generator, search: Search
     ) -> Iterator[Counterexample]:
         """Take the worst of some random markets, and keep each nudge that makes it worse."""
-        kind, seed = mechanism.promises().ratio_for, int(rng.integers(1_000))
+        if search.value != "information":
+            return
+        kind, seed, budget = mechanism.promises().ratio_for, int(rng.integers(1_000)), search.budget
 
         def market(X: Floats, shares: Floats) -> Auction:
             return Auction(InformationGain(_rows_of_kind(X, kind)), budget * shares, budget, seed)

@@ -24,6 +24,8 @@ class Audit:
         One for each check that failed, by the check's name.
     regret, best_bid
         For each user of a given market, the most that a false bid gains, and that bid.
+    notes
+        What else a search tried, or could not try.
     """
 
     mechanism: str
@@ -32,6 +34,7 @@ class Audit:
     scope: str
     regret: Floats
     best_bid: Floats
+    notes: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -54,9 +57,9 @@ class Audit:
         lines = [f"Audit of {self.mechanism} over {self.scope}"]
         for check, verdict, status, detail in self.to_frame().itertuples(index=False):
             lines.append(f"  {check:<13} {verdict} ({status}){': ' + detail if detail else ''}")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.notes])
 
     def _repr_html_(self) -> str:
-        title = escape(f"Audit of {self.mechanism} over {self.scope}")
+        title = escape(" ".join([f"Audit of {self.mechanism} over {self.scope}.", *self.notes]))
         with pd.option_context("display.max_colwidth", None):
             return f"<p>{title}</p>{self.to_frame().to_html(index=False)}"

@@ -8,7 +8,9 @@ import numpy as np
 from market_sim.core.numeric import Floats
 from market_sim.incentives.counterexample import CHECKS, Counterexample
 from market_sim.incentives.rounding import rounded
-from market_sim.value import InformationGain
+from market_sim.incentives.written import WrittenValue, written
+
+_BY_HAND = 20  # users; rounding the numbers of more takes long and helps nobody
 
 
 def shrink(found: Counterexample) -> Counterexample:
@@ -20,19 +22,33 @@ def shrink(found: Counterexample) -> Counterexample:
 
 
 def _simpler(found: Counterexample) -> Iterator[Counterexample]:
-    assert isinstance(found.auction.value, InformationGain)
-    X, costs = found.auction.value.z, found.auction.bids
+    if (value := written(found.auction.value)) is None:
+        return
+    X, targets, costs = value.features, value.targets, found.auction.bids
 
-    def rebuilt(X: Floats, costs: Floats = costs) -> Counterexample:
-        return replace(found, auction=replace(found.auction, value=InformationGain(X), bids=costs))
+    def rebuilt(value: WrittenValue, costs: Floats = costs) -> Counterexample:
+        return replace(found, auction=replace(found.auction, value=value.build(), bids=costs))
 
-    for gone in range(len(X)):
-        if gone not in found.users and len(X) > 1:
-            users = tuple(user - (user > gone) for user in found.users)
-            yield replace(rebuilt(np.delete(X, gone, axis=0), np.delete(costs, gone)), users=users)
-    for gone in range(X.shape[1] if X.shape[1] > 1 else 0):
-        yield rebuilt(np.delete(X, gone, axis=1))
-    for digits in range(7):
-        yield from map(rebuilt, rounded(X, digits))
+    for gone in _groups_to_drop(len(X), found.users):
+        users = tuple(user - int((gone < user).sum()) for user in found.users)
+        fewer = value._replace(features=np.delete(X, gone, axis=0))
+        yield replace(rebuilt(fewer, np.delete(costs, gone)), users=users)
+    features = X.shape[1] - value.has_intercept
+    for column in range(features if features > 1 else 0):
+        narrower = None if targets is None else np.delete(targets, column, axis=1)
+        yield rebuilt(value._replace(features=np.delete(X, column, axis=1), targets=narrower))
+    for digits in range(7 if len(X) <= _BY_HAND else 0):
+        yield from (rebuilt(value._replace(features=other)) for other in rounded(X, digits))
+        if targets is not None:
+            yield from (rebuilt(value._replace(targets=t)) for t in rounded(targets, digits))
         if digits:  # costs and bids of zero would make the example look like an edge case
             yield from CHECKS[found.check].rounder(found, digits)
+
+
+def _groups_to_drop(users: int, needed: tuple[int, ...]) -> Iterator[np.ndarray]:
+    """One user at a time or, in a large market, halves first, then quarters and so on."""
+    others = np.setdiff1d(np.arange(users if users > 1 else 0), needed).astype(np.intp)
+    size = len(others) // 2 if users > _BY_HAND else 1
+    while size:
+        yield from (others[start : start + size] for start in range(0, len(others), size))
+        size //= 2

@@ -38,6 +38,9 @@ class Options:
                 raise InputError(f"{name} must be 1 or more, and a whole number (got {given!r})")
         check_limit("coins", self.tosses, "toss fewer")
         check_limit("rounds", self.rounds, "audit a shorter run")
+        check_limit("identities", self.sybils, "try fewer sybils")
+        if self.market != "repeated" and self.rounds == 1:
+            raise InputError("market (--market) is for holding out; add rounds (--rounds) above 1")
         if not isinstance(self.features, bool | np.bool_):
             raise InputError(f"features is True or False (got {self.features!r:.60})")
         if self.on_average and (self.features or self.sybils > 1):

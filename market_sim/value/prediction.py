@@ -23,7 +23,7 @@ _FEW_USERS = 30  # so few are as quick on the plain clock
 
 
 class PredictionGain(ValueFunction):
-    """V(S) = tr(CΣ) − tr(C·A_S⁻¹): the fall in the variance of predictions, in squared answers.
+    """The fall in the variance of predictions that some answers bring, in squared answers.
 
     It is not submodular, as one answer can help to make sense of another.
 
@@ -63,12 +63,14 @@ class PredictionGain(ValueFunction):
                 "value; rescale the features, or lower prior_cov"
             )
 
-    def _with(self, z: Floats, root: Floats) -> "PredictionGain":
-        other = PredictionGain.__new__(PredictionGain)
-        ValueFunction.__init__(other, len(z))
-        other.z, other.root = np.ascontiguousarray(z), np.ascontiguousarray(root)
-        other.has_intercept = self.has_intercept
-        return other
+    @staticmethod
+    def of_rows(z: Floats, root: Floats, has_intercept: bool) -> "PredictionGain":
+        """The value whose `z` and `root` are these."""
+        value = PredictionGain.__new__(PredictionGain)
+        ValueFunction.__init__(value, len(z))
+        value.z, value.root = np.ascontiguousarray(z), np.ascontiguousarray(root)
+        value.has_intercept = has_intercept
+        return value
 
     def evaluate(self, users: Indices) -> float:
         _, singular, directions = np.linalg.svd(self.z[users], full_matrices=False)
@@ -96,14 +98,14 @@ class PredictionGain(ValueFunction):
         return lowest
 
     def subset(self, users: Iterable[int]) -> "PredictionGain":
-        return self._with(self.z[self.indices(users)], self.root)
+        return self.of_rows(self.z[self.indices(users)], self.root, self.has_intercept)
 
     def given(self, bought: Iterable[int]) -> "PredictionGain":
         owned = np.unique(self.indices(bought))
         whitener = factorise(self.z[owned])[0]
         z = self.z @ whitener.T
         z[owned] = 0
-        return self._with(z, whitener @ self.root)
+        return self.of_rows(z, whitener @ self.root, self.has_intercept)
 
 
 class _PredictionBasket(Basket):
