@@ -47,7 +47,7 @@ def test_run_report_export_and_replay(cli, monkeypatch):
 
 def test_new_writes_a_valid_scenario_and_keeps_an_existing_file(cli):
     assert cli("new", "mine").code == 0
-    assert "15 runs" in cli("check", "mine.toml").out
+    assert "20 runs" in cli("check", "mine.toml").out
 
 
 def test_list_shows_every_promise(cli):

@@ -98,8 +98,8 @@ def test_ordinary_files_read_like_the_clean_one(name, tmp_path):
         ("Bids,,,\n" + CLEAN.replace("\n", ",2024\n"), "title.*skip_rows = 1", {"skip_rows": 1}),
         ("Bids,March,2024\n" + CLEAN, "row 2 is the header.*skip_rows = 1", {"skip_rows": 1}),
         (CLEAN.partition("\n")[2], "no header", {"header": ["id", "cost", "âge"]}),
-        (CLEAN.encode("cp1252"), "encoding", {"encoding": "cp1252"}),
-        (CLEAN.encode("utf-16"), "utf-16", {"encoding": "utf-16"}),
+        (CLEAN.encode("cp1252"), "--encoding cp1252", {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), r"--encoding utf-16\)", {"encoding": "utf-16"}),
         (CLEAN.replace("2.25", "2.25 kr"), 'row 3.*currency = "kr"', {"currency": "kr"}),
     ],
 )
@@ -181,9 +181,17 @@ def test_a_qualtrics_workbook_has_one_extra_row(tmp_path):
     assert read_table(tmp_path / "a.xlsx").numbers("Q1").tolist() == [5]
 
 
-def test_a_setting_that_does_not_apply_gets_a_notice(tmp_path, caplog):
-    assert contents(tmp_path, "a.parquet", SAME["table.parquet"], skip_rows=1) == EXPECTED
-    assert "skip_rows has no effect" in caplog.text
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [
+        ("table.parquet", {"skip_rows": 1}),
+        ("book.xlsx", {"encoding": "cp1252"}),
+        ("clean.csv", {"sheet": "Bids"}),
+    ],
+)
+def test_a_setting_that_does_not_apply_is_refused(name, setting, tmp_path):
+    with pytest.raises(ms.InputError, match=f"{name}: {min(setting)} .* has no effect"):
+        contents(tmp_path, name, SAME[name], **setting)
 
 
 def written(*frames):

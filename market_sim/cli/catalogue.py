@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from market_sim.cli.shared import Overwrite, print_rows, say
+from market_sim.cli.shared import Overwrite, print_rows, refuse_unused, say
 from market_sim.core.files import save
 from market_sim.core.shell import quoted
 
@@ -39,6 +39,7 @@ def list_() -> None:
 
 
 def new(
+    context: typer.Context,
     file: Annotated[Path | None, typer.Argument(help="Default: standard output.")] = None,
     like: Annotated[str, typer.Option(help="The bundled scenario to start from.")] = "quickstart",
     overwrite: Overwrite = False,
@@ -48,6 +49,7 @@ def new(
 
     text = find_scenario(like).read_text(encoding="utf-8")
     if file is None:
+        refuse_unused(context, ["overwrite"], "without a file")
         print(text, end="")
         return
     file = file if file.suffix else file.with_suffix(".toml")

@@ -16,6 +16,7 @@ from market_sim.cli.shared import (
     names,
     print_table,
     reads_a_table,
+    refuse_unused,
     say,
 )
 from market_sim.core import recommended
@@ -61,6 +62,7 @@ def chosen(
 
 @reads_a_table
 def clear(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="BIDS", help="A table with a row per bidder.")],
     budget: Annotated[float, typer.Option(help="The most to pay in all.")],
     mechanism: Annotated[str, typer.Option(help=KIND)] = "recommended",
@@ -106,8 +108,10 @@ def clear(
     from market_sim.mechanisms.cents import in_cents
     from market_sim.tables import TableFormat, read_table, write_csv
 
-    if template and not batch_size:
-        raise InputError("--template holds the means of batches; add --batch-size")
+    if not batch_size:
+        refuse_unused(context, ["template", "overwrite"], "without --batch-size")
+    if explain is not None:
+        refuse_unused(context, ["template", "overwrite"], "with --explain, which writes no file")
     kind, given, value = chosen(mechanism, parameters, value)
     rule, columns = create(kind, **given), (person, cost, names(features) or None)
     table = read_table(file, format)

@@ -13,6 +13,7 @@ from market_sim.cli.shared import (
     names,
     print_table,
     reads_a_table,
+    refuse_unused,
     say,
 )
 from market_sim.core import recommended
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 @reads_a_table
 def plan(
+    context: typer.Context,
     source: Annotated[
         str,
         typer.Argument(metavar="TABLE", help="A pilot table with a row per person, or a scenario."),
@@ -95,6 +97,8 @@ def plan(
     from market_sim.report.figures import drawn, save
 
     is_scenario = source.lower().endswith(".toml") or source in bundled_scenarios()
+    if is_scenario:
+        refuse_unused(context, ["format"], "on a scenario, whose [population] says how to read it")
     found = planning.plan(
         source if is_scenario else _pilot(Path(source), keys, format),
         excess_error=excess_error,
@@ -125,7 +129,9 @@ def _costs(
     if file is None:
         return {"column": column} if column else None
     # The other settings describe the pilot's own layout.
-    shared = format.model_dump(include={"skip_bad_rows", "encoding"})
+    from market_sim.tables.reader import suited_to
+
+    shared = suited_to(file, format).model_dump(include={"skip_bad_rows", "encoding"})
     return {"path": file.expanduser().resolve(), "column": column or "cost", "format": shared}
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from market_sim.cli.shared import Features, names, reads_a_table, say
+from market_sim.cli.shared import Features, names, reads_a_table, refuse_unused, say
 from market_sim.core import recommended
 from market_sim.core.errors import InputError, located
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 @reads_a_table
 def recover(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="GROUPS", help="Group means or histograms.")],
     target: Annotated[str, typer.Option(help="The column of mean answers.")] = "y",
     count: Annotated[
@@ -60,12 +61,19 @@ def recover(
     from market_sim.recovery import isometry
     from market_sim.recovery.model import AggregateModel
     from market_sim.tables import read_table, write_csv
+    from market_sim.tables.reader import suited_to
 
     if members and family == "gaussian":
         raise InputError("--members is for --family binomial or poisson; a linear model needs none")
+    if noise_sd is not None and method not in ("l1", "reweighted"):
+        refuse_unused(context, ["xi"], f"on {method} once --noise-sd is given")
     named, source = names(features) if features else None, read_table(file, format)
     means = aggregates.read_aggregates(source, target, count, group, named, sampling_weight)
-    people = read_members(read_table(members, format), means, group) if members else None
+    if means.bin_width:
+        refuse_unused(context, ["target"], "on histograms, whose answers are their bins")
+    people = None
+    if members:
+        people = read_members(read_table(members, suited_to(members, format)), means, group)
     if people is None:
         with located(file):
             _check_without_members(means, family, noise_sd)

@@ -3,7 +3,7 @@
 import csv
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
@@ -79,6 +79,16 @@ def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
     vars(with_format)["__signature__"] = inspect.Signature([*own, *added])
     with_format.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
     return with_format
+
+
+def refuse_unused(context: typer.Context, parameters: Iterable[str], why: str) -> None:
+    """Refuse any of these options that was typed, as it would have no effect."""
+    wanted = {n for name in parameters for n in (_TABLE_OPTIONS if name == "format" else [name])}
+    for option in context.command.params:
+        source = context.get_parameter_source(option.name or "")
+        if option.name in wanted and source and source.name == "COMMANDLINE":
+            flag = "/".join([*option.opts, *option.secondary_opts])
+            raise InputError(f"{flag} has no effect {why}; leave it out")
 
 
 def names(comma_separated: str | None) -> list[str]:

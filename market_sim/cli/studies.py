@@ -18,6 +18,7 @@ from market_sim.cli.shared import (
     assignments,
     names,
     print_table,
+    refuse_unused,
     say,
 )
 from market_sim.core.errors import InputError, located, suggest
@@ -43,6 +44,7 @@ def _plan(scenario: str, overrides: list[str] | None) -> "Plan":
 
 
 def run(
+    context: typer.Context,
     scenario: ScenarioName,
     out: Annotated[Path | None, typer.Option(help="Default: results/NAME.")] = None,
     overrides: Overrides = None,
@@ -52,6 +54,8 @@ def run(
 ) -> None:
     """Run a scenario, or finish an interrupted one."""
     check_limit("jobs", jobs, "give --jobs about one for each core")
+    if scheduler:
+        refuse_unused(context, ["jobs"], "on a scheduler's workers")
     study = _plan(scenario, overrides)
 
     from matplotlib.figure import Figure
@@ -121,6 +125,7 @@ def report(folder: Folder, overwrite: Overwrite = False) -> None:
 
 
 def export(
+    context: typer.Context,
     folder: Folder,
     table: Annotated[
         str, typer.Option(help="rounds, users, totals, coefficients or summary.")
@@ -145,14 +150,16 @@ def export(
         raise InputError(f"there is no table {table!r}. {suggest(table, known)}")
     if format not in ("csv", "latex"):
         raise InputError(f"--format is csv or latex (got {format!r})")
-    if format == "latex" and table not in ("rounds", "summary"):
-        raise InputError("--format latex writes the summary; leave --table out")
+    if format == "latex" and table != "summary":
+        refuse_unused(context, ["table"], "with --format latex, which writes the summary")
     if (metrics or baseline) and format == "csv" and table != "summary":
         raise InputError("--metrics and --baseline are for the summary; add --table summary")
     if out and out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
         raise InputError(f"--out {out}: export writes CSV; name the file .csv")
     if out:
         check_output(out, overwrite)
+    else:
+        refuse_unused(context, ["overwrite"], "without --out")
     results = load(folder)
     if results.runs.empty:
         raise InputError(f"{folder}: no run has finished; run the study again to finish it")

@@ -90,7 +90,7 @@ def _read(people: "RealTable") -> Table:
         return read_table(people.path, people)
     if people.data is not None:
         return from_frame(people.data, "population.data", people)
-    return from_frame(_BUNDLED[people.source](as_frame=True).frame, people.source)
+    return from_frame(_BUNDLED[people.source](as_frame=True).frame, people.source, people)
 
 
 def _feature_columns(

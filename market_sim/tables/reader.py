@@ -4,6 +4,7 @@ import csv
 import logging
 import lzma
 import zlib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -21,6 +22,11 @@ from market_sim.tables.table import Table
 
 _DAMAGED = (OSError, ValueError, LookupError, EOFError, BadZipFile, csv.Error)
 _BADLY_PACKED = (zlib.error, lzma.LZMAError)
+_NOT_FOR = {
+    "text": ("sheet",),
+    "workbook": ("separator", "encoding"),
+    "typed": ("separator", "encoding", "skip_rows", "header", "sheet"),  # it stores names and types
+}
 _log = logging.getLogger("market_sim")
 
 
@@ -43,22 +49,27 @@ def read_table(path: Path | str, format: TableFormat | None = None) -> Table:
     with located(path):
         if not path.is_file():
             raise InputError("there is no such file; check the path")
+        _refuse_unused(format, _NOT_FOR[kind := _kind_of(path)])
         try:
-            if (frame := _read_typed(path, format)) is None:
+            if kind == "typed":
+                frame = _read_typed(path, format)
+            else:
                 cells, separator = _read_cells(path, format)
         except InputError:
             raise
-        except UnicodeError:
+        except UnicodeError as error:
+            # Python names the bytes that it stopped at, and these two begin a UTF-16 file.
+            is_utf_16 = getattr(error, "object", b"")[:2] in (BOM_UTF16_LE, BOM_UTF16_BE)
             raise InputError(
                 f"this is not {format.encoding} text; save it as UTF-8 CSV, or set "
-                f'{setting("encoding", "cp1252")}, or "utf-16" for Excel\'s Unicode text'
+                + setting("encoding", "utf-16" if is_utf_16 else "cp1252")
             ) from None
         except pd.errors.EmptyDataError:
             raise InputError("the file is empty; it needs a header and rows") from None
         except _DAMAGED + _BADLY_PACKED as error:
             problem = str(error).strip()
             raise InputError(f"cannot be read as a table ({problem}); {SAVE_AGAIN}") from None
-    if frame is not None:
+    if kind == "typed":
         return from_frame(frame, str(path), format)
     return Table(cells, str(path), format, separator)
 
@@ -81,30 +92,41 @@ def from_frame(frame: pd.DataFrame, name: str, format: TableFormat | None = None
         Its columns are checked as they are read.
     """
     format = format or TableFormat()
-    _warn_of_unused(name, format, "separator", "skip_rows", "header", "sheet")
+    with located(name):
+        _refuse_unused(format, _NOT_FOR["typed"])
     levels = [name for name in frame.index.names if name and name not in frame.columns]
     frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True)
     return Table(frame.set_axis(frame.index + 1), name, format)
 
 
-def _warn_of_unused(name: object, format: TableFormat, *keys: str) -> None:
+def suited_to(path: Path, format: TableFormat) -> TableFormat:
+    """One file's settings for a second file, without those that its kind has no use for."""
+    unsuited = set(_NOT_FOR[_kind_of(path)])
+    return TableFormat.parse(format.model_dump(exclude=unsuited))
+
+
+def _refuse_unused(format: TableFormat, keys: tuple[str, ...]) -> None:
     for key in keys:
-        if getattr(format, key):
-            _log.warning("%s: %s has no effect on this kind of table; remove it", name, key)
+        if getattr(format, key) not in (TableFormat.model_fields[key].default, 0):
+            option = f"--{key.replace('_', '-')}"
+            raise InputError(f"{key} ({option}) has no effect on this kind of table; leave it out")
 
 
-def _read_typed(path: Path, format: TableFormat) -> pd.DataFrame | None:
-    """The table, if its format stores the names and types of its columns."""
+def _kind_of(path: Path) -> str:
     suffix = path.suffix.lower()
-    if suffix in (".parquet", ".pq"):
-        import pyarrow.parquet as pq
+    if suffix in (".parquet", ".pq") or (suffix in labelled.SUFFIXES and _is_binary(path)):
+        return "typed"
+    return "workbook" if suffix in (".xlsx", ".xlsm") else "text"
 
-        shape = pq.read_metadata(path)
-        check_table_shape(shape.num_rows, shape.num_columns)
-        return pd.read_parquet(path)
-    if suffix in labelled.SUFFIXES and _is_binary(path):
+
+def _read_typed(path: Path, format: TableFormat) -> pd.DataFrame:
+    if path.suffix.lower() in labelled.SUFFIXES:
         return labelled.read_labelled(path, format.missing)
-    return None
+    import pyarrow.parquet as pq
+
+    shape = pq.read_metadata(path)
+    check_table_shape(shape.num_rows, shape.num_columns)
+    return pd.read_parquet(path)
 
 
 def _is_binary(path: Path) -> bool:
@@ -114,10 +136,8 @@ def _is_binary(path: Path) -> bool:
 
 
 def _read_cells(path: Path, format: TableFormat) -> tuple[pd.DataFrame, str | None]:
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        _warn_of_unused(path, format, "separator")
+    if _kind_of(path) == "workbook":
         return apply_header(path, _read_sheet(path, format), format), None
-    _warn_of_unused(path, format, "sheet")
     cells, separator = read_delimited(path, format)
     refuse_spilled_cells(data := apply_header(path, cells, format))
     return data, separator
