@@ -57,8 +57,10 @@ def pipelines(tables, prefix="table"):
     for name, population in tables.items():
         results, summaries[name] = errors(f"{prefix}-{name}", sample(population), entries)
         if name == "CMS":
-            save("your-table", report.league, results, column="excess_error")
+            save("your-table", report.league, results, 5.4, column="excess_error")
     show_by_table(summaries)
+    print("Runs that returned no coefficient:")
+    show(pd.DataFrame({n: t["no_coefficient"] for n, t in summaries.items()}).reset_index())
     print("Paired differences from recommended:")
     gaps = {
         name: as_text(table, "difference", "difference_high") for name, table in summaries.items()

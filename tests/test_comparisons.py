@@ -48,9 +48,20 @@ def test_a_round_with_no_estimate_counts_as_an_estimate_of_zero(tmp_path):
         assert table[["no_estimate", "estimates_due", "n"]].iloc[0].tolist() == [3, 4, 2]
     assert "steady had the lowest excess error" in said(results)
     assert "scored as an estimate of zero: patchy in 3 of 4" in said(results)
-    assert console.comparison(results)[0].no_estimate.tolist() == ["3 of 4", "0 of 4"]
+    assert console.comparison(results)[0].no_coefficient.tolist() == ["3 of 4", "0 of 4"]
     line = report.by_round(results, "recovery_error", Figure().subplots()).lines[0]
     assert line.get_ydata() == pytest.approx([1, 0.5], abs=0.003)
+
+
+def test_a_row_says_how_often_its_estimator_returned_no_coefficient():
+    entries = [guessing("shy", [0.0], None, [4.0], [0.0], [2.0]), guessing("bold", *[[3.0]] * 5)]
+    results = ms.run(ten_people(mechanisms=entries, replicates=5))
+    counts = results.summary("excess_error")[["no_estimate", "no_coefficient", "estimates_due"]]
+    assert counts.to_numpy().tolist() == [[1, 3, 5], [0, 0, 5]]
+    assert "no coefficient other than zero: shy in 3 of 5 of the runs" in said(results)
+    assert console.comparison(results)[0].no_coefficient.tolist() == ["3 of 5", "0 of 5"]
+    assert re.search(r"no coefficient \\\\.*shy[^\n]*& 3 of 5", results.to_latex(), re.DOTALL)
+    assert re.search(r">shy<[^\n]*>3 of 5<", render(results))
 
 
 def test_only_the_last_round_of_a_cumulative_market_needs_an_estimate():
@@ -91,9 +102,7 @@ def test_an_interrupted_sweep_compares_only_what_all_have_finished(tmp_path):
     with pytest.warns(UserWarning, match="4 of 12"):
         results = ms.load(tmp_path)
     assert league(results, "value")[1] == [("knapsack", 3), ("uniform-price", 2)]
-    assert "knapsack bought the most value per round, averaged over the sweep: 3.00." in said(
-        results
-    )
+    assert "per round, at 1 of the 2 swept points, in 2 of the 3 replicates: 3.00." in said(results)
     assert "only on the runs that all of them have finished" in said(results)
     assert results.summary("value").n.tolist() == results.earnings().n.tolist() == [2, 2, 3]
 
@@ -136,7 +145,7 @@ def test_audits_are_weighted_to_the_population():
     table = results.summary().set_index("metric")
     assert table.audited.dropna().to_dict() == {"truthfulness_violations": 4, "violation_rate": 4}
     assert "<td>2.00 of 4</td>" in results._repr_html_()
-    assert league(results, "truthfulness_violations")[0].endswith("of 4")
+    assert league(results, "truthfulness_violations")[0].endswith("(4 audited in each round)")
     only_a_winner = ms.run(ten_people(strategies=MARKUP, audit={"users": 1})).rounds
     assert only_a_winner[["violation_rate", "equilibrium_gap"]].isna().all(axis=None)
 

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from market_sim.core.errors import InputError, located
 from market_sim.core.settings import plain_errors
 from market_sim.mechanisms import (  # noqa: F401 (importing registers them)
+    best_fixed_price,
     deferred_acceptance,
     deferred_acceptance_adaptive,
     iterative_pruning,

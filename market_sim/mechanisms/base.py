@@ -74,7 +74,7 @@ class Auction:
 
     @cached_property
     def best_single(self) -> int:
-        """i*, the most valuable eligible user."""
+        """The most valuable eligible user."""
         return int(self.eligible[first_best(self.value.singles[self.eligible])])
 
     def coins(self) -> np.random.Generator:

@@ -16,6 +16,18 @@ def queue(auction: Auction) -> Indices:
     return order[np.isin(order, auction.eligible, kind="table")]
 
 
+def places_at(price: float, budget: float) -> float:
+    """How many people the budget buys at this price."""
+    return budget * (1 + TIE) // price if price else np.inf
+
+
+def at_price(auction: Auction, price: float) -> Allocation:
+    """Buy the first in the queue who accept this price, until the money runs out."""
+    users = queue(auction)
+    willing = users[at_most(auction.bids[users], price)]
+    return auction.award(willing[: int(min(places_at(price, auction.budget), len(willing)))], price)
+
+
 def make_offers(
     auction: Auction,
     users: Indices,
@@ -50,10 +62,7 @@ class PostedPrice(Mechanism):
         return [{"price": budget / 4}]
 
     def allocate(self, auction: Auction) -> Allocation:
-        users = queue(auction)
-        willing = users[at_most(auction.bids[users], self.price)]
-        places = auction.budget * (1 + TIE) / self.price if self.price else np.inf
-        return auction.award(willing[: int(min(places, len(willing)))], self.price)
+        return at_price(auction, self.price)
 
 
 @MECHANISMS.register

@@ -8,7 +8,7 @@ import numpy as np
 
 from market_sim.core import recommended
 from market_sim.core.errors import InputError
-from market_sim.core.numeric import TIE, Floats, per
+from market_sim.core.numeric import TIE, Floats
 from market_sim.market.buyer import Knowledge
 from market_sim.market.rules import Contender, Round
 from market_sim.market.rules.assembly import assemble
@@ -16,6 +16,7 @@ from market_sim.market.rules.streams import Purpose, Streams
 from market_sim.market.rules.world import DrawnWorld
 from market_sim.mechanisms import MECHANISMS
 from market_sim.mechanisms.cents import are_few_cents
+from market_sim.mechanisms.posted_price import places_at
 from market_sim.planning.setting import Setting
 from market_sim.planning.targets import Measure
 from market_sim.value.linear_model import LinearModel
@@ -63,7 +64,7 @@ class Trials:
         if self.is_in_cents:
             prices = np.unique(np.ceil(100 * prices * (1 - TIE)) / 100)
         willing = np.array([np.searchsorted(costs, prices, "right") for costs in self.costs])
-        affordable = np.floor(per(np.full(len(prices), budget * (1 + TIE)), prices))
+        affordable = [places_at(price, budget) for price in prices.tolist()]
         return float(prices[np.minimum(willing, affordable).mean(axis=0).argmax()])
 
     def _batch_size(self, budget: float, least_batches: int) -> int:

@@ -89,7 +89,8 @@ class MarketModel(Host):
             self._crowd.enrol(self._first_cohorts(), user_class)
         kinds = {cohort.strategy.kind for cohort in self.cohorts}
         self.honest.is_level = user_class is User and kinds == {"truthful"} and not rules.has_lies
-        self.observer = Observer(rules, world, streams, self._crowd)
+        audited = rules.model_copy(update={"audit": contender.audit or rules.audit})
+        self.observer = Observer(audited, world, streams, self._crowd)
         self.datacollector = _RowCollector({name: partial(_logged, name) for name in ROUNDS})
         self._is_in_round, self._is_torn = False, False
         # After an error Mesa 3.5 skips `step` in silence, so the check goes around Mesa's calls.

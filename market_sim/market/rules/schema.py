@@ -40,10 +40,6 @@ def _value(entry: Any, info: ValidationInfo) -> Any:
 ValueEntry = Annotated[Valuation, PlainValidator(_value), PlainSerializer(Component.as_entry)]
 
 
-_LATER_KEYS = {"aggregation", "defences", "lies"}
-"""Keys of an entry that a plug-in written for 0.1 may have as parameters. It keeps them."""
-
-
 def _fields_of(registry: Registry[Any], kind: Any, info: ValidationInfo) -> set[str]:
     found = type(kind) if isinstance(kind, Component) else registry.find(kind, folder_of(info))
     return set(found.model_fields)
@@ -59,10 +55,12 @@ class _Entry(Settings):
     def split(cls, registry: Registry[Any]) -> BeforeValidator:
         def validate(entry: Any, info: ValidationInfo) -> Any:
             table = dict(entry) if isinstance(entry, Mapping) else {"kind": entry}
-            ours = cls.model_fields.keys() - {"part"} & set(table)
-            if ours & _LATER_KEYS and "kind" in table:
-                ours -= _LATER_KEYS & _fields_of(registry, table["kind"], info)
-            own = {key: table.pop(key) for key in ours}
+            ours = cls.model_fields.keys() - {"part"}
+            own = {key: table.pop(key) for key in ours & set(table)}
+            if "kind" in table and (clash := ours & _fields_of(registry, table["kind"], info)):
+                raise ValueError(
+                    f"its parameter {min(clash)!r} is also a key of every entry. Rename it"
+                )
             return {"part": _create(registry, table, info), **own}
 
         return BeforeValidator(validate)
@@ -91,8 +89,24 @@ class Followers(_Entry):
         return " + ".join(kinds if is_plain else [self.part.kind, *kinds])
 
 
+class Auditing(Settings):
+    """The check for profitable lies, each round."""
+
+    users: Any = Field(6, description='How many users to audit each round, or "all".')
+    sample: Literal["balanced", "uniform"] = Field(
+        "balanced", description="`balanced` draws half from the winners, where faults show most."
+    )
+
+    @field_validator("users")
+    @classmethod
+    def _count_or_all(cls, users: Any) -> Any:
+        if users == "all" or (type(users) is int and users >= 0):
+            return users
+        raise ValueError(f'give a whole number, 0 or more, or "all" (got {users!r})')
+
+
 class Contender(_Entry):
-    """A mechanism to compare, optionally with a value, recovery and release of its own."""
+    """A mechanism to compare, optionally with a value, release, recovery or audit of its own."""
 
     part: Mechanism = Field(exclude=True)
     value: ValueEntry | None = Field(None, description="Replaces `[value]` for this mechanism.")
@@ -104,6 +118,9 @@ class Contender(_Entry):
     )
     defences: Defences | None = Field(
         None, description="Keys that replace those of `[defences]` for this mechanism."
+    )
+    audit: Auditing | None = Field(
+        None, description="Keys that replace those of `[audit]` for this mechanism."
     )
 
 
@@ -130,22 +147,6 @@ def with_labels(entries: list[Any]) -> list[Any]:
             raise ValueError(f"two entries are called {label!r}; give each a label of its own")
         labelled.append(entry.model_copy(update={"label": label}))
     return labelled
-
-
-class Auditing(Settings):
-    """The check for profitable lies, each round."""
-
-    users: Any = Field(6, description='How many users to audit each round, or "all".')
-    sample: Literal["balanced", "uniform"] = Field(
-        "balanced", description="`balanced` draws half from the winners, where faults show most."
-    )
-
-    @field_validator("users")
-    @classmethod
-    def _count_or_all(cls, users: Any) -> Any:
-        if users == "all" or (type(users) is int and users >= 0):
-            return users
-        raise ValueError(f'give a whole number, 0 or more, or "all" (got {users!r})')
 
 
 class Benchmarks(Settings):
