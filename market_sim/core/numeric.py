@@ -15,11 +15,19 @@ Mask = NDArray[np.bool_]
 # Amounts this close, relatively, are equal. Without it ten bids of 0.1 would fit a budget of 1
 # in one currency and not in another.
 TIE = 1e-12
+# Results of long computations that are this close, relatively, are reported as equal.
+ROUNDING = 1e-9
 
 
 def at_most(amount: Any, limit: Any) -> Any:
     """`amount <= limit` for non-negative numbers or arrays, forgiving rounding."""
     return amount <= limit * (1 + TIE)
+
+
+def difference(first: Any, second: Any) -> Any:
+    """`first - second` for numbers, arrays or series, and zero where only rounding parts them."""
+    gap = first - second
+    return gap * (abs(gap) > ROUNDING * np.maximum(abs(first), abs(second))) + 0.0
 
 
 def first_best(scores: Floats) -> int:

@@ -7,7 +7,8 @@ from hashlib import sha256
 import pandas as pd
 
 from market_sim.core.errors import InputError, suggest
-from market_sim.study import idle, scoring
+from market_sim.core.intervals import mean_intervals
+from market_sim.study import audits, idle, scoring
 from market_sim.study.layout import Layout
 from market_sim.study.stored import Stored
 
@@ -48,6 +49,18 @@ class Comparison(Layout):
         table = self.of_matched_runs(table).merge(scoring.settings_of_runs(study.manifest), "left")
         table = scoring.scored(table, metrics, nonzeros)
         return table if window is None else table[table["round"].between(*window)]
+
+    def pooled(self, runs: pd.DataFrame, column: str) -> pd.DataFrame:
+        """Each rival's mean over swept points, with its `label` and its value `function`."""
+        replicates = self.across_markets(runs, column)
+        names = replicates[["mechanism", "label", "function"]].drop_duplicates("mechanism")
+        table = mean_intervals(replicates, ["mechanism"], column).merge(names)
+        keys, used = self._study.keys, self.balanced(runs, column)[self._run]
+        limits = self.described(audits.limits(self.rounds([column]).merge(used), keys))
+        # Swept points audit the same people, so together they show no more than one does.
+        limits = limits[limits["metric"] == column].groupby("rival")["limit"].mean()
+        table = audits.widened(table.assign(limit=table["mechanism"].map(limits).astype(float)))
+        return table.drop(columns="limit")
 
     def idle_keys(self) -> dict[str, str]:
         """A notice for each swept key that changed no number."""

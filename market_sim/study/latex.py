@@ -5,7 +5,7 @@ import unicodedata
 
 import pandas as pd
 
-from market_sim.study.summary import overview
+from market_sim.study.summary import overview, paired
 
 _ESCAPES = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -42,11 +42,9 @@ def booktabs(summary: pd.DataFrame, keys: list[str], baseline: str | None) -> st
     metrics, table = summary["metric"].unique().tolist(), overview(summary, keys)
     columns = [*keys, *metrics]
     if baseline is not None:
-        paired = summary.assign(mean=summary["difference"], high=summary["difference_high"])
-        paired = overview(paired.drop(columns=["audited", "no_estimate"]), keys)
-        table = table.join(paired[metrics].add_suffix(f" − {baseline}"))
+        table = table.join(overview(paired(summary), keys)[metrics].add_suffix(f" − {baseline}"))
         columns = [*keys, *(name for m in metrics for name in (m, f"{m} − {baseline}"))]
-    table = table[[*columns, *{"no_estimate"} & set(table)]].fillna("–")
+    table = table[[*columns, *{"no_coefficient"} & set(table)]].fillna("–")
     rows = [
         [
             *map(escaped, row[: len(keys)]),

@@ -50,14 +50,26 @@ class Layout:
         finished = rivals.groupby([*market, "replicate"])["rival"].transform("nunique")
         return runs[(finished == entered).to_numpy()]
 
+    def balanced(self, runs: pd.DataFrame, column: str) -> pd.DataFrame:
+        """The runs with a number, cut down until every rival and replicate has the same markets."""
+        rows = self.described(runs).dropna(subset=column).assign(all=0)
+        market = ["all", *self.market_keys]
+        rivals = rows.groupby([*market, "replicate"])["rival"].transform("nunique")
+        rows = rows[rivals == rows["rival"].nunique()]
+        place, replicate = rows.groupby(market).ngroup(), rows["replicate"]
+        whole_replicates = place.groupby(replicate).transform("nunique") == place.nunique()
+        whole_markets = replicate.groupby(place).transform("nunique") == replicate.nunique()
+        return rows[max(whole_replicates, whole_markets, key=pd.Series.sum)]
+
+    def count_markets(self, runs: pd.DataFrame) -> int:
+        return len(runs.groupby(self.market_keys)) if self.market_keys else 1
+
     def across_markets(self, runs: pd.DataFrame, column: str) -> pd.DataFrame:
-        """A row per rival and replicate: its mean over the markets in which all have a number.
+        """A row per rival and replicate: its mean over the markets that `balanced` keeps.
 
         Markets share seeds, so the replicate stays the unit of chance. `mechanism` names the rival.
         """
-        rows = self.described(runs).dropna(subset=column)
-        cell = [*self.market_keys, "replicate"]
-        rows = rows[rows.groupby(cell)["rival"].transform("nunique") == rows["rival"].nunique()]
+        rows = self.balanced(runs, column)
         means = rows.groupby(["rival", "replicate"], sort=False).agg(
             **{column: (column, "mean")},
             label=("mechanism", "first"),

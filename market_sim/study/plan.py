@@ -98,12 +98,14 @@ class Plan:
 
     @property
     def runs(self) -> list[Run]:
-        return [
+        """Replicate by replicate, so that a study that is stopped is a smaller one."""
+        runs = (
             Run(run_id(place, mechanism, replicate), point, mechanism, replicate)
             for place, point in enumerate(self.points)
             for mechanism in range(len(point.scenario.mechanisms))
             for replicate in range(point.scenario.replicates)
-        ]
+        )
+        return sorted(runs, key=lambda run: run.replicate)
 
 
 def plan(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Plan:

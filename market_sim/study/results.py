@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 from market_sim.core.errors import InputError
-from market_sim.study import latex, summary
+from market_sim.core.numeric import difference
+from market_sim.study import audits, latex, summary
 from market_sim.study.comparison import Comparison
 from market_sim.study.manifest import Manifest
 from market_sim.study.stored import Stored
@@ -42,7 +43,9 @@ class Results(Stored):
         A replicate counts as its mean over rounds (from `rounds[0]` to `rounds[1]` if given), but
         in a cumulative market what has been learned or spent so far counts as its last value. A
         round with no estimate counts as an estimate of zero, and `no_estimate` says how many of
-        the `estimates_due` those were. `audited` is the number of users audited per round.
+        the `estimates_due` those were. `no_coefficient` counts those, and also the estimates in
+        which every coefficient was zero. `audited` is the number of users audited per round.
+        Where an audit found few violations or none, `high` allows for those it may have missed.
         """
         compared = Comparison(self)
         names = [metrics] if isinstance(metrics, str) else list(metrics)
@@ -52,7 +55,9 @@ class Results(Stored):
             names = [*lead, *names, "violation_rate"]
         scored = compared.rounds(names, rounds)
         runs = summary.per_run(scored, [*self.keys, "replicate"], names)
-        table = summary.compare(runs, self.keys, compared, names, baseline)
+        runs = runs.melt([*self.keys, "replicate"], names, "metric", "number")
+        runs = runs.merge(audits.limits(scored, self.keys), "left")
+        table = summary.compare(runs, self.keys, compared, baseline)
         return summary.with_counts(table, scored, self.keys)
 
     def to_latex(self, metrics: Sequence[str] | str = HEADLINE, baseline: str | None = None) -> str:
@@ -92,7 +97,9 @@ class Results(Stored):
         if rounds is None:
             length = self.totals.get("rounds", self.scenario["rounds"])
             earned, baseline = self.totals["earned"], self.totals["baseline_earned"]
-            people = self.totals.assign(earned=earned / length, gain=(earned - baseline) / length)
+            people = self.totals.assign(
+                earned=earned / length, gain=difference(earned, baseline) / length
+            )
         elif compared.is_cumulative:
             raise InputError(
                 "in a cumulative market lying changes when people sell, so earnings compare only "
@@ -101,7 +108,9 @@ class Results(Stored):
         else:
             people = self.users[self.users["round"].between(*rounds)]
             earned = people["utility"] + people["transfer"]
-            people = people.assign(earned=earned, gain=earned - people["baseline_utility"])
+            people = people.assign(
+                earned=earned, gain=difference(earned, people["baseline_utility"])
+            )
         return summary.earnings(compared.of_matched_runs(people), self.keys, by)
 
     def _repr_html_(self) -> str:

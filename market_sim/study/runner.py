@@ -60,7 +60,7 @@ def run(
     >>> import market_sim as ms
     >>> results = ms.run("quickstart", overrides={"rounds": 2, "replicates": 1})
     >>> results.rounds.mechanism.unique().tolist()
-    ['posted-price', 'proportional-share', 'knapsack']
+    ['posted-price', 'proportional-share', 'knapsack', 'best-fixed-price']
     """
     study = plan(scenario, overrides)
     if out is not None:

@@ -83,7 +83,7 @@ class Scenario(Rules):
     @model_validator(mode="before")
     @classmethod
     def _share_with_entries(cls, given: Any) -> Any:
-        """An entry's own batches or defences add to the shared ones, and it keeps the intercept."""
+        """An entry's own keys add to the shared ones. Of `recovery` it keeps the intercept."""
         if not (isinstance(given, Mapping) and isinstance(given.get("mechanisms"), list)):
             return given
 
@@ -95,7 +95,7 @@ class Scenario(Rules):
             return {**entry, name: {**kept, **own}}
 
         entries = given["mechanisms"]
-        for name in ("aggregation", "recovery", "defences"):
+        for name in ("aggregation", "recovery", "defences", "audit"):
             entries = [completed(entry, name) for entry in entries]
         return {**given, "mechanisms": entries}
 

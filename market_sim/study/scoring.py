@@ -10,6 +10,7 @@ from market_sim.study.manifest import Manifest
 
 HELPERS = (
     *("audited", "support_errors", "rmse_of_zero", "accuracy_of_zero", "budget"),
+    *("recovery_error", "recovery_bias", "sellers", "winners"),
     *(name for name in ROUNDS if name.startswith("expected_")),
     *("benchmark_value", "total_benchmark_value", "bound_value", "ceiling_value"),
 )
@@ -23,6 +24,7 @@ def settings_of_runs(manifest: Manifest) -> pd.DataFrame:
             "mechanism": label,
             **point.swept,
             "(cumulative)": point.scenario["market"] == "cumulative",
+            "(balanced)": entry.get("audit", point.scenario["audit"])["sample"] == "balanced",
             "(estimates)": entry.get("recovery", point.scenario["recovery"])["method"] != "none",
         }
         for point in manifest.points
@@ -33,14 +35,17 @@ def settings_of_runs(manifest: Manifest) -> pd.DataFrame:
 def scored(
     rounds: pd.DataFrame, metrics: Sequence[str], nonzeros: Callable[[], pd.DataFrame]
 ) -> pd.DataFrame:
-    """`rounds` has the columns of `settings_of_runs`. `no_estimate` is added to them.
+    """`rounds` has the columns of `settings_of_runs`. It gains `no_estimate` and `no_coefficient`.
 
     `nonzeros` gives each run's number of non-zero true coefficients, and is called only if needed.
     """
     missed = rounds["(estimates)"] & (
         rounds["support_errors"].isna() if "support_errors" in rounds else False
     )
-    rounds = rounds.assign(no_estimate=missed).astype(dict.fromkeys(metrics, float))
+    # Only β̂ = 0 is at right angles to β and also as far from it as the origin is.
+    is_zero = (rounds["recovery_bias"] == -1) & (rounds["recovery_error"] == 1)
+    rounds = rounds.assign(no_estimate=missed, no_coefficient=missed | is_zero)
+    rounds = rounds.astype(dict.fromkeys(metrics, float))
     measures = {name: ROUNDS[name] for name in metrics if name in ROUNDS}
     if missed.any() and any(measure.no_estimate for measure in measures.values()):
         rounds = rounds.merge(nonzeros(), "left").set_axis(rounds.index)

@@ -45,13 +45,12 @@ class Stored:
         finished = np.array([(self._root / "runs" / run).is_dir() for run in planned["run"]], bool)
         self.runs = planned[finished].reset_index(drop=True)
         """The finished runs, with their ids."""
-        unfinished = planned[~finished]
+        self.unfinished = unfinished = planned[~finished].reset_index(drop=True)
+        """The planned runs that failed or have not been run."""
         errors = pd.Series([self._error(run) for run in unfinished["run"]], unfinished.index, str)
         self.failures = (
             unfinished.assign(error=errors).dropna(subset="error").reset_index(drop=True)
         )
-        self.missing = len(unfinished)
-        """How many planned runs failed or have not been run."""
         if columns is not None and len(self.runs):
             known = [
                 name for table in TABLES for name in self._read(0, table, rows=False).column_names
@@ -76,6 +75,11 @@ class Stored:
         return self._whole("coefficients")
 
     @property
+    def missing(self) -> int:
+        """How many planned runs failed or have not been run."""
+        return len(self.unfinished)
+
+    @property
     def scenario(self) -> dict[str, Any]:
         """The resolved scenario; for a sweep, at its first point."""
         return self.manifest.points[0].scenario
@@ -84,6 +88,8 @@ class Stored:
         """Those of these runs that match `where`. Stored tables are read only in `columns`."""
         part = copy(self)
         part.runs = select(self.runs, where).reset_index(drop=True)
+        planned = select(pd.concat([self.runs, self.unfinished], ignore_index=True), where)
+        part.unfinished = planned[planned["run"].isin(self.unfinished["run"])]
         part._columns = columns or self._columns
         for table in TABLES:
             if self.folder is not None:

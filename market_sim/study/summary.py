@@ -8,10 +8,13 @@ import pandas as pd
 
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.intervals import mean_intervals
+from market_sim.core.numeric import difference
 from market_sim.market.observation import ROUNDS
+from market_sim.study import audits
 from market_sim.study.layout import Layout
 
 HEADLINE = ("value", "payments", "efficiency", "truthfulness_violations", "recovery_error")
+_OF_ESTIMATES = ["no_estimate", "no_coefficient", "estimates_due"]
 
 
 def _superseded(rounds: pd.DataFrame, keys: list[str]) -> pd.Series:
@@ -29,40 +32,43 @@ def per_run(rounds: pd.DataFrame, keys: list[str], metrics: Sequence[str]) -> pd
 
 
 def compare(
-    runs: pd.DataFrame,
-    keys: list[str],
-    layout: Layout,
-    metrics: Sequence[str],
-    baseline: str | None,
+    runs: pd.DataFrame, keys: list[str], layout: Layout, baseline: str | None
 ) -> pd.DataFrame:
-    """Means and paired differences. Values of different functions have no difference."""
+    """Means and paired differences. Values of different functions have no difference.
+
+    `runs` has a row for each run and `metric`, with its `number` and any audit's `limit`.
+    """
     runs = layout.described(runs)
     names = [*runs["rival"].unique(), *runs["mechanism"].unique()]
     if baseline is not None and baseline not in names:
         raise InputError(f"there is no mechanism {baseline!r}. {suggest(baseline, names)}")
     name = baseline or next(iter(names), None)
     rival = runs.loc[(runs["rival"] == name) | (runs["mechanism"] == name), "rival"].head(1)
-    long = runs.melt([*keys, "replicate", "rival", "function"], list(metrics), "metric", "number")
     pairing, by = [*layout.market_keys, "replicate", "metric"], [*keys, "metric"]
-    base = long[long["rival"].isin(rival)].drop_duplicates(pairing)[
-        [*pairing, "number", "function"]
-    ]
-    long = long.merge(base, "left", pairing, suffixes=("", "_base"))
-    of_value = long["metric"].isin([name for name, measure in ROUNDS.items() if measure.of_value])
-    apart = of_value & (long["function"] != long["function_base"])
-    long["difference"] = (long["number"] - long["number_base"]).mask(apart)
-    differences = mean_intervals(long, by, "difference")
-    return mean_intervals(long, by, "number").assign(
-        difference=differences["mean"],
-        difference_low=differences["low"],
-        difference_high=differences["high"],
+    is_base = runs["rival"].isin(rival)
+    base = runs[is_base].drop_duplicates(pairing)[[*pairing, "number", "function", "limit"]]
+    runs = runs.merge(base, "left", pairing, suffixes=("", "_base"))
+    of_value = runs["metric"].isin([name for name, measure in ROUNDS.items() if measure.of_value])
+    apart = of_value & (runs["function"] != runs["function_base"])
+    runs["difference"] = difference(runs["number"], runs["number_base"]).mask(apart)
+    runs["is_base"] = is_base
+    cells = runs.groupby(by, sort=False)[["limit", "limit_base", "is_base"]].first().reset_index()
+    table = audits.widened(mean_intervals(runs, by, "number").assign(limit=cells["limit"]))
+    gaps = mean_intervals(runs, by, "difference")
+    # Either side of a difference may hide as many violations as its own audit allows.
+    most = (cells["limit"] - (table["mean"] - gaps["mean"])).mask(cells["is_base"])
+    least = (table["mean"] - cells["limit_base"]).mask(cells["is_base"])
+    return table.drop(columns="limit").assign(
+        difference=gaps["mean"],
+        difference_low=gaps["low"].mask(least < gaps["low"], least),
+        difference_high=gaps["high"].mask(most > gaps["high"], most),
     )
 
 
 def with_counts(table: pd.DataFrame, rounds: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """A summary with what its figures rest on, in the rows of the metrics that each concerns."""
-    counted = rounds[~_superseded(rounds, [*keys, "replicate"])].groupby(keys)["no_estimate"]
-    counts = counted.agg(no_estimate="sum", estimates_due="size").astype(float)
+    counted = rounds[~_superseded(rounds, [*keys, "replicate"])].assign(estimates_due=1)
+    counts = counted.groupby(keys)[_OF_ESTIMATES].sum().astype(float)
     counts["audited"] = rounds.groupby(keys)["audited"].mean() if "audited" in rounds else np.nan
     counts = table[keys].join(counts, on=keys)
     measures = [ROUNDS.get(metric) for metric in table["metric"]]
@@ -70,8 +76,15 @@ def with_counts(table: pd.DataFrame, rounds: pd.DataFrame, keys: list[str]) -> p
     of_estimate = np.array([bool(m and m.no_estimate) for m in measures], dtype=bool)
     return table.assign(
         audited=counts["audited"].where(of_audit),
-        **{name: counts[name].where(of_estimate) for name in ("no_estimate", "estimates_due")},
+        **{name: counts[name].where(of_estimate) for name in _OF_ESTIMATES},
     )
+
+
+def paired(summary: pd.DataFrame) -> pd.DataFrame:
+    """The differences in the place of the means, for `overview`."""
+    mean, low, high = (summary[f"difference{end}"] for end in ("", "_low", "_high"))
+    differences = summary.assign(mean=mean, high=mean + np.maximum(high - mean, mean - low))
+    return differences.drop(columns=["audited", *_OF_ESTIMATES])
 
 
 def earnings(users: pd.DataFrame, keys: list[str], by: str) -> pd.DataFrame:
@@ -104,11 +117,11 @@ def with_interval(mean: float, high: float) -> str:
 def overview(summary: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """A summary as text, with a row per mechanism and swept point and a column per metric."""
     text = summary.assign(text=[_cell(row) for row in summary.to_dict("records")])
-    if "no_estimate" in summary and summary["no_estimate"].any():
-        scored = summary.dropna(subset="no_estimate").drop_duplicates(keys)
-        counts = zip(scored["no_estimate"], scored["estimates_due"], strict=True)
+    if "no_coefficient" in summary and summary["no_coefficient"].any():
+        scored = summary.dropna(subset="no_coefficient").drop_duplicates(keys)
+        counts = zip(scored["no_coefficient"], scored["estimates_due"], strict=True)
         shares = [f"{missed:,.0f} of {due:,.0f}" for missed, due in counts]
-        text = pd.concat([text, scored.assign(metric="no_estimate", text=shares)])
+        text = pd.concat([text, scored.assign(metric="no_coefficient", text=shares)])
     table = text.pivot_table("text", keys, "metric", "first", sort=False)
     order = pd.MultiIndex.from_frame(summary[keys].drop_duplicates())
     table = table.reindex(order if len(keys) > 1 else order.get_level_values(0))
@@ -117,5 +130,15 @@ def overview(summary: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 def _cell(row: dict[Any, Any]) -> str:
     text = with_interval(row["mean"], row["high"])
-    is_count = row["metric"] == "truthfulness_violations" and row.get("audited", 0) > 0
-    return f"{text} of {row['audited']:.4g}" if is_count else text
+    if not row.get("audited", 0) > 0:
+        return text
+    found = f" of {row['audited']:.4g}" if row["metric"] == "truthfulness_violations" else ""
+    if row["mean"] == 0 and row["high"] > 0:
+        return f"0{found} (at most {rounded_up(row['high'])})"
+    return text + found
+
+
+def rounded_up(limit: float) -> str:
+    """An upper limit to two digits, and still an upper limit."""
+    decimals = max(0, 1 - int(np.floor(np.log10(limit))))
+    return f"{np.ceil(limit * 10**decimals) / 10**decimals:.{decimals}f}"

@@ -1,5 +1,6 @@
 """The columns of `results.rounds` about lies beyond the bid, and the defences against them."""
 
+from market_sim.core.numeric import difference
 from market_sim.market.buyer import Knowledge
 from market_sim.market.observation.declaration import measure
 from market_sim.market.observation.measures import ROUNDS
@@ -12,7 +13,8 @@ def _gain(seen: Observation, lie: str) -> float | None:
     liars = seen.played.sellers[seen.played.lies[lie]]
     if seen.honest is None or not len(liars):
         return None
-    return float((seen.played.utilities + seen.transfers - seen.honest.utilities)[liars].mean())
+    gains = difference(seen.played.utilities + seen.transfers, seen.honest.utilities)
+    return float(gains[liars].mean())
 
 
 def _error(seen: Observation, knowledge: Knowledge) -> float | None:
@@ -87,7 +89,7 @@ def error_added(seen: Observation) -> float | None:
     """How much higher the excess error is than in the honest run, with 1 for no estimate."""
     honest = truthful_error(seen)
     real = None if honest is None else _error(seen, seen.knowledge)
-    return None if real is None or honest is None else real - honest
+    return None if real is None or honest is None else difference(real, honest)
 
 
 @measure(kind=int)

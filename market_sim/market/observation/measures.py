@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from market_sim.core.numeric import Floats
+from market_sim.core.numeric import Floats, difference
 from market_sim.market.observation.coin import over_the_coin
 from market_sim.market.observation.declaration import ROUNDS, measure
 from market_sim.market.observation.observation import Observation
@@ -166,11 +166,11 @@ def truthful_value(seen: Observation) -> float | None:
 @measure(
     "value lost to lying ({unit})",
     of_value="amount",
-    over_the_coin=lambda rows: rows["expected_truthful_value"] - rows["expected_value"],
+    over_the_coin=lambda rows: difference(rows["expected_truthful_value"], rows["expected_value"]),
 )
 def value_lost(seen: Observation) -> float | None:
     """How much more value the buyer gets in the honest run."""
-    return seen.honest.outcome.value - seen.value if seen.honest else None
+    return difference(seen.honest.outcome.value, seen.value) if seen.honest else None
 
 
 @measure("information released (nats)", running=True)
@@ -328,7 +328,7 @@ def total_efficiency(seen: Observation) -> float | None:
     return _share(seen.ledger.value, total_benchmark_value(seen))
 
 
-@measure("share of users who gain by lying", of_audit=True)
+@measure("share who could gain by lying", of_audit=True)
 def violation_rate(seen: Observation) -> float | None:
     """The share of all sellers who could gain by a false bid, estimated from those audited."""
     return seen.audit.mean_over_sellers(seen.audit.regret > 0)
