@@ -33,7 +33,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    """The scenario's results, and the address of its dashboard."""
+    """The scenario's results, the address of its dashboard, and its file."""
     folder = tmp_path_factory.mktemp("dashboard")
     (folder / "mine.py").write_text(AGENTS)
     sweep = '[sweep]\nrounds = [3, 1]\n"audit.users" = [2, 0]\n'
@@ -51,7 +51,7 @@ def served(tmp_path_factory):
     try:
         results = ms.run(folder / "s.toml", overrides={"sweep": {}})
         wait_for(listening)
-        yield results, f"http://127.0.0.1:{port}"
+        yield results, f"http://127.0.0.1:{port}", folder / "s.toml"
     finally:
         server.kill()
         server.wait()
@@ -105,6 +105,29 @@ def test_every_swept_point_can_be_chosen_and_no_round_follows_the_last(page):
     choose(page, 0, "rounds = 1, audit.users = 0")
     shows(page, "Round 1 of 1.*nobody was audited")
     expect(page.get_by_role("button", name="Step")).to_be_disabled()
+
+
+def test_another_point_is_named_in_full_and_keeps_the_other_controls(page):
+    page.set_viewport_size({"width": 260, "height": 900})
+    choose(page, 1, "knapsack")
+    page.get_by_role("slider").last.press("End")
+    shows(page, "Liars: 100%")
+    choose(page, 0, "rounds = 1, audit.users = 0")
+    shows(page, "Round 1 of 1.*30 false bids")
+    point, mechanism = page.locator(".v-select__selection").all()
+    assert mechanism.inner_text() == "knapsack"
+    assert point.evaluate("e => e.scrollWidth <= e.clientWidth")
+
+
+def test_a_reload_shows_the_file_as_it_now_stands(page, served):
+    text = (file := served[2]).read_text()
+    try:
+        for budget, shown in (("budget = 9", "Budget: 9$"), ("budget = -1", "reload this page")):
+            file.write_text(text.replace("budget = 6", budget))
+            page.reload()
+            shows(page, shown)
+    finally:
+        file.write_text(text)
 
 
 @pytest.mark.parametrize(("width", "height"), [(1024, 768), (1366, 768), (390, 2_000)])

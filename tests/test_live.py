@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
-from helpers import scenario
+from helpers import scenario, ten_people
 
 from market_sim.core.scenario_files import bundled_scenarios, read_scenario
 from market_sim.report.live import Controls, LiveMarket, mechanisms, run_of
@@ -57,3 +57,18 @@ def test_the_share_of_liars_scales_the_scenarios_own():
         6,
         3,
     ]
+
+
+def test_the_status_shows_other_lies_checks_and_fines():
+    liars = [{"kind": "truthful", "lies": {"exaggerate": 2}}]
+    point = plan(ten_people(strategies=liars, defences={"check_rate": 1, "fine": 5})).points[0]
+    view = LiveMarket(point, Controls.of(point.scenario)).advance(1)
+    assert "8 false feature reports; 3 checks caught 3 lies" in view.status
+    assert "15.00 in fines" in view.status and "false bid" not in view.status
+    titles = " ".join(title for title, _ in view.charts)
+    assert "false features" in titles and "caught" in titles
+
+
+def test_another_point_keeps_the_controls_that_the_sweep_does_not_set():
+    old, new = plan(scenario(sweep={"experimenter.budget": [6, 9]})).points
+    assert Controls("knapsack", 3, 40).carried(old.scenario, new.scenario) == ("knapsack", 9, 40)

@@ -275,3 +275,46 @@ def test_a_latex_table_has_the_numbers_and_compiles(cli):
     document = preamble + table + r"\end{document}"
     Path("paper.tex").write_text(document, encoding="utf-8")
     subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], check=True, capture_output=True)
+
+
+def test_the_report_says_who_was_caught_and_fined():
+    """Three liars win and are checked. They pay 5 each. Two users have nothing to exaggerate."""
+    liars = [{"kind": "truthful", "label": "boasters", "lies": {"exaggerate": 2}}]
+    results = ms.run(ten_people(strategies=liars, defences={"check_rate": 1, "fine": 5}))
+    told = " ".join(findings(results))
+    assert "if their strategy was boasters" in told and "held 8 false feature reports" in told
+    assert "3 checks caught 3 lies, and those caught lost their payments and paid 15.00" in told
+    assert "except those who were caught lying, who were paid nothing" in told
+    row = lying.counts(results).iloc[0]
+    assert (row["caught"], row["fines"]) == ("3.00", "15.0")
+    assert "Who lied, and who was caught?" in render(results)
+
+
+def test_gains_are_shown_when_users_are_not_logged():
+    study = ten_people(strategies=[{"kind": "markup", "factor": 2}], log={"users_every": 0})
+    results = ms.run(study)
+    assert lying.gains(results).to_numpy().tolist() == [["knapsack", "0.300", "1.00"]]
+    assert "0.300 for a false bid" in " ".join(findings(results))
+
+
+def test_heat_maps_share_a_scale(results):
+    means = results.rounds.groupby(results.keys).value.mean()
+    for label in (ODD, "proportional-share"):
+        ax = report.heat_map(results, **PLOTS["heat_map"], ax=axes(), where={"mechanism": label})
+        assert ax.images[0].get_clim() == pytest.approx((means.min(), means.max()))
+
+
+@pytest.mark.parametrize("name", sorted(PLOTS.keys() - {"bids", "utility_curve", "coefficients"}))
+def test_a_figure_of_means_says_so(name, results):
+    ax = getattr(report, name)(results, ax=axes(), **PLOTS[name])
+    words = " ".join([ax.get_title("left"), ax.get_title("right"), ax.get_title(), ax.get_xlabel()])
+    assert re.search("means (and 95% intervals )?over 2 replicates", words)
+
+
+def test_the_overview_plots_the_rate_that_the_tables_give():
+    entries = ["knapsack", {"kind": "uniform-price", "audit": {"users": 0}}]
+    results = ms.run(scenario(mechanisms=entries, audit={"users": 6}))
+    panel = report.overview(results, Figure()).axes[2]
+    drawn = panel.lines[0].get_ydata()
+    assert drawn.tolist() == results.rounds.violation_rate[:3].tolist() and drawn.max() > 0
+    assert panel.texts[0].get_text() == "not measured for uniform-price"

@@ -78,7 +78,7 @@ def markups(results: Results, ax: Axes | None = None, where: Where = None) -> Ax
     else:
         ax.axhline(1, color=style.GREY, linewidth=0.8, zorder=1)
         style.whole_ticks(ax)
-    return style.finish(ax, "round", "mean bid ÷ cost", caption)
+    return style.finish(ax, "round", "mean bid ÷ cost", style.of_means(results, rows, caption))
 
 
 def utility_curve(

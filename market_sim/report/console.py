@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from market_sim.core.intervals import mean_intervals
 from market_sim.report.findings import caveats, payment_faults
+from market_sim.report.lying import LIES
 from market_sim.study import Results, summary
 from market_sim.study.comparison import Comparison
 
@@ -20,9 +20,7 @@ def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
     error = Comparison(results).error
     wanted = [error, *wanted] if error == "excess_error" else [*wanted, error]
     wanted += ["accuracy", "violation_rate"]
-    if rounds.filter(["false_features", "careless_answers", "false_answers", "sybils"]).any(
-        axis=None
-    ):
+    if rounds.filter(LIES.keys() - {"misreports"}).any(axis=None):
         wanted.insert(1, "value_lost")
     scored = results.summary(wanted)
     metrics = scored.dropna(subset="mean")["metric"].unique().tolist()
@@ -42,7 +40,8 @@ def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
     if rounds["audited"].any():
         notes.append(
             "profitable_lies counts audits, each of one user's bid in one round. violation_rate "
-            "weights them to estimate the share of all sellers who could gain by a false bid."
+            "weights them to estimate the share of all sellers who could gain by a false bid. "
+            'Where no violation was found, "at most" is the upper end of the 95% interval.'
         )
     faults = [f"warning: {fault}" for fault in payment_faults(results.rounds)]
     return table, keys, [*notes, *caveats(results), *faults]
@@ -50,9 +49,6 @@ def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
 
 def _pooled(results: Results, metrics: list[str]) -> pd.DataFrame:
     runs = results.per_run(metrics)
-    return pd.concat(
-        mean_intervals(Comparison(results).across_markets(runs, m), ["mechanism"], m).assign(
-            metric=m
-        )
-        for m in metrics
-    )
+    table = pd.concat(Comparison(results).pooled(runs, m).assign(metric=m) for m in metrics)
+    is_rate = table["metric"] == "violation_rate"
+    return table.assign(audited=results.rounds["audited"].mean() * is_rate)

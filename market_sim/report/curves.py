@@ -7,15 +7,25 @@ from market_sim.core.errors import InputError, suggest
 from market_sim.core.intervals import mean_intervals
 from market_sim.report import style
 from market_sim.report.style import Where
-from market_sim.study import Results
+from market_sim.report.wording import listed
+from market_sim.study import Results, audits
 from market_sim.study.comparison import Comparison
 
 
 def _lines(ax: Axes, results: Results, rows: pd.DataFrame, x: str, column: str) -> pd.DataFrame:
     table = mean_intervals(rows, ["mechanism", x], column).dropna(subset="mean")
+    if x in results.swept:
+        drawn = Comparison(results).rounds([column]).merge(rows[[*results.keys, "replicate"]])
+        limits = audits.limits(drawn, ["mechanism", x])
+        table = audits.widened(table.assign(metric=column).merge(limits, "left"))
     if table.empty:
         style.not_measured(ax)
         return table
+    if lacking := [
+        label for label in rows["mechanism"].unique() if label not in {*table.mechanism}
+    ]:
+        note = style.wrapped(f"not measured for {listed(lacking)}", 50)
+        ax.text(0.02, 0.98, note, transform=ax.transAxes, va="top", fontsize=9)
     looks, numeric = style.looks(results), pd.api.types.is_numeric_dtype(table[x])
     for label, line in table.groupby("mechanism", sort=False):
         line = line.sort_values(x) if numeric else line
@@ -73,6 +83,7 @@ def by_round(
     ax = style.new_axes(ax)
     if len(_lines(ax, results, rows, "round", column)):
         style.whole_ticks(ax)
+    caption = style.of_means(results, rows, caption)
     return style.finish(ax, "round", style.axis_title(column, results, rows), caption)
 
 
@@ -108,6 +119,7 @@ def by_key(
         style.plain_log_ticks(ax.xaxis)
         if x.nunique() < 9:
             ax.set_xticks(x.unique())
+    caption = style.of_means(results, rows, caption)
     return style.finish(ax, style.axis_title(key), style.axis_title(column, results, rows), caption)
 
 
@@ -146,6 +158,8 @@ def heat_map(
 ) -> Axes:
     """How does a column depend on two swept keys, for one mechanism?
 
+    All the maps of one column share a colour scale, unless their value functions differ.
+
     Parameters
     ----------
     results
@@ -166,12 +180,19 @@ def heat_map(
         The axes that were drawn on.
     """
     fixed = ["mechanism", *others(results, x, y)]
-    rows, caption = style.narrow(results.per_run([column]), where, fixed)
+    compared = Comparison(results)
+    runs = compared.described(results.per_run([column]))
+    rows, caption = style.narrow(runs, where, fixed)
     ax = style.new_axes(ax)
     if (table := rows.pivot_table(column, y, x)).empty:
         style.not_measured(ax)
     else:
-        style.grid_of(ax, table, style.axis_title(column, results, rows))
+        if compared.mixes_values(runs, column):
+            runs = runs[runs["function"].isin(rows["function"])]
+        cells = runs.groupby(results.keys)[column].mean()
+        title = style.axis_title(column, results, rows)
+        style.grid_of(ax, table, title, vmin=cells.min(), vmax=cells.max())
+    caption = style.of_means(results, rows, caption, intervals=False)
     return style.finish(ax, style.axis_title(x), style.axis_title(y), caption)
 
 
@@ -212,4 +233,5 @@ def error_by_spend(
     if 0 < 15 * spent.min() <= spent.max():
         ax.set_xscale("log")
         style.plain_log_ticks(ax.xaxis)
+    caption = style.of_means(results, rows, caption)
     return style.finish(ax, style.axis_title("spent"), style.axis_title(column), caption)

@@ -6,19 +6,18 @@ from typing import Any
 
 import solara
 
+from market_sim.core.errors import InputError, PluginError
 from market_sim.report.live import Controls, LiveMarket, View, mechanisms
-from market_sim.study.plan import plan
+from market_sim.study.plan import Plan, Point, plan
 
-_STUDY = plan(os.environ.get("MARKET_SIM_SCENARIO", "quickstart"))
-_POINTS = {
-    ", ".join(f"{key} = {value}" for key, value in point.swept.items()): point
-    for point in _STUDY.points
-}
 _FRAMES = 40  # the most times that playing a whole run redraws the charts
 _STYLE = """
 .market { padding: 8px 16px; max-width: 1400px; margin: 0 auto; width: 100%; }
 .market .line { display: flex; flex-wrap: wrap; gap: 4px 20px; align-items: center; }
 .market .line > .v-input { flex: 1 1 270px; min-width: 0; margin-top: 8px; }
+.market .line > .point { flex-basis: 100%; }
+.market .point .v-select__selection { white-space: normal; max-width: none; }
+.v-select-list .v-list-item__title { white-space: normal; overflow-wrap: anywhere; }
 .market .v-messages, .market .v-text-field__details { display: none; }
 .market .v-label { font-variant-numeric: tabular-nums; }
 .market h1 { font-size: 1.25rem; overflow-wrap: anywhere; }
@@ -37,32 +36,50 @@ def Layout(children: list[Any]) -> None:
     solara.Column(children=children)
 
 
+def _read() -> Plan | str:
+    """The scenario as its file now stands, or what is wrong with it."""
+    try:
+        return plan(os.environ.get("MARKET_SIM_SCENARIO", "quickstart"))
+    except (InputError, PluginError) as error:
+        return f"{error}. Then reload this page."
+
+
 @solara.component
 def Page() -> None:
-    name, set_name = solara.use_state(next(iter(_POINTS)))
-    solara.Title(f"{_STUDY.name} · market-sim")
+    study = solara.use_memo(_read, [])  # once for each load of the page
     solara.Style(_STYLE)
-    Market(name, set_name).key(name)
+    if isinstance(study, str):
+        solara.Text(study, classes=["market"])
+    else:
+        solara.Title(f"{study.name} · market-sim")
+        Market(study)
 
 
 @solara.component
-def Market(name: str, set_name: Any) -> None:
-    scenario = _POINTS[name].scenario
-    first = Controls.of(scenario)
-    controls, set_controls = solara.use_state(first)
+def Market(study: Plan) -> None:
+    points = {
+        ", ".join(f"{key} = {value}" for key, value in point.swept.items()): point
+        for point in study.points
+    }
+    start = next(iter(points)), Controls.of(study.points[0].scenario)
+    (name, controls), set_state = solara.use_state(start)
     starts, set_starts = solara.use_state(0)
+    scenario = points[name].scenario
+    first = Controls.of(scenario)
     tenth = first.budget / 10 or 0.1
 
     def change(**moved: Any) -> None:
-        set_controls(controls._replace(**moved))
+        set_state((name, controls._replace(**moved)))
+
+    def move_to(other: str) -> None:
+        set_state((other, controls.carried(scenario, points[other].scenario)))
 
     with solara.Column(classes=["market"], gap="6px"):
-        solara.v.Html(tag="h1", children=[_STUDY.name])
+        solara.v.Html(tag="h1", children=[study.name])
         with solara.Div(classes=["line"]):
-            if len(_POINTS) > 1:
-                solara.Select(
-                    f"Swept point, of {len(_POINTS):,}", [*_POINTS], name, set_name, dense=True
-                )
+            if len(points) > 1:
+                label = f"Swept point, of {len(points):,}"
+                solara.Select(label, [*points], name, move_to, dense=True, classes=["point"])
             solara.Select(
                 "Mechanism",
                 [*mechanisms(scenario)],
@@ -87,13 +104,14 @@ def Market(name: str, set_name: Any) -> None:
                 thumb_label=False,
             )
         # A new key makes a new market, so that a changed control starts again.
-        Player(name, controls, lambda: set_starts(starts + 1)).key(f"{controls}{starts}")
+        player = Player(points[name], controls, lambda: set_starts(starts + 1))
+        player.key(f"{name}{controls}{starts}")
 
 
 @solara.component
-def Player(name: str, controls: Controls, restart: Any) -> None:
-    market = solara.use_memo(lambda: LiveMarket(_POINTS[name], controls), [])
-    last = _POINTS[name].scenario.rounds
+def Player(point: Point, controls: Controls, restart: Any) -> None:
+    market = solara.use_memo(lambda: LiveMarket(point, controls), [])
+    last = point.scenario.rounds
     wanted, set_wanted = solara.use_state(1)
     view, set_view = solara.use_state(View(0, False, "Playing round 1…", []))
 

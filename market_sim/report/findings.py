@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from market_sim.core.intervals import mean_intervals
-from market_sim.report import lying
+from market_sim.core.numeric import difference
+from market_sim.mechanisms.best_fixed_price import BestFixedPrice
+from market_sim.report import lying, unfinished
+from market_sim.report.wording import counted, listed
 from market_sim.study import Results
 from market_sim.study.comparison import Comparison
-from market_sim.study.summary import with_interval
+from market_sim.study.summary import rounded_up, with_interval
 
 
 def findings(results: Results) -> list[str]:
@@ -27,16 +29,15 @@ def findings(results: Results) -> list[str]:
             _truthfulness(results),
         ]
     sentences = [
-        *faults,  # first, as they put the rest in doubt
+        *faults,  # first, as these put the rest in doubt
+        unfinished.sentence(results),
         "" if is_mixed else _leader(results, value, feat, 1),
         _leader(results, error, f"had the lowest {error.replace('_', ' ')}", -1),
         _leader(results, "accuracy", "had the best held-out accuracy", 1),
-        *caveats(results),
+        *_how_compared(results),
         *lying.sentences(results),
         _truthfulness(results),
-        ""
-        if faults
-        else "Every round kept within the budget and paid each winner at least their bid.",
+        "" if faults else _payments_kept(results.rounds),
         *(
             f"{notice[0].upper()}{notice[1:]}."
             for notice in Comparison(results).idle_keys().values()
@@ -48,77 +49,140 @@ def findings(results: Results) -> list[str]:
 def caveats(results: Results) -> Iterator[str]:
     """What a reader must know of how the mechanisms were compared."""
     if results.missing:
-        yield (
-            f"{results.missing:,} runs failed or are unfinished. Mechanisms are compared only on "
-            "the runs that all of them have finished."
-        )
+        yield unfinished.sentence(results)
+    yield from _how_compared(results)
+
+
+def _how_compared(results: Results) -> Iterator[str]:
     if Comparison(results).mixes_values(results.runs, "value"):
         yield "Values come from different value functions here, so they cannot be ranked."
-    counts = results.summary("support_errors").groupby("mechanism", sort=False)
-    counts = counts[["no_estimate", "estimates_due"]].sum().query("no_estimate > 0")
-    if len(counts):
-        lacking = (f"{label} in {n:,.0f} of {due:,.0f}" for label, n, due in counts.itertuples())
-        yield (
-            f"Rounds with no estimate are scored as an estimate of zero: {', '.join(lacking)} "
-            "of the rounds compared."
-        )
+    yield from _empty_estimates(results)
+    yield from _hindsight(results)
     tossed = results.rounds.get("expected_value")
     if tossed is not None and tossed.notna().any() and not Comparison(results).is_cumulative:
         labels = results.rounds.loc[tossed.notna(), "mechanism"].unique()
         yield f"Value and payments are averaged over the coin toss for {', '.join(labels)}."
 
 
+def _hindsight(results: Results) -> Iterator[str]:
+    labels = dict.fromkeys(
+        label
+        for point in results.manifest.points
+        for label, entry in zip(point.mechanisms, point.scenario["mechanisms"], strict=True)
+        if entry["kind"] == BestFixedPrice.kind
+    )
+    if labels:
+        yield (
+            f"Under {listed(list(labels))}, the price is chosen after seeing the bids. That is a "
+            "benchmark, and is not truthful."
+        )
+
+
+def _empty_estimates(results: Results) -> Iterator[str]:
+    table = Comparison(results).described(results.summary("support_errors"))
+    counts = table.groupby("rival", sort=False)[["no_estimate", "no_coefficient", "estimates_due"]]
+    unit = "runs" if (table["estimates_due"] == table["n"]).all() else "rounds"
+    openings = {
+        "no_coefficient": "The estimator returned no coefficient other than zero",
+        "no_estimate": "Rounds with no estimate are scored as an estimate of zero",
+    }
+    for column, opening in openings.items():
+        rows = counts.sum()[[column, "estimates_due"]].itertuples()
+        if lacking := [f"{label} in {n:,.0f} of {due:,.0f}" for label, n, due in rows if n]:
+            yield f"{opening}: {'; '.join(lacking)} of the {unit} compared."
+
+
 def _leader(results: Results, column: str, feat: str, sign: int) -> str:
-    runs = Comparison(results).across_markets(results.per_run([column]), column)
+    """Who did best by this column. A `sign` of -1 means that less is better."""
+    compared, measured = Comparison(results), results.per_run([column])
+    runs = compared.across_markets(measured, column)
     table = mean_intervals(runs, ["mechanism"], column).sort_values("mean", ascending=sign < 0)
     if table.empty:
         return ""
-    best = table.iloc[0]
+    best, words = table.iloc[0], column.replace("_", " ")
     figure = with_interval(best["mean"], best["high"])
-    scope = ", averaged over the sweep" if Comparison(results).market_keys else ""
+    scope = _scope(results, compared.balanced(measured, column))
     if len(table) == 1:
-        return f"Under {best.mechanism}, {column.replace('_', ' ')} was {figure}{scope}."
-    level = table.loc[np.isclose(table["mean"], best["mean"], rtol=1e-9, atol=0), "mechanism"]
+        return f"Under {best.mechanism}, {words} was {figure}{scope}."
+    planned = compared.described(unfinished.planned(results))["rival"].unique()
+    unranked = [rival for rival in planned if rival not in set(table["mechanism"])]
+    opening = f"Leaving out {listed(unranked)}, " if unranked else ""
+    level = table.loc[difference(table["mean"], best["mean"]) == 0, "mechanism"].tolist()
+    if len(level) == len(planned):
+        return f"All the mechanisms had the same {words}{scope}: {figure}."
     if len(level) > 1:
-        who = "All the mechanisms" if len(level) == len(table) else " and ".join(level)
         rank = "" if len(level) == len(table) else " best"
-        return f"{who} had the same{rank} {column.replace('_', ' ')}{scope}: {figure}."
+        return f"{opening}{listed(level)} had the same{rank} {words}{scope}: {figure}."
     rival = table["mechanism"].iloc[1]
     wide = runs.pivot_table(column, "replicate", "mechanism")
-    leads = sign * (wide[best.mechanism] - wide[rival])
+    leads = sign * difference(wide[best.mechanism], wide[rival])
     lead = mean_intervals(pd.DataFrame({"all": 0, "lead": leads}), ["all"], "lead").iloc[0]
     if lead["n"] < 2:
         verdict = "one replicate cannot say whether that is chance"
     else:
         verdict = "the 95% interval " + ("excludes zero" if lead["low"] > 0 else "includes zero")
     return (
-        f"{best.mechanism} {feat}{scope}: {figure}. Its paired lead over {rival} is "
+        f"{opening}{best.mechanism} {feat}{scope}: {figure}. Its paired lead over {rival} is "
         f"{with_interval(lead['mean'], lead['high'])}; {verdict}."
     )
 
 
+def _scope(results: Results, used: pd.DataFrame) -> str:
+    """The part of the study that a ranking rests on."""
+    compared, planned = Comparison(results), unfinished.planned(results)
+    points, all_points = compared.count_markets(used), compared.count_markets(planned)
+    replicates, all_replicates = used["replicate"].nunique(), planned["replicate"].nunique()
+    scope = ""
+    if points < all_points:
+        scope = f", at {points:,} of the {all_points:,} swept points"
+    elif points > 1:
+        scope = ", averaged over the sweep"
+    if replicates < all_replicates:
+        scope += f", in {replicates:,} of the {all_replicates:,} replicates"
+    return scope
+
+
 def _truthfulness(results: Results) -> str:
-    rounds = Comparison(results).described(results.rounds)
+    compared = Comparison(results)
+    rounds = compared.described(results.rounds)
     counts = rounds.groupby("rival", sort=False)[["truthfulness_violations", "audited"]].sum()
     counts = counts[counts["audited"] > 0]
     if counts.empty:
         return "No user was audited, so truthfulness was not measured."
-    gamed = [
+    sentences = []
+    if gamed := [
         f"{label} ({found:,} of {n:,} audits)" for label, found, n in counts.itertuples() if found
-    ]
-    clean = counts.index[counts["truthfulness_violations"] == 0].tolist()
-    proof = f"A false bid provably pays under {', '.join(gamed)}. " if gamed else ""
-    names = (
-        ", ".join(clean)
-        if len(clean) < 5
-        else f"the {'other ' * bool(gamed)}{len(clean)} mechanisms"
-    )
-    evidence = f"Under {names}, no audited user could gain, which is evidence and not proof. "
-    scope = (
+    ]:
+        sentences.append(f"A false bid provably pays under {', '.join(gamed)}.")
+    if clean := counts.index[counts["truthfulness_violations"] == 0].tolist():
+        names = listed(clean)
+        if len(clean) >= 5:
+            names = (
+                f"the {len(clean)} other audited mechanisms"
+                if gamed
+                else f"the {len(clean)} audited mechanisms"
+            )
+        sentences.append(
+            f"Under {names}, no audited user could gain, which is evidence and not proof."
+        )
+        if "violation_rate" in rounds:
+            rates = compared.described(results.summary("violation_rate"))
+            if (limit := rates.loc[rates["rival"].isin(clean), "high"].max()) > 0:
+                sentences.append(
+                    f"At 95% confidence, up to {rounded_up(100 * limit)}% of sellers still might."
+                )
+    sentences.append(
         "The audit tests one user at a time, in one round, and tries only false bids, so it does "
         "not see rings, patience or other lies."
     )
-    return proof + (evidence if clean else "") + scope
+    return " ".join(sentences)
+
+
+def _payments_kept(rounds: pd.DataFrame) -> str:
+    sentence = "Every round kept within the budget and paid each winner at least their bid"
+    if rounds.filter(["caught"]).any(axis=None):
+        sentence += ", except those who were caught lying, who were paid nothing"
+    return f"{sentence}."
 
 
 def payment_faults(rounds: pd.DataFrame) -> list[str]:
@@ -127,7 +191,7 @@ def payment_faults(rounds: pd.DataFrame) -> list[str]:
         "paid a winner less than their bid": rounds["rationality_violations"] > 0,
     }
     return [
-        f"{label} {fault} in {count:,} rounds."
+        f"{label} {fault} in {counted(count, 'round')}."
         for fault, happened in faults.items()
         for label, count in rounds.loc[happened, "mechanism"].value_counts().items()
     ]

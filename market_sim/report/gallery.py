@@ -71,7 +71,7 @@ def _across(results: Results, value: str) -> Iterator[Section]:
         plots = [
             Plot(
                 ", with ".join(
-                    filter(None, [column.replace("_", " ").capitalize(), _in_words(where)])
+                    filter(None, [f"Mean {column.replace('_', ' ')}", _in_words(where)])
                 ),
                 partial(curves.by_key, results, key, column, where=where),
             )
@@ -82,7 +82,7 @@ def _across(results: Results, value: str) -> Iterator[Section]:
     for x, y in combinations(axes, 2):
         plots = [
             Plot(
-                f"Value under {where['mechanism']}",
+                f"Mean value under {where['mechanism']}",
                 partial(curves.heat_map, results, x, y, value, where=where),
             )
             for where in _combinations(results, ["mechanism", *curves.others(results, x, y)])

@@ -14,7 +14,7 @@ from market_sim.market.rules import Contender, Followers
 from market_sim.market.rules.schema import followers_of
 from market_sim.mechanisms import MECHANISMS
 from market_sim.mechanisms.informed import InformedPrices
-from market_sim.report import style
+from market_sim.report import lying, style
 from market_sim.report.behaviour import draw_bids
 from market_sim.report.page import embedded
 from market_sim.study.plan import Point, Run
@@ -34,6 +34,15 @@ class Controls(NamedTuple):
         """Where they stand for the scenario as it is written."""
         liars = round(100 * sum(entry.share for entry in scenario.strategies if _lies(entry)))
         return cls(str(scenario.mechanisms[0].label), scenario.experimenter.budget, liars)
+
+    def carried(self, old: Scenario, new: Scenario) -> "Controls":
+        """The controls at another swept point. They stay, but for those that the sweep sets."""
+        before, after = Controls.of(old), Controls.of(new)
+        swept = {key: at for key, at in after._asdict().items() if at != getattr(before, key)}
+        kept = self._replace(**swept)
+        if self.mechanism in mechanisms(new):
+            return kept._replace(mechanism=self.mechanism)
+        return kept._replace(mechanism=after.mechanism)
 
 
 def _lies(entry: Followers) -> bool:
@@ -127,13 +136,15 @@ def status(model: MarketModel) -> str:
     parts = [
         f"Round {row['round']} of {model.rules.rounds}: {row['winners']} winners, paid "
         f"{row['payments']:.2f}",
-        f"{row['misreports']} false bids",
-        "nobody was audited",
+        ", ".join(lying.told(row)) or "nobody lied",
     ]
+    if row["checks"]:
+        parts.append(lying.checked(row))
     if row["audited"]:
-        parts[-1] = (
-            f"{row['truthfulness_violations']} of {row['audited']} audited could gain by one"
-        )
+        found = f"{row['truthfulness_violations']} of {row['audited']}"
+        parts.append(f"{found} audited could gain by a false bid")
+    else:
+        parts.append("nobody was audited")
     if row["recovery_error"] is not None:
         parts.append(f"recovery error {row['recovery_error']:.3f}")
     return "; ".join(parts) + "."
@@ -141,8 +152,12 @@ def status(model: MarketModel) -> str:
 
 def _charts(model: MarketModel, entry: Contender) -> list[tuple[str, str]]:
     history = model.datacollector.get_model_vars_dataframe().astype(float)
+    # The first chart shows false bids. Other lies, and their cost to those caught, come next.
+    lies = [name for name in lying.LIES if name != "misreports" and history[name].any()]
     measured = [
-        c for c in ("recovery_error", "truthfulness_violations") if history[c].notna().any()
+        *lies[:1],
+        *(["caught"] if history["checks"].any() else []),
+        *(c for c in ("recovery_error", "truthfulness_violations") if history[c].notna().any()),
     ]
     hue, users, charts = style.hue_of(entry.part.kind), model.observer.users, []
     unit = (entry.value or model.rules.value).named_unit() or "its own units"

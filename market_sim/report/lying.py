@@ -1,66 +1,141 @@
 """Who gained from the lies that were told, and who could have gained from one."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from market_sim.report.style import axis_title
+from market_sim.report.wording import counted, listed
 from market_sim.study import Results
 from market_sim.study.comparison import Comparison
 from market_sim.study.summary import overview, with_interval
 
-_LIES = ["misreports", "false_features", "careless_answers", "false_answers", "sybils"]
 _MOST_SENTENCES = 6
 
 
-def _was_measured(results: Results) -> bool:
-    rounds = results.rounds
-    return bool(rounds.filter(_LIES).any(axis=None) and rounds["value_lost"].notna().any())
+class Lie(NamedTuple):
+    name: str
+    """What one such lie is called."""
+    gain: str
+    """The column with its tellers' gain."""
+
+
+LIES = {
+    "misreports": Lie("false bid", "bid_gain"),
+    "false_features": Lie("false feature report", "features_gain"),
+    "careless_answers": Lie("careless answer", "careless_gain"),
+    "false_answers": Lie("false answer", "answer_gain"),
+    "sybils": Lie("multiple registration", "sybil_gain"),
+}
+"""By the column of `rounds` that counts them."""
+
+
+def told(counts: Any) -> list[str]:
+    """The lies that a round's row or a sum of rows counts, in words."""
+    return [counted(counts[name], lie.name) for name, lie in LIES.items() if counts.get(name)]
+
+
+def checked(counts: Any) -> str:
+    """What the spot checks of a round's row, or of a sum of rows, came to."""
+    fines = f"paid {counts['fines']:,.2f} in fines" if counts["fines"] else "were not fined"
+    if not counts["caught"]:
+        return f"{counted(counts['checks'], 'check')} caught nobody"
+    return (
+        f"{counted(counts['checks'], 'check')} caught {counted(counts['caught'], 'lie')}, and "
+        f"those caught lost their payments and {fines}"
+    )
+
+
+def _nonzero(rounds: pd.DataFrame, columns: Any) -> list[str]:
+    return [name for name in columns if name in rounds and rounds[name].any()]
+
+
+def _has_honest_run(results: Results) -> bool:
+    return bool(results.rounds["value_lost"].notna().any())
+
+
+def counts(results: Results) -> pd.DataFrame | None:
+    """At each swept point: the lies, checks, catches and fines of a round."""
+    if not (lies := _nonzero(results.rounds, LIES)):
+        return None
+    defences = _nonzero(results.rounds, ["checks", "caught", "fines", "check_costs", "bonuses"])
+    return overview(results.summary(["sellers", *lies, *defences]), results.keys)
+
+
+def _gains(results: Results) -> pd.DataFrame:
+    """By strategy, named in `who`. Where users were not logged, by the kind of lie."""
+    if len(results.totals):
+        earned = results.earnings()
+        return earned.assign(who=earned["strategy"], mean=earned["gain"], high=earned["gain_high"])
+    names = {LIES[name].gain: LIES[name].name for name in _nonzero(results.rounds, LIES)}
+    table = results.summary([name for name in names if name in results.rounds] or "value_lost")
+    table = table[table["metric"].isin(names)].dropna(subset="mean")
+    table = table.assign(who="a " + table["metric"].map(names).astype(str))
+    return table[[*results.keys, "who", "mean", "high"]]
 
 
 def gains(results: Results) -> pd.DataFrame | None:
-    """At each swept point: each strategy's gain over the honest run, and the buyer's loss."""
-    if not _was_measured(results):
+    """At each swept point: the gains over the honest run, and the buyer's loss."""
+    if not (_nonzero(results.rounds, LIES) and _has_honest_run(results)):
         return None
-    others = results.rounds.filter(["error_added", "caught", "check_costs", "bonuses"])
-    losses = ["value_lost", *others.columns[others.any()]]
+    losses = ["value_lost", *_nonzero(results.rounds, ["error_added"])]
     table = overview(results.summary(losses), results.keys)
-    if results.totals.empty:
+    if (earned := _gains(results)).empty:
         return table
-    earned = results.earnings()
-    earned = earned.assign(
-        metric="gain of " + earned["strategy"], mean=earned["gain"], high=earned["gain_high"]
-    )
-    return overview(earned, results.keys).merge(table).fillna("–")
+    earned = overview(earned.assign(metric="gain of " + earned["who"]), results.keys)
+    return earned.merge(table, "right").fillna("–")
 
 
 def sentences(results: Results) -> Iterator[str]:
-    """A sweep can reverse a gain's sign, so its points are given as a range and never averaged."""
-    if not _was_measured(results):
+    """For each mechanism: which lies were told and caught, what they cost, and who gained."""
+    if not _nonzero(results.rounds, LIES):
         return
     compared = Comparison(results)
-    lost = compared.described(results.summary("value_lost"))
-    earned = None if results.totals.empty else compared.described(results.earnings())
-    unit = "nats" if "(nats)" in axis_title("value_lost", results, results.runs) else "in value"
-    rivals = lost["rival"].unique()
-    for rival in rivals[:_MOST_SENTENCES]:
-        loss = _span(lost[lost["rival"] == rival], "mean", "high")
-        sentence = f"Under {rival}, lying cost the buyer {loss} {unit} a round."
-        if earned is not None:
-            own = earned[earned["rival"] == rival].groupby("strategy", sort=False)
-            each = " and ".join(
-                f"{_span(rows, 'gain', 'gain_high')} for {name}" for name, rows in own
-            )
-            sentence += f" Against a market with no lies, a user's gain per round was {each}."
-        yield sentence
-    if len(rivals) > _MOST_SENTENCES or compared.market_keys:
-        yield "The table of gains has every mechanism at every swept point."
+    rounds = compared.described(results.rounds)
+    sums = rounds.filter(["rival", *LIES, "checks", "caught", "fines"]).groupby("rival", sort=False)
+    effects = _effects(results) if _has_honest_run(results) else {}
+    yield from _liars(results)
+    for rival, total in sums.sum().head(_MOST_SENTENCES).to_dict("index").items():
+        played = counted((rounds["rival"] == rival).sum(), "round")
+        sentence = f"Under {rival}, {played} held {listed(told(total)) or 'no lie'}."
+        if total.get("checks"):
+            sentence += f" In all, {checked(total)}."
+        yield sentence + effects.get(rival, "")
+    if not effects:
+        yield "To measure what the lies gained and cost, set benchmarks.truthful = true."
+    if len(sums) > _MOST_SENTENCES or compared.market_keys:
+        yield "The tables of lies have every mechanism at every swept point."
 
 
-def _span(rows: pd.DataFrame, mean: str, high: str) -> str:
-    ordered = rows.sort_values(mean)
-    least, most = (with_interval(*ordered[[mean, high]].iloc[place]) for place in (0, -1))
+def _liars(results: Results) -> Iterator[str]:
+    entries = (entry for point in results.manifest.points for entry in point.scenario["strategies"])
+    names = dict.fromkeys(
+        entry["label"]
+        for entry in entries
+        if entry["share"] and (entry["kind"] != "truthful" or entry.get("lies"))
+    )
+    if names:
+        yield f"Users were free to lie if their strategy was {listed(list(names), 'or')}."
+
+
+def _effects(results: Results) -> dict[Any, str]:
+    """A sweep can reverse a gain's sign, so its points are given as a range and never averaged."""
+    compared, effects = Comparison(results), {}
+    lost = compared.described(results.summary("value_lost")).dropna(subset="mean")
+    earned = compared.described(_gains(results)).dropna(subset="mean")
+    for rival, rows in lost.groupby("rival", sort=False):
+        unit = "nats" if "(nats)" in axis_title("value_lost", results, rows) else "in value"
+        effects[rival] = f" Lying cost the buyer {_span(rows)} {unit} a round."
+        own = earned[earned["rival"] == rival].groupby("who", sort=False)
+        if each := " and ".join(f"{_span(rows)} for {who}" for who, rows in own):
+            effects[rival] += f" Against a market with no lies, a user's gain per round was {each}."
+    return effects
+
+
+def _span(rows: pd.DataFrame) -> str:
+    ordered = rows.sort_values("mean")[["mean", "high"]]
+    least, most = (with_interval(*ordered.iloc[place]) for place in (0, -1))
     return least if least == most else f"between {least} and {most}"
 
 

@@ -1,7 +1,6 @@
 """How the mechanisms compare. Bars are 95% intervals over replicates."""
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from market_sim.core.intervals import mean_intervals
@@ -39,7 +38,7 @@ def league(
     """
     column = column or league_measure(results)
     rows = select(results.per_run([column]), where or {})
-    table = pooled(results, rows, column).sort_values("mean")
+    table = Comparison(results).pooled(rows, column).sort_values("mean")
     names = table["mechanism"]
     if (
         is_split := Comparison(results).mixes_values(rows, column)
@@ -60,7 +59,12 @@ def league(
     ax.margins(x=0.12, y=0.5 / max(len(table), 1))
     if table.empty:
         style.not_measured(ax)
-    return style.finish(ax, style.axis_title(column, results, rows), "")
+    used = Comparison(results).balanced(rows, column)
+    points = Comparison(results).count_markets(used)
+    caption = style.of_means(
+        results, used, f"averaged over {points:,} swept points" if points > 1 else ""
+    )
+    return style.finish(ax, style.axis_title(column, results, rows), "", caption)
 
 
 def differences(
@@ -107,6 +111,7 @@ def differences(
     if rows.empty:
         style.not_measured(ax)
     less = style.wrapped(f"less that of {baseline}", 50)
+    caption = style.of_means(results, rows, caption)
     return style.finish(ax, f"{style.axis_title(column, results, rows)},\n{less}", "", caption)
 
 
@@ -115,13 +120,6 @@ def league_measure(results: Results) -> str:
     prefix = "total_" if Comparison(results).is_cumulative else ""
     ratio = results.rounds.get(f"{prefix}efficiency")
     return f"{prefix}efficiency" if ratio is not None and ratio.notna().any() else f"{prefix}value"
-
-
-def pooled(results: Results, runs: pd.DataFrame, column: str) -> pd.DataFrame:
-    """Each mechanism's mean over swept points, with its `label` and its value `function`."""
-    replicates = Comparison(results).across_markets(runs, column)
-    names = replicates[["mechanism", "label", "function"]].drop_duplicates("mechanism")
-    return mean_intervals(replicates, ["mechanism"], column).merge(names)
 
 
 def budget_split(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
@@ -164,7 +162,7 @@ def budget_split(results: Results, ax: Axes | None = None, where: Where = None) 
     ax.set_yticks(places, means.index.map(style.wrapped))
     ax.set_xlim(left=0)
     ax.legend(ncols=4, frameon=False, fontsize=8.5, loc="lower right", bbox_to_anchor=(1, 1))
-    style.finish(ax, "money per round" + (f"\n{caption}" if caption else ""), "", legend=False)
+    style.finish(ax, f"money per round\n{style.of_means(results, runs, caption)}", "", legend=False)
     return ax
 
 

@@ -15,16 +15,16 @@ from market_sim.report.findings import findings
 from market_sim.report.panels import overview as four_panels
 from market_sim.study import Results
 from market_sim.study.comparison import Comparison
-from market_sim.study.summary import overview
+from market_sim.study.summary import overview, paired
 
 
 def render(results: Results) -> str:
     """The report as HTML that needs no other file and no network."""
-    summary, gains = results.summary(), lying.gains(results)
+    summary, lies, gains = results.summary(), lying.counts(results), lying.gains(results)
     rivals = Comparison(results).described(summary)["rival"]
-    others = summary[rivals != rivals.iloc[0]].drop(columns=["audited", "no_estimate"])
-    differences = others.assign(mean=others["difference"], high=others["difference_high"])
-    shown = ["excess_error", *summary["metric"].unique(), *(() if gains is None else gains.columns)]
+    others = summary[rivals != rivals.iloc[0]]
+    shown = ["excess_error", *summary["metric"].unique()]
+    shown += [name for table in (lies, gains) if table is not None for name in table]
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     return (
         jinja2.Environment(autoescape=True)
@@ -34,7 +34,8 @@ def render(results: Results) -> str:
             findings=findings(results),
             comparison=overview(summary, results.keys),
             baseline=rivals.iloc[0],
-            differences=overview(differences, results.keys) if len(others) else None,
+            differences=overview(paired(others), results.keys) if len(others) else None,
+            lies=lies,
             gains=gains,
             sections=[_drawn(section, results) for section in gallery.sections(results)],
             violations=lying.worst_violations(results),

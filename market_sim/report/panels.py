@@ -8,6 +8,7 @@ from market_sim.report.curves import by_round
 from market_sim.report.outcomes import league
 from market_sim.report.style import Where
 from market_sim.report.text import add_fonts
+from market_sim.report.unfinished import planned
 from market_sim.study import Results
 from market_sim.study.comparison import Comparison
 
@@ -34,12 +35,16 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
         from matplotlib import pyplot
 
         figure = pyplot.figure()
-    rounds, caption = style.narrow(results.rounds, where, results.swept)
+    rounds, caption = style.narrow(
+        Comparison(results).of_matched_runs(results.rounds), where, results.swept
+    )
     learned = "accuracy" if rounds["accuracy"].notna().any() else Comparison(results).error
+    has_rate = "violation_rate" in rounds and rounds["violation_rate"].notna().any()
+    violations = "violation_rate" if has_rate else "truthfulness_violations"
     questions = {
         "total_value" if Comparison(results).is_cumulative else "value": "What did the money buy?",
         "payments": "What was paid?",
-        "truthfulness_violations": "Could one user gain by a false bid?",
+        violations: "Could one user gain by a false bid?",
         learned: "How good is the model?",
     }
     count, over_time = rounds["mechanism"].nunique(), rounds["round"].max() > 1
@@ -66,15 +71,9 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
             ncols=min(count, 3),
             frameon=False,
         )
-    replicates = rounds["replicate"].nunique()
-    spread = (
-        f"means and 95% intervals over {replicates} replicates"
-        if replicates > 1
-        else "one replicate"
-    )
-    title = style.wrapped(f"{results.name}: {spread}", 100)
+    title = f"{style.wrapped(results.name, 60)}: {style.of_means(results, rounds, '')}"
     if results.swept:
-        points = len(results.runs.groupby(results.swept))
+        points = len(planned(results).groupby(results.swept))
         title += f"\nOne of {points:,} swept points: {caption}" if points > 1 else f"\n{caption}"
     figure.suptitle(title)
     add_fonts(figure)

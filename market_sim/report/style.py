@@ -11,6 +11,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from market_sim.market import VALUES
 from market_sim.market.observation import ROUNDS
+from market_sim.report import unfinished
 from market_sim.report.text import add_fonts, literal, wrapped
 from market_sim.study.comparison import Comparison
 from market_sim.study.results import Results
@@ -34,6 +35,7 @@ _FAMILIES = {
         "posted-price-ucb",
         "posted-price-bayesian",
         "posted-price-random",
+        "best-fixed-price",
     ),
     GREEN: tuple(f"proportional-share{end}" for end in ("", "-random", "-exact", "-relaxed")),
     RED: ("knapsack",),
@@ -60,12 +62,29 @@ def axis_title(
     scenarios = [point.scenario for point in results.manifest.points]
     units = {_unit(m.get("value", s["value"])) for s in scenarios for m in s["mechanisms"]}
     title = title.format(unit=units.pop() if len(units) == 1 else _NO_UNIT)
-    if column == "truthfulness_violations" and "audited" in results.rounds:
+    if measure.of_audit and "audited" in results.rounds:
         drawn = results.rounds.merge(rows[results.keys].drop_duplicates())["audited"]
-        title += f", of {' to '.join(dict.fromkeys(map(str, (drawn.min(), drawn.max()))))}"
+        if drawn.any():
+            title += f"\n({_range(drawn[drawn > 0])} audited in each round)"
     if Comparison(results).mixes_values(rows, column):
         title += "\n(different value functions do not compare)"
     return title
+
+
+def _range(counts: pd.Series) -> str:
+    return " to ".join(dict.fromkeys(f"{end:,}" for end in (counts.min(), counts.max())))
+
+
+def of_means(results: Results, rows: pd.DataFrame, caption: str, intervals: bool = True) -> str:
+    """`caption`, then how many replicates stand behind each mean of `rows`, and what is missing."""
+    if rows.empty:
+        return caption
+    counts = rows["n"] if "n" in rows else rows.groupby(results.keys)["replicate"].nunique()
+    basis = "one replicate"
+    if counts.max() > 1:
+        shown = "means and 95% intervals" if intervals else "means"
+        basis = f"{shown} over {_range(counts)} replicates"
+    return "\n".join(filter(None, [caption, basis, wrapped(unfinished.absent(results), 70)]))
 
 
 def _unit(entry: Mapping[str, Any]) -> str:
