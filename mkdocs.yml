@@ -2,7 +2,7 @@ site_name: market-sim
 site_dir: build/site
 use_directory_urls: false  # so that the pages open from disk too
 strict: true
-hooks: [docs/api_groups.py]
+hooks: [docs/api_groups.py, docs/formulas.py]
 exclude_docs: |
   *.py
   __pycache__/
@@ -15,13 +15,18 @@ theme:
   name: material
   font: false
   features: [navigation.sections, navigation.footer, content.code.copy]
-markdown_extensions: [tables, pymdownx.superfences, toc]
+markdown_extensions:
+  - tables
+  - toc
+  - pymdownx.superfences
+  - pymdownx.arithmatex: {generic: true}
 plugins:
   - search
   - mkdocstrings:
       handlers:
         python:
           options:
+            extensions: [docs/shared_entries.py]
             docstring_style: numpy
             docstring_section_style: list
             docstring_options: {warn_unknown_params: false, warnings: false}

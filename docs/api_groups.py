@@ -1,7 +1,7 @@
 """The public names by task, for the API reference. A test checks that none is missing."""
 
 GROUPS = {
-    "Running studies": "run load study.Results study.build_model InputError",
+    "Running studies": "run load study.Results study.build_model study.auctions InputError",
     "Planning a budget": "plan planning.BudgetPlan",
     "Running one auction": "clear mechanisms.Outcome mechanisms.create",
     "Recovering a model": "AggregateRegressor recovery.isometry recovery.Isometry",
