@@ -5,8 +5,9 @@ import pytest
 from helpers import scenario, ten_people
 
 import market_sim as ms
-from market_sim.core.errors import PluginError
+from market_sim.core.errors import InputError, PluginError
 from market_sim.market import ESTIMATORS, RELEASES, Estimator, Release
+from market_sim.mechanisms.uniform_price import UniformPrice
 from market_sim.study import build_model
 from market_sim.study.plan import plan
 
@@ -160,3 +161,11 @@ def test_nonsense_is_named_with_its_round(changes, message):
 def test_bad_choices_name_the_key(changes, message):
     with pytest.raises(ms.InputError, match=message):
         plan(scenario(**changes))
+
+
+def test_a_parameter_named_like_a_key_of_every_entry_is_refused():
+    class Tagged(UniformPrice):
+        label: str = "mine"
+
+    with pytest.raises(InputError, match="'label' is also a key of every entry. Rename it"):
+        ms.run(ten_people(mechanisms=[{"kind": Tagged, "label": "yours"}]))
