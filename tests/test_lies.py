@@ -277,15 +277,15 @@ def test_a_calculating_user_takes_care_when_the_bonus_makes_up_for_it():
     assert model.played.reports.effort.careless.tolist() == careless.tolist()
 
 
-def test_a_plug_in_keeps_a_parameter_called_lies():
+def test_a_strategy_with_a_parameter_called_lies_is_refused():
     class Fibber(Strategy):
         lies: float = 1.0
 
         def bids(self, situation):
             return self.lies * situation.costs
 
-    results = ms.run(scenario(strategies=[{"kind": Fibber, "lies": 2.0}]))
-    assert results.rounds.mean_markup[0] == 2
+    with pytest.raises(ms.InputError, match="'lies' is also a key of every entry. Rename it"):
+        ms.run(scenario(strategies=[{"kind": Fibber, "lies": 2.0}]))
 
 
 @pytest.mark.parametrize(
