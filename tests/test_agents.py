@@ -323,7 +323,6 @@ def test_an_edited_constructor_of_a_notebook_class_is_noticed(tmp_path):
         ms.run(study(AGENTS.replace("*= 2", "*= 3")), tmp_path)
 
 
-@pytest.mark.slow
 def test_classes_travel_to_workers(file):
     assert_same(ms.run(file, jobs=2), ms.run(file))
 

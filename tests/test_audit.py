@@ -101,6 +101,7 @@ def test_a_truthful_round_can_still_reward_waiting():
     assert found.counterexamples["waiting"].size == pytest.approx(0.4)
 
 
+@pytest.mark.slow
 def test_only_a_price_learner_that_remembers_is_gamed_across_rounds():
     market = Additive(np.ones(4)), [0.1, 0.9, 0.9, 0.9], 1.0
     options = {"rounds": 40, "users": [0], "lowest": 0.125, "highest": 0.5, "step": 1}

@@ -70,6 +70,7 @@ def test_buying_nobody_breaks_a_ratio_of_one(tmp_path):
     assert len(replayed(ms.audit(Idle, markets=2), "ratio", tmp_path, Idle).auction.bids) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "ratio"), [("knapsack", 1.4), ("uniform-price", 1.9), ("knapsack-truthful", 2.6)]
 )

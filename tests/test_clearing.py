@@ -73,6 +73,7 @@ def test_a_frozen_subgroup_keeps_its_price():
     assert outcome.payments.tolist() == [3, 3, 0, 6, 6, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["deferred-acceptance", "deferred-acceptance-adaptive"])
 def test_overlapping_quotas_are_met_truthfully_and_within_budget(kind, rng):
     binding = 0

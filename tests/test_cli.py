@@ -182,7 +182,6 @@ def test_help_loads_no_solver_and_no_mesa():
     assert not re.search(r"\| +(mesa|cvxpy|numba|scipy|sklearn|numpy)\b", result.stderr)
 
 
-@pytest.mark.slow
 def test_it_works_where_compiled_code_cannot_be_cached(tmp_path):
     """The only cache folder allowed lies under a file, which stops even root from making it."""
     (tmp_path / "file").touch()

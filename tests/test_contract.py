@@ -61,6 +61,7 @@ def check_promises(mechanism, value, bids, seed, users=None):
         assert found.passed, found
 
 
+@pytest.mark.slow
 def test_promises_on_awkward_markets(kind, place):
     for seed, (value, bids) in enumerate(awkward_markets(35)):
         check_promises(build(kind, place), value, bids, seed)
@@ -135,6 +136,7 @@ def test_the_ratio_holds_against_the_exact_optimum(kind, place):
         assert bought * promises.ratio >= brute_force(value, bids, 1.0) * (1 - 1e-9)
 
 
+@pytest.mark.slow
 def test_the_search_raises_no_false_alarm(kind, place):
     mechanism = build(kind, place, 10.0)
     faults = set(ms.audit(mechanism, markets=6, seed=1).counterexamples)

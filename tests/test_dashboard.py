@@ -16,8 +16,6 @@ from test_study import wait_for
 import market_sim as ms
 from market_sim.report.page import render
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(scope="module")
 def browser():

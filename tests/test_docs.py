@@ -64,6 +64,7 @@ def test_examples_run_in_the_order_shown(page, cli):
             run_commands(block, cli)
 
 
+@pytest.mark.slow
 def test_generated_tables_are_current():
     for page, text in runpy.run_path(ROOT / "docs" / "generate.py")["refreshed_pages"]():
         assert page.read_text(encoding="utf-8") == text, "run `make docs`"

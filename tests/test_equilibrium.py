@@ -19,6 +19,7 @@ def textbook(situation):
     return situation.costs + (2 - situation.costs) / 3
 
 
+@pytest.mark.slow
 def test_truthful_bids_at_a_first_price_are_exploitable_by_a_known_amount():
     """The best reply earns 4(2 − c)³/27, whose mean is 1/27."""
     found = ms.exploitability(first_price(), "knapsack", "truthful", samples=3_000)
@@ -26,6 +27,7 @@ def test_truthful_bids_at_a_first_price_are_exploitable_by_a_known_amount():
     assert found.low < 1 / 27 < found.high < found.low + 0.015
 
 
+@pytest.mark.slow
 def test_the_textbook_equilibrium_has_no_epsilon_though_it_has_regret():
     found = ms.exploitability(first_price(), 0, textbook, samples=3_000)
     assert found.utility == pytest.approx(1 / 12, rel=0.06) and found.high < 0.01 / 12 * 3
@@ -133,6 +135,7 @@ def test_the_ten_seller_equilibrium_holds_in_a_separate_simulation(rng, tmp_path
     assert rounds.value.mean() == pytest.approx(bought, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["deferred-acceptance", "proportional-share", second_price])
 def test_truthful_mechanisms_give_truthful_bids(kind):
     found = ms.equilibrium(scenario(population={"users": 6, "groups": 1}), kind, samples=1_000)
@@ -140,6 +143,7 @@ def test_truthful_mechanisms_give_truthful_bids(kind):
     assert found.bid([0.3, 1, 9]).tolist() == [0.3, 1, 9]
 
 
+@pytest.mark.slow
 def test_a_large_epsilon_is_not_called_an_equilibrium(cli):
     """One bid function cannot suit sellers whose values differ so much."""
     values = "value.values=[1,1,1,1,1,1,1,4,4,4]"

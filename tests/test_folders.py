@@ -69,7 +69,6 @@ def test_the_report_and_figure_go_when_the_runs_change_and_are_never_cut(cli, mo
     assert (cli("report", "o").code, page.read_text()) == (2, "mine")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("damaged", ["*.nbi", "*.nbc", "full"])
 def test_a_damaged_or_full_compilation_cache_is_named_and_changes_nothing(damaged, tmp_path):
     code = "import market_sim as ms; print(ms.InformationGain([[2]]).basket().gain(0))"

@@ -32,6 +32,7 @@ def planned():
     return ms.plan(STUDY, excess_error=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mechanism", ["recommended", "uniform price", "flat price"])
 def test_a_plan_comes_true_on_fresh_seeds(planned, mechanism):
     row = planned.set_index("mechanism").loc[mechanism]
@@ -78,6 +79,7 @@ def test_a_target_out_of_reach_gives_the_best_that_the_pool_can_do():
     assert len(report.error_by_budget(found).lines) > 3
 
 
+@pytest.mark.slow
 def test_privacy_costs_money_and_gets_larger_batches():
     people = {"population": PEOPLE | {"users": 1_500, "features": 2, "nonzeros": 2, "noise_sd": 2}}
     private = {"aggregation.epsilon": 1, "aggregation.clip": [-8, 8]}

@@ -25,6 +25,7 @@ LEARNERS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("entry", "rounds"), LEARNERS)
 def test_first_price_bids_approach_the_textbook_equilibrium(entry, rounds):
     """It is c + (2 − c)/3. Dear sellers almost never win, so their payoffs teach them little."""

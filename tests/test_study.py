@@ -273,7 +273,6 @@ def wait_for(condition, seconds=120):
         time.sleep(0.02)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_study_finishes_as_if_unbroken(stop, tmp_path):
     (file := tmp_path / "s.toml").write_text(
@@ -329,13 +328,11 @@ def notebook_study(folder, replicates):
     return scenario(replicates=replicates, mechanisms=mechanisms, population={"source": "diabetes"})
 
 
-@pytest.mark.slow
 def test_two_workers_give_the_same_tables(tmp_path):
     given = notebook_study(tmp_path, 2)
     assert_same(ms.run(given, jobs=2), ms.run(given))
 
 
-@pytest.mark.slow
 def test_dask_gives_the_same_tables_though_a_worker_is_killed(tmp_path):
     from concurrent.futures import ThreadPoolExecutor
 
