@@ -93,6 +93,25 @@ def test_a_duplicate_column_shares_its_coefficient(method, rng):
     assert coef[used] + coef[-1] == pytest.approx(beta[used], abs=0.05)
 
 
+@pytest.mark.parametrize("rounding", [1e-10, 1e-9, 1e-8, 1e-7])
+@pytest.mark.parametrize("rows", [20, 66])
+def test_a_rounded_total_beside_its_parts_is_fitted_as_the_exact_total_is(rows, rounding, rng):
+    M = rng.standard_normal((rows, 20))
+    M[:, 0], M[:, 5] = M[:, 1:4].sum(axis=1), M[:, 6]
+    v = M[:, 1] + rng.standard_normal(rows)
+    exact = l1.minimise_l1(M, v, 0.0)
+    M[:, 0] += rounding * rng.standard_normal(rows)
+    rounded = l1.minimise_l1(M, v, 0.0)
+    assert rounded.xi == pytest.approx(exact.xi, rel=1e-4)
+    assert np.abs(rounded.coef).sum() == pytest.approx(np.abs(exact.coef).sum(), rel=1e-4)
+
+
+def test_exact_means_tell_apart_columns_that_barely_differ(rng):
+    M = rng.standard_normal((12, 3))
+    M[:, 0] = M[:, 1] + 1e-7 * M[:, 0]
+    assert l1.minimise_l1(M, M @ [2, -1, 3], 0.0).coef == pytest.approx([2, -1, 3], rel=1e-6)
+
+
 def test_ridge_matches_scikit_learn_and_the_closed_form(rng):
     M, v, counts, _ = problem(rng, 12, 20, noise=1)
     model = AggregateRegressor("ridge", noise_sd=2, prior_cov=0.5, fit_intercept=True)

@@ -38,8 +38,7 @@ def minimise_l1(M: Floats, v: Floats, xi: float, fast: bool = True) -> Solution:
         return Solution(beta * size, xi)
 
     # Set aside the part of v that no β can reach; what is left has full row rank.
-    basis, singular, _ = np.linalg.svd(M / column_norms(M), full_matrices=False)
-    basis = basis[:, singular > 1e-11 * singular[0]]
+    basis = _span(M, v)
     unreachable = float(np.linalg.norm(v - basis @ (basis.T @ v)))
     if unreachable > allowed + 1e-9:
         xi = unreachable * size
@@ -54,6 +53,20 @@ def minimise_l1(M: Floats, v: Floats, xi: float, fast: bool = True) -> Solution:
     elif not fast or (beta := follow_lasso_path(M, v, allowed)) is None:
         beta = _solve_with_cvxpy(M, v, allowed)
     return Solution(beta * reach * size, xi)
+
+
+def _span(M: Floats, v: Floats) -> Floats:
+    """An orthonormal basis of what the columns can fit. Expects ‖v‖ = 1.
+
+    A total that is stored beside its parts differs from their sum by rounding, and no solver can
+    fit noise with that difference. So faint directions count only if v is free of noise.
+    """
+    left, singular, _ = np.linalg.svd(M / column_norms(M), full_matrices=False)
+    basis: Floats = left[:, singular > 1e-11 * singular[0]]
+    has_spare_rows = basis.shape[1] < len(M)
+    if has_spare_rows and np.linalg.norm(v - basis @ (basis.T @ v)) < 1e-9:
+        return basis
+    return basis[:, : np.count_nonzero(singular > 1e-6 * singular[0])]
 
 
 def _solve_with_cvxpy(M: Floats, v: Floats, xi: float) -> Floats:
