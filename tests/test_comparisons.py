@@ -2,11 +2,13 @@
 
 import re
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import scenario, ten_people
+from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import market_sim as ms
@@ -35,6 +37,20 @@ def guessing(label, *slopes):
     """An entry whose estimates are these in turn. The reference slope is 2."""
     waiting = iter(slopes)
     return {"kind": "knapsack", "label": label, "recovery": {"method": lambda _: next(waiting)}}
+
+
+@pytest.mark.parametrize(
+    "draw", [report.overview, report.league, report.differences, report.budget_split]
+)
+def test_long_names_do_not_run_into_each_other(draw):
+    names = ["a", "b", "c", "d", "e", "f", "one name " * 8, "another one " * 6]
+    entries = [{"kind": "knapsack", "label": name.strip()} for name in names]
+    figure = draw(ms.run(ten_people(mechanisms=entries))).figure
+    figure.draw_without_rendering()
+    boxes = [tick.get_window_extent() for tick in figure.axes[0].get_yticklabels()]
+    pyplot.close(figure)
+    assert len(boxes) >= 7
+    assert not any(one.overlaps(other) for one, other in pairwise(boxes))
 
 
 def test_a_round_with_no_estimate_counts_as_an_estimate_of_zero(tmp_path):

@@ -46,7 +46,8 @@ def league(
     ):
         table = table.sort_values("function", kind="stable")
         names = table["mechanism"] + "\nby " + table["function"]
-    ax, looks = style.new_axes(ax, 1.2 + 0.3 * len(table)), style.looks(results)
+    labels = list(map(style.wrapped, names))
+    ax, looks = style.new_axes(ax, 1.2 + style.rows_height(labels)), style.looks(results)
     for place, row in enumerate(table.itertuples()):
         look = looks[row.label]
         ax.hlines(place, row.low, row.high, color=look["color"])
@@ -55,7 +56,7 @@ def league(
         ax.annotate(f"{row.mean:.3g}", (edge, place), (7, -3), textcoords="offset points", size=8.5)
         if is_split and place and row.function != table["function"].iloc[place - 1]:
             ax.axhline(place - 0.5, color=style.BLACK, linewidth=0.8)
-    ax.set_yticks(range(len(table)), names.map(style.wrapped))
+    ax.set_yticks(range(len(table)), labels)
     ax.margins(x=0.12, y=0.5 / max(len(table), 1))
     if table.empty:
         style.not_measured(ax)
@@ -100,13 +101,14 @@ def differences(
     baseline = (named if len(named) else summary)["rival"].iloc[0]
     rows, caption = style.narrow(summary, where, Comparison(results).market_keys)
     rows = rows[rows["rival"] != baseline].dropna(subset="difference")[::-1]
-    ax, looks = style.new_axes(ax, 1.6 + 0.3 * len(rows)), style.looks(results)
+    labels = list(map(style.wrapped, rows["rival"]))
+    ax, looks = style.new_axes(ax, 1.6 + style.rows_height(labels)), style.looks(results)
     ax.axvline(0, color=style.BLACK, linewidth=0.9)
     for place, row in enumerate(rows.itertuples()):
         look = looks[row.mechanism]
         ax.hlines(place, row.difference_low, row.difference_high, color=look["color"])
         ax.plot(row.difference, place, color=look["color"], marker=look["marker"])
-    ax.set_yticks(range(len(rows)), rows["rival"].map(style.wrapped))
+    ax.set_yticks(range(len(rows)), labels)
     ax.set_ylim(-0.6, max(1, len(rows)) - 0.4)
     if rows.empty:
         style.not_measured(ax)
@@ -145,7 +147,8 @@ def budget_split(results: Results, ax: Axes | None = None, where: Where = None) 
     runs, caption = style.narrow(runs, where, results.swept)
     means = runs.groupby("mechanism", sort=False)[columns].mean()
     spent = means["payments"] + means.get("check_costs", 0)
-    ax, places = style.new_axes(ax, 1.7 + 0.35 * len(means)), -np.arange(len(means))
+    labels = list(map(style.wrapped, means.index))
+    ax, places = style.new_axes(ax, 1.7 + style.rows_height(labels)), -np.arange(len(means))
     covered = np.minimum(means["true_cost"], means["payments"])  # under-bidders sell at a loss
     parts = [
         ("true cost", 0, covered, "#44546A"),
@@ -159,7 +162,7 @@ def budget_split(results: Results, ax: Axes | None = None, where: Where = None) 
     for column in ("true_cost", "payments"):
         interval = mean_intervals(runs, ["mechanism"], column)
         ax.hlines(places, interval["low"], interval["high"], color=style.BLACK, linewidth=1.2)
-    ax.set_yticks(places, means.index.map(style.wrapped))
+    ax.set_yticks(places, labels)
     ax.set_xlim(left=0)
     ax.legend(ncols=4, frameon=False, fontsize=8.5, loc="lower right", bbox_to_anchor=(1, 1))
     style.finish(ax, f"money per round\n{style.of_means(results, runs, caption)}", "", legend=False)

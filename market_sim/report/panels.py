@@ -48,8 +48,6 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
         learned: "How good is the model?",
     }
     count, over_time = rounds["mechanism"].nunique(), rounds["round"].max() > 1
-    lines = sum(1 + style.wrapped(name).count("\n") for name in rounds["mechanism"].unique())
-    figure.set_size_inches(10.5, 7 + 0.07 * lines if over_time else 3 + 0.45 * lines)
     figure.set_layout_engine("constrained")
     entries: dict[str, Artist] = {}
     for ax, (column, question) in zip(figure.subplots(2, 2).flat, questions.items(), strict=True):
@@ -63,6 +61,12 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
         if legend := ax.get_legend():
             legend.remove()
         ax.set_title(question, loc="left", fontsize=11, fontweight="bold", color=style.BLACK)
+    if over_time:
+        lines = sum(1 + style.wrapped(name).count("\n") for name in rounds["mechanism"].unique())
+        figure.set_size_inches(10.5, 7 + 0.07 * lines)
+    else:
+        labels = ([tick.get_text() for tick in ax.get_yticklabels()] for ax in figure.axes)
+        figure.set_size_inches(10.5, 2.8 + 2 * max(map(style.rows_height, labels)))
     if entries:
         figure.legend(
             list(entries.values()),

@@ -130,6 +130,12 @@ def looks(results: Results) -> dict[str, Look]:
     return {label: _look(*places[label]) for label in kinds}
 
 
+def rows_height(labels: Sequence[str]) -> float:
+    """The inches that evenly spaced rows need, so that the tallest of their labels fits."""
+    lines = 1 + max((label.count("\n") for label in labels), default=0)
+    return len(labels) * (0.12 + 0.18 * lines)
+
+
 def new_axes(ax: Axes | None, height: float = 4.0) -> Axes:
     # Journals refuse the default Type 3 fonts, and this is read only when a figure is saved.
     rcParams["pdf.fonttype"] = rcParams["ps.fonttype"] = 42
