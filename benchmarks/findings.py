@@ -14,9 +14,8 @@ from matplotlib.figure import Figure
 
 import market_sim as ms
 from market_sim import report
-from market_sim.core.intervals import mean_intervals
-from market_sim.core.scenario_files import find_scenario, read_scenario
-from market_sim.study.comparison import Comparison
+from market_sim.core.parsing import find_scenario, read_scenario
+from market_sim.core.statistics import mean_intervals
 from market_sim.study.summary import overview, with_interval
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
@@ -68,16 +67,16 @@ def medians(results):
 def league():
     results, columns = run("league"), ["of_ceiling", "efficiency", "of_bound", "budget_used"]
     runs = results.per_run(columns)
-    table = Comparison(results).pooled(runs, "of_ceiling")
+    table = results.compared.pooled(runs, "of_ceiling")
     table = table.assign(
-        **{column: as_text(Comparison(results).pooled(runs, column)) for column in columns}
+        **{column: as_text(results.compared.pooled(runs, column)) for column in columns}
     )
     show(table.sort_values("mean", ascending=False)[["mechanism", *columns]])
     save("league", report.league, results, 5.6, column="of_ceiling")
     show_by(results, "population", "of_ceiling")
     show_by(results, "costs", "efficiency")
     small = run("league-small")
-    table = Comparison(small).pooled(small.per_run(["efficiency"]), "efficiency")
+    table = small.compared.pooled(small.per_run(["efficiency"]), "efficiency")
     show(table.assign(efficiency=as_text)[["mechanism", "efficiency"]])
 
 
@@ -86,7 +85,7 @@ def league_on_rand():
     paired |= {"experimenter.prior_cov": [1 / 24], "experimenter.noise_sd": [1.0]}
     mechanisms = [*CLOCKS, "knapsack-truthful", "proportional-share"]
     results = run("league", "league-rand", mechanisms=mechanisms, **{"sweep.paired": paired})
-    show(Comparison(results).pooled(results.per_run(["of_ceiling"]), "of_ceiling").round(3))
+    show(results.compared.pooled(results.per_run(["of_ceiling"]), "of_ceiling").round(3))
 
 
 def league_on_other_costs():

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 import market_sim as ms
 from market_sim.market import ESTIMATORS, VALUES
 from market_sim.mechanisms import MECHANISMS
-from market_sim.study.plan import plan
+from market_sim.study.expansion import expand
 
 SIZES = {"users": 1_000, "features": 8, "winners": 15, "rounds": 1}
 POWERS = {"users": 1, "features": 2, "winners": 2, "rounds": 1}
@@ -48,7 +48,7 @@ def seconds(part, users, features, winners, rounds):
         "aggregation": {"release": "individual"},
     }
     scenario |= part | {"population": people | part.get("population", {})}
-    run, times = plan(scenario).runs[0], []
+    run, times = expand(scenario).runs[0], []
     for _ in range(3):  # the first may compile, at any size
         market, start = run.bare_market(), time.perf_counter()
         for _ in range(rounds):

@@ -14,10 +14,10 @@ from sklearn.linear_model import BayesianRidge, LassoCV
 
 import market_sim as ms
 from market_sim.population import RealTable
-from market_sim.recovery.ensembles import sparse_coefficients
+from market_sim.population.loaded import cluster
 from market_sim.recovery.least_squares import LeastSquares
-from market_sim.recovery.measures import cluster
 from market_sim.recovery.problem import Problem
+from market_sim.recovery.truth import sparse_coefficients
 
 TRIALS = 200
 

@@ -10,7 +10,7 @@ from findings import as_text, run, save, show
 
 import market_sim as ms
 from market_sim import report
-from market_sim.core.intervals import mean_intervals
+from market_sim.core.statistics import mean_intervals
 from market_sim.study.replay import replayed, stored_run
 from market_sim.study.summary import overview
 

@@ -14,9 +14,9 @@ from real_tables import ENTRIES, sample
 from sklearn.linear_model import LinearRegression
 
 import market_sim as ms
-from market_sim.core.scenario_files import find_scenario, read_scenario
+from market_sim.core.parsing import find_scenario, read_scenario
 from market_sim.population import RealTable
-from market_sim.recovery.ensembles import sparse_coefficients
+from market_sim.recovery.truth import sparse_coefficients
 from market_sim.study import build_model
 
 TRIALS = 12

@@ -19,7 +19,7 @@ from public_tables import public_tables
 
 import market_sim as ms
 from market_sim.cli import main
-from market_sim.core.intervals import mean_intervals
+from market_sim.core.statistics import mean_intervals
 from market_sim.population import RealTable
 from market_sim.study.summary import with_interval
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from market_sim.core.scenario_files import find_scenario, read_scenario
+from market_sim.core.parsing import find_scenario, read_scenario
 
 
 def public_tables(folder):

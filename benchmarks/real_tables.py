@@ -12,7 +12,7 @@ from findings import as_text, run, save, show
 from public_tables import public_tables
 
 from market_sim import report
-from market_sim.core.scenario_files import find_scenario, read_scenario
+from market_sim.core.parsing import find_scenario, read_scenario
 from market_sim.population import RealTable
 
 ENTRIES = {

@@ -18,9 +18,9 @@ from submodlib import LogDeterminantFunction
 from threadpoolctl import threadpool_limits
 
 import market_sim as ms
-from market_sim.recovery.ensembles import sparse_coefficients
-from market_sim.selection.batching import design_batches
-from market_sim.study.plan import plan
+from market_sim.aggregation.design import design_batches
+from market_sim.recovery.truth import sparse_coefficients
+from market_sim.study.expansion import expand
 from market_sim.study.recording import record
 
 
@@ -138,7 +138,7 @@ def mesa_round():
     with tempfile.TemporaryDirectory() as folder:
 
         def play(rounds):
-            run = plan(_scenario(100_000, rounds, "markup", 400)).runs[0]
+            run = expand(_scenario(100_000, rounds, "markup", 400)).runs[0]
             return measure(lambda: record(run, Path(folder)), 3)
 
         play(1)

@@ -148,7 +148,7 @@ def cliffs():
 
 
 def recommended():
-    from market_sim.selection.batching import design_batches
+    from market_sim.aggregation.design import design_batches
     from market_sim.value import PredictionGain
 
     def prediction(users, rng):

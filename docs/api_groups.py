@@ -55,6 +55,4 @@ def on_page_markdown(markdown, page, **_):
     if page.file.src_uri != "api.md":
         return markdown
     groups = (f"## {title}\n\n" + "".join(f"::: {p}\n\n" for p in paths(title)) for title in GROUPS)
-    # This function has the name of its own module, which would be shown in its place.
-    listed = "".join(groups).replace("recovery.isometry\n", "recovery.isometry.isometry\n")
-    return markdown.partition("<!-- generated")[0] + listed
+    return markdown.partition("<!-- generated")[0] + "".join(groups)

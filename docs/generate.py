@@ -11,12 +11,15 @@ import numpy as np
 from pydantic import BaseModel
 
 from market_sim.core.limits import LIMITS
+from market_sim.core.parsing import bundled_scenarios, read_scenario
 from market_sim.core.registry import Registry
-from market_sim.core.scenario_files import bundled_scenarios, read_scenario
+from market_sim.core.wording import with_article
 from market_sim.incentives.counterexample import CHECKS
-from market_sim.incentives.markets import random_market
+from market_sim.incentives.search import random_market
 from market_sim.incentives.trial import Options, Trial
-from market_sim.market import ESTIMATORS, RELEASES, VALUES, Valuation, observation
+from market_sim.market import ESTIMATORS, RELEASES, VALUES, Valuation
+from market_sim.market.observation.columns import COEFFICIENTS, TOTALS, USERS
+from market_sim.market.observation.declaration import ROUNDS
 from market_sim.market.rules.schema import Contender, Followers
 from market_sim.mechanisms import MECHANISMS
 from market_sim.mechanisms.catalogue import COLUMNS, promise_rows
@@ -139,7 +142,7 @@ def exported(path):
 
 def purpose(thing):
     if isinstance(thing, Registry):
-        return f"The registry in which {thing.a_noun} is found by name."
+        return f"The registry in which {with_article(thing.noun)} is found by name."
     if isinstance(thing, float):
         return f"{thing:g}: the share of the budget that audits put down to rounding."
     return thing.__doc__.splitlines()[0].replace("|", r"\|")
@@ -152,10 +155,10 @@ def blocks():
         "api": api(),
         "reference": scenario_reference(),
         "promises": table([*COLUMNS, "withstands false features", "withstands sybils"], promises),
-        "rounds": meanings(observation.ROUNDS),
-        "users": meanings(observation.USERS),
-        "totals": meanings(observation.TOTALS),
-        "coefficients": meanings(observation.COEFFICIENTS),
+        "rounds": meanings(ROUNDS),
+        "users": meanings(USERS),
+        "totals": meanings(TOTALS),
+        "coefficients": meanings(COEFFICIENTS),
         "limits": table(["of", "at most"], [(what, f"{most:,}") for what, most in LIMITS.items()]),
         "scenarios": table(
             ["name", "shows"],

@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Tests run in parallel processes, so each keeps to one thread. Set before NumPy loads.
@@ -8,6 +9,7 @@ os.environ.setdefault("MPLBACKEND", "agg")
 from io import StringIO
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,24 @@ from market_sim.cli import main
 from market_sim.core.compiled import announce_compiling
 
 announce_compiling()  # it is said once, and must not land in whichever test happens to compile
+
+
+def pytest_collection_finish():
+    """Looking for garbage among all the libraries' objects takes much of a short test's time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+@pytest.fixture
+def blank_pictures(monkeypatch):
+    """A report's plots are still made, but not painted, which is most of its time."""
+
+    def blank(figure):
+        width, height = 130 * figure.get_size_inches()
+        image = f"<svg xmlns='http://www.w3.org/2000/svg' width='{width}' height='{height}'/>"
+        return f"data:image/svg+xml,{quote(image)}"
+
+    monkeypatch.setattr("market_sim.report.page.embedded", blank)
 
 
 @pytest.fixture

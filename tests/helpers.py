@@ -5,6 +5,8 @@ from itertools import chain, combinations
 import numpy as np
 import pandas as pd
 
+from market_sim.aggregation.aggregator import Aggregator
+from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.value import InformationGain
 
 
@@ -108,3 +110,7 @@ def bidders(count=60, seed=0):
             "site": rng.choice(["north", "south", "west"], count),
         }
     )
+
+
+def aggregator_for(rules, public):
+    return Aggregator(rules, public, Knowledge.of(public).assumptions)

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from helpers import scenario, ten_people
+from helpers import aggregator_for, scenario, ten_people
 from scipy import stats
 
 import market_sim as ms
-from market_sim.market.aggregator import Aggregation, Aggregator
+from market_sim.aggregation.releases import Aggregation
 from market_sim.population import Public
 from market_sim.study import build_model
-from market_sim.study.plan import plan
+from market_sim.study.expansion import expand
 from market_sim.value import LogisticInformation
 
 BUY_ALL = {"experimenter": {"budget": 1e6}, "mechanisms": ["uniform-price"], "rounds": 1}
@@ -97,7 +97,7 @@ def test_excess_error_is_against_least_squares_in_any_units(rng):
 def test_private_means_get_laplace_noise_of_the_right_scale_after_clipping(rng):
     groups = np.repeat(np.arange(4_000), 4)
     public = Public(np.zeros((16_000, 1)), groups, 1, 1, False)
-    aggregator = Aggregator(Aggregation(epsilon=0.5, clip=[-1, 5]), public)
+    aggregator = aggregator_for(Aggregation(epsilon=0.5, clip=[-1, 5]), public)
     aggregator.submit(np.arange(16_000), np.tile([-9.0, 0, 4, 900], 4_000), lambda: rng)
     released, scale = aggregator.released, 6 / (4 * 0.5)
     assert stats.kstest(released.answers, stats.laplace(2, scale).cdf).pvalue > 0.01
@@ -169,4 +169,4 @@ def test_an_entry_s_own_aggregation_keeps_the_study_s_privacy():
 )
 def test_settings_that_do_not_fit_together(changes, message):
     with pytest.raises(ms.InputError, match=message):
-        plan(scenario(**changes))
+        expand(scenario(**changes))

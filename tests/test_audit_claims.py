@@ -9,7 +9,7 @@ from helpers import brute_force
 import market_sim as ms
 from market_sim.incentives import load_counterexample
 from market_sim.incentives.disguises import _as_claimed
-from market_sim.incentives.evidence import proven_mean
+from market_sim.incentives.trial import proven_mean
 from market_sim.mechanisms import Mechanism, Promises, create
 from market_sim.value import Additive, PredictionGain, SetFunction
 

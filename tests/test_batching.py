@@ -4,12 +4,12 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from helpers import scenario
+from helpers import aggregator_for, scenario
 
 import market_sim as ms
-from market_sim.market.aggregator import Aggregation, Aggregator
+from market_sim.aggregation.design import design_batches
+from market_sim.aggregation.releases import Aggregation
 from market_sim.population import Public
-from market_sim.selection.batching import design_batches
 from market_sim.study import build_model
 
 NOTHING = np.empty((0, 3))
@@ -121,7 +121,7 @@ def test_a_later_round_makes_up_for_what_earlier_releases_taught():
     rules = Aggregation.parse({"batches": "designed", "min_group_size": 2})
     partners = []
     for earlier in (np.arange(0), np.arange(4)):
-        aggregator = Aggregator(rules, public)
+        aggregator = aggregator_for(rules, public)
         for users in (earlier, np.arange(4, 8)):
             aggregator.submit(users, np.zeros(len(users)))
         labels = aggregator.released.batch_of[-4:]

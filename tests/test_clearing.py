@@ -77,12 +77,14 @@ def test_a_frozen_subgroup_keeps_its_price():
 @pytest.mark.parametrize("kind", ["deferred-acceptance", "deferred-acceptance-adaptive"])
 def test_overlapping_quotas_are_met_truthfully_and_within_budget(kind, rng):
     binding = 0
-    for _ in range(12):
+    for turn in range(12):
         value, costs = PredictionGain(rng.normal(size=(12, 2))), rng.uniform(0.5, 3, 12)
         groups = np.argsort(-costs)[:5].tolist(), rng.permutation(12)[:5].tolist()
         clock = create(kind, power=0.3)
         rule = ClockWithQuotas(clock=clock, quotas=[Quota("q", group, 2) for group in groups])
-        assert ms.audit(rule, value, costs, 13).passed
+        assert ms.audit(
+            rule, value, costs, 13, users={turn, groups[0][turn % 5], groups[1][0]}
+        ).passed
         if len(winners := ms.clear(rule, value, costs, 13).winners):
             assert all(np.isin(group, winners).sum() >= 2 for group in groups)
             binding += np.isin(groups[0], ms.clear(clock, value, costs, 13).winners).sum() < 2

@@ -10,7 +10,7 @@ import pytest
 from helpers import bidders
 from pandas.testing import assert_frame_equal
 
-from market_sim.clearing.bidders import lottery
+from market_sim.field.bidders import lottery
 
 SAMPLING = "--set", 'cost_law={distribution="uniform", scale=4}'
 

@@ -14,7 +14,7 @@ from helpers import SCENARIO_FILE
 
 import market_sim as ms
 from market_sim.mechanisms import MECHANISMS
-from market_sim.recovery.histograms import bin_midpoints
+from market_sim.recovery.histograms import Scale
 
 BIDS = "id,cost,age,dose,note\n007,1.004,1,0,a\n=B,2,0,1,b\nC,2.5,1,1,c\nD,9,0.1,0,d\n"
 CLEAR = ("clear", "bids.csv", "--budget", 7, "--mechanism")
@@ -161,7 +161,10 @@ def test_recover_means_and_histograms(cli, rng):
     assert found[found != 0].to_dict() == pytest.approx({"f3": 2, "f7": -1, "(intercept)": 5})
     assert "not guaranteed" in result.err
     lows = pd.DataFrame(
-        {"group": np.repeat(range(15), 30), "bin_low": bin_midpoints(answers, 0.25).ravel() - 0.125}
+        {
+            "group": np.repeat(range(15), 30),
+            "bin_low": Scale().midpoints(answers, 0.25).ravel() - 0.125,
+        }
     )
     bins = lows.value_counts().reset_index().eval("bin_high = bin_low + 0.25")
     bins.merge(means).to_csv("bins.csv", index=False)

@@ -8,7 +8,7 @@ from scipy import optimize, stats
 import market_sim as ms
 from market_sim.mechanisms import Auction, create
 from market_sim.mechanisms.clock import Clock, Dial
-from market_sim.mechanisms.deferred_acceptance_adaptive import _Virtual, fit_censored_normal
+from market_sim.mechanisms.deferred_acceptance import _Virtual, fit_censored_normal
 from market_sim.value import Additive, PredictionGain
 
 

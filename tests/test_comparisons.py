@@ -18,6 +18,8 @@ from market_sim.report.findings import findings
 from market_sim.report.page import render
 from market_sim.study import build_model
 
+pytestmark = pytest.mark.usefixtures("blank_pictures")
+
 MARKUP = [{"kind": "markup", "factor": 1.5}]
 
 
@@ -103,6 +105,7 @@ def test_old_results_are_scored_where_they_can_be_and_say_so_where_not():
     assert league(results)[0].startswith("value bought so far")
     results.rounds.loc[:, ["recovery_error", "support_errors"]] = np.nan
     assert results.summary("recovery_error")["mean"].tolist() == [1] * 4
+    results.rounds.loc[results.rounds["round"] > 1, "support_errors"] = 0
     with pytest.warns(UserWarning, match="prediction_rmse is left empty for"):
         assert results.summary("prediction_rmse")["mean"].isna().all()
 

@@ -1,11 +1,14 @@
 """What every registered mechanism must do. None is named here."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from helpers import brute_force
 from test_value import FUNCTIONS
 
 import market_sim as ms
+from market_sim.incentives.search import typical_market
 from market_sim.mechanisms import MECHANISMS
 from market_sim.value import Additive, Symmetric
 
@@ -45,7 +48,7 @@ def crowded_market(seed):
     return ms.InformationGain(X), rng.uniform(0.01, 0.12, 14)
 
 
-def check_promises(mechanism, value, bids, seed, users=None):
+def check_promises(mechanism, value, bids, seed, users):
     promises, outcome = mechanism.promises(), ms.clear(mechanism, value, bids, 1.0, seed)
     won = np.isin(np.arange(len(bids)), outcome.winners)
     assert list(outcome.winners) == sorted(set(outcome.winners))
@@ -64,12 +67,13 @@ def check_promises(mechanism, value, bids, seed, users=None):
 @pytest.mark.slow
 def test_promises_on_awkward_markets(kind, place):
     for seed, (value, bids) in enumerate(awkward_markets(35)):
-        check_promises(build(kind, place), value, bids, seed)
+        liar = [seed // 7 % len(bids)] if len(bids) else []  # each place in turn, at each size
+        check_promises(build(kind, place), value, bids, seed, liar)
 
 
 def test_promises_on_crowded_markets(kind, place):
     for seed in range(2):
-        check_promises(build(kind, place), *crowded_market(seed), seed, users=[0, 5])
+        check_promises(build(kind, place), *crowded_market(seed), seed, users=[5 * seed])
 
 
 def test_every_value_function_is_taken_or_refused_in_words(kind, place, rng):
@@ -81,7 +85,7 @@ def test_every_value_function_is_taken_or_refused_in_words(kind, place, rng):
             assert "use " in str(error)
             continue
         bids = rng.random(6) * 0.5 * (rng.random(6) < 0.8)
-        check_promises(mechanism, value, bids, seed, users=[0, 4])
+        check_promises(mechanism, value, bids, seed, users=[seed % 6])
         taken += 1
     assert taken
 
@@ -139,6 +143,12 @@ def test_the_ratio_holds_against_the_exact_optimum(kind, place):
 @pytest.mark.slow
 def test_the_search_raises_no_false_alarm(kind, place):
     mechanism = build(kind, place, 10.0)
-    faults = set(ms.audit(mechanism, markets=6, seed=1).counterexamples)
+    faults = set(ms.audit(mechanism, markets=2, sizes=[3, 7], seed=1).counterexamples)
+    with suppress(ms.InputError):  # the exact solvers refuse so many
+        large = typical_market(np.random.default_rng(1), 10.0, ms.InformationGain, 150)
+        users = [*mechanism.clear(large).winners[:1], 149]
+        faults |= set(
+            ms.audit(mechanism, large.value, large.bids, 10.0, users=users).counterexamples
+        )
     allowed = set() if mechanism.promises().truthful else {"truthfulness", "monotonicity"}
     assert faults <= allowed

@@ -142,7 +142,7 @@ def test_the_charts_fit_the_screen_and_can_be_read(page, width, height, tmp_path
     assert chart["width"] > 340 and chart["height"] > 180
 
 
-def test_a_printed_sweep_keeps_every_row_and_column(browser, tmp_path):
+def test_a_printed_sweep_keeps_every_row_and_column(browser, tmp_path, blank_pictures):
     sweep = {"experimenter.budget": [4, 6, 8], "population.noise_sd": [1, 2, 3]}
     kinds = ["proportional-share", "knapsack", "deferred-acceptance"]
     results = ms.run(

@@ -7,7 +7,7 @@ from helpers import scenario
 
 import market_sim as ms
 from market_sim.report import console, findings, live
-from market_sim.study.plan import plan
+from market_sim.study.expansion import expand
 
 CASES = {
     "nobody wins": {"costs": {"distribution": "uniform", "loc": 99}, "market": "cumulative"},
@@ -20,7 +20,7 @@ CASES = {
 def test_no_text_has_nan_in_it(case, monkeypatch):
     rivals = {"mechanisms": ["knapsack", "uniform-price"], "strategies": ["markup"]}
     study = scenario(rounds=1, recovery={"method": "ridge"}, **rivals, **CASES[case])
-    results, point = ms.run(study), plan(study).points[0]
+    results, point = ms.run(study), expand(study).points[0]
     table, _, notes = console.comparison(results)
     monkeypatch.setattr(live, "_charts", lambda *_: [])
     status = live.LiveMarket(point, live.Controls.of(point.scenario)).advance(1).status

@@ -11,11 +11,14 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
-import released
 
-from market_sim.study.plan import plan
+from market_sim.study.expansion import expand
 
 ROOT = Path(__file__).parents[1]
+PUBLIC = (
+    "games incentives market mechanisms planning population recovery report selection strategies "
+    "study tables value"
+)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -31,7 +34,7 @@ def pages_with(language):
 @pages_with("toml")
 def test_scenario_examples(page):
     for block in blocks(page, "toml"):
-        assert plan(tomllib.loads(block)).runs
+        assert expand(tomllib.loads(block)).runs
 
 
 def run_commands(block, cli):
@@ -77,7 +80,7 @@ def test_links_lead_somewhere():
 
 
 def public_names():
-    for package in [*released.PACKAGES, ".planning", ".games"]:
+    for package in ["", *(f".{name}" for name in PUBLIC.split())]:
         module = import_module(f"market_sim{package}")
         yield from ((name, getattr(module, name)) for name in module.__all__)
 

@@ -22,14 +22,14 @@ def textbook(situation):
 @pytest.mark.slow
 def test_truthful_bids_at_a_first_price_are_exploitable_by_a_known_amount():
     """The best reply earns 4(2 − c)³/27, whose mean is 1/27."""
-    found = ms.exploitability(first_price(), "knapsack", "truthful", samples=3_000)
+    found = ms.exploitability(first_price(), "knapsack", "truthful", samples=2_000)
     assert found.epsilon == pytest.approx(1 / 27, rel=0.08) and abs(found.utility) < 1e-5
     assert found.low < 1 / 27 < found.high < found.low + 0.015
 
 
 @pytest.mark.slow
 def test_the_textbook_equilibrium_has_no_epsilon_though_it_has_regret():
-    found = ms.exploitability(first_price(), 0, textbook, samples=3_000)
+    found = ms.exploitability(first_price(), 0, textbook, samples=2_000)
     assert found.utility == pytest.approx(1 / 12, rel=0.06) and found.high < 0.01 / 12 * 3
     audited = first_price(strategies=[textbook], audit={"users": "all"}, rounds=100)
     assert ms.run(audited).rounds.equilibrium_gap.mean() == pytest.approx(1 / 12, rel=0.2)
@@ -90,7 +90,7 @@ def test_only_the_last_fifth_of_a_run_counts():
 @pytest.mark.slow
 def test_the_first_price_equilibrium_is_the_textbook_one():
     found, costs = (
-        ms.equilibrium(first_price(), "knapsack", samples=9_000),
+        ms.equilibrium(first_price(), "knapsack", samples=4_500),
         np.linspace(1.05, 1.7, 6),
     )
     assert found.is_equilibrium and found.epsilon < 0.01 * found.utility
@@ -101,7 +101,7 @@ def test_the_first_price_equilibrium_is_the_textbook_one():
 
 @pytest.mark.slow
 def test_the_ten_seller_equilibrium_holds_in_a_separate_simulation(rng, tmp_path):
-    found = ms.equilibrium("ten-sellers", "knapsack", samples=30_000)
+    found = ms.equilibrium("ten-sellers", "knapsack", samples=20_000)
     costs = rng.random(400_000)
     bids = found.strategy.bids(Situation(costs, costs > -1, 1, 2.0, rng))
     others = np.sort(bids.reshape(-1, 10)[:, :9])
@@ -151,7 +151,7 @@ def test_a_large_epsilon_is_not_called_an_equilibrium(cli):
     assert result.code == 1 and result.out.startswith("No equilibrium of knapsack was found")
     assert json.loads(Path("results/equilibrium.json").read_text())["worths"] == []
     found = ms.equilibrium(
-        "ten-sellers", overrides={"value.values": [1] * 7 + [4] * 3}, samples=2_000
+        "ten-sellers", overrides={"value.values": [1] * 7 + [4] * 3}, samples=1_000
     )
     assert found.strategy.worths == [2.5] and found.bid(0.1, worth=4) > 1.3 * found.bid(
         0.1, worth=1

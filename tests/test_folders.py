@@ -11,7 +11,9 @@ from helpers import SCENARIO_FILE, scenario
 
 import market_sim as ms
 from market_sim.core import files
-from market_sim.core.shell import quoted
+from market_sim.core.wording import quoted
+
+pytestmark = pytest.mark.usefixtures("blank_pictures")
 
 
 def mine(folder, *names):

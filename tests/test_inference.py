@@ -13,8 +13,8 @@ from scipy.special import expit
 
 from market_sim import AggregateRegressor, InputError
 from market_sim.recovery import experiments
-from market_sim.recovery.ensembles import sparse_coefficients
-from market_sim.recovery.regressor import METHODS
+from market_sim.recovery.model import METHODS
+from market_sim.recovery.truth import sparse_coefficients
 
 BETA = np.array([300.0, -2.0, 0.004, 1.0])
 

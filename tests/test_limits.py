@@ -63,7 +63,7 @@ def test_a_billion_of_anything_is_refused(command, cli):
     Path("s.toml").write_text(SCENARIO_FILE)
     result = cli(*command.split(), 10**9)
     assert result.code == 2 and "above the limit" in result.err
-    assert command.split()[-1] in result.err
+    assert command.split("--")[-1] in result.err
 
 
 @pytest.mark.parametrize(

@@ -8,17 +8,17 @@ import mesa
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import log_det, scenario, ten_people
+from helpers import aggregator_for, log_det, scenario, ten_people
 from pandas.testing import assert_frame_equal
 
 import market_sim as ms
+from market_sim.aggregation.releases import Aggregation
 from market_sim.core.errors import PluginError
 from market_sim.market import VALUES, User
-from market_sim.market.aggregator import Aggregation, Aggregator
 from market_sim.mechanisms import MECHANISMS
 from market_sim.population import Public
 from market_sim.study import build_model
-from market_sim.study.plan import Run
+from market_sim.study.expansion import Run
 
 LIARS = [{"kind": "truthful", "share": 0.6}, {"kind": "noisy", "share": 0.4}]
 
@@ -146,12 +146,12 @@ def test_cumulative_value_and_information_match_slogdet():
 
 def test_answers_wait_and_go_out_once():
     public = Public(np.arange(6.0)[:, None], np.array([0, 0, 0, 0, 0, 1]), 1, 1, False)
-    aggregator = Aggregator(Aggregation(min_group_size=2), public)
+    aggregator = aggregator_for(Aggregation(min_group_size=2), public)
     for users in ([0, 5], [1, 2], [3]):
         aggregator.submit(np.array(users), 10.0 * np.array(users))
     assert (aggregator.released.answers.tolist(), aggregator.released.sizes.tolist()) == ([10], [3])
     assert aggregator.pending.tolist() == [5, 3]
-    binned = Aggregator(Aggregation(release="histogram", bin_width=2), public)
+    binned = aggregator_for(Aggregation(release="histogram", bin_width=2), public)
     binned.submit(np.array([0, 1]), np.array([-0.1, 2.0]))
     assert binned.released.answers.tolist() == [1]
 

@@ -10,7 +10,7 @@ from helpers import brute_force, without_fast_paths
 
 import market_sim as ms
 from market_sim.mechanisms import Auction, create
-from market_sim.mechanisms.cents import clear_in_cents
+from market_sim.mechanisms.terms import clear_in_cents
 from market_sim.selection import exact, relax
 from market_sim.value import Additive, HypothesesRuledOut, SetFunction, Symmetric, gaussian_walk
 

@@ -8,6 +8,8 @@ from helpers import SCENARIO_FILE, scenario
 import market_sim as ms
 from market_sim.core import files
 
+pytestmark = pytest.mark.usefixtures("blank_pictures")
+
 NAMES = "report.html", "overview.png"
 WRITERS = {
     "o/report.html": ("report", "o"),

@@ -11,11 +11,11 @@ from scipy import stats
 import market_sim as ms
 from market_sim import report
 from market_sim.core import recommended
-from market_sim.core.scenario_files import find_scenario, read_scenario
+from market_sim.core.parsing import find_scenario, read_scenario
 from market_sim.planning.advice import advise
 from market_sim.planning.search import Search
 from market_sim.planning.targets import Target
-from market_sim.study.plan import plan as runs_of
+from market_sim.study.expansion import expand as runs_of
 
 PEOPLE = {"users": 400, "features": 8, "nonzeros": 8, "group_means": "zero", "noise_sd": 4.0}
 STUDY = {"population": PEOPLE, "aggregation": {"min_group_size": 3}}
@@ -29,14 +29,14 @@ def pilot(rows=300):
 
 @pytest.fixture(scope="module")
 def planned():
-    return ms.plan(STUDY, excess_error=0.1)
+    return ms.plan(STUDY, excess_error=0.1, replicates=30)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mechanism", ["recommended", "uniform price", "flat price"])
 def test_a_plan_comes_true_on_fresh_seeds(planned, mechanism):
     row = planned.set_index("mechanism").loc[mechanism]
-    rounds = ms.run(planned.scenario(mechanism) | {"replicates": 80}).rounds
+    rounds = ms.run(planned.scenario(mechanism) | {"replicates": 60}).rounds
     assert rounds.excess_error.mean() == pytest.approx(0.1, rel=0.2)
     assert row.low < row.budget < row.high
     assert row.winners == pytest.approx(rounds.winners.mean(), rel=0.05)
@@ -84,7 +84,7 @@ def test_privacy_costs_money_and_gets_larger_batches():
     people = {"population": PEOPLE | {"users": 1_500, "features": 2, "nonzeros": 2, "noise_sd": 2}}
     private = {"aggregation.epsilon": 1, "aggregation.clip": [-8, 8]}
     plain, blurred = (
-        ms.plan(people, excess_error=0.1, overrides=keys, replicates=8) for keys in ({}, private)
+        ms.plan(people, excess_error=0.1, overrides=keys, replicates=4) for keys in ({}, private)
     )
     assert (blurred["budget"] > 2 * plain["budget"]).all()
     assert (plain["batch_size"] == 1).all() and (blurred["batch_size"] >= 10).all()

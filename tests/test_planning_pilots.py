@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import market_sim as ms
-from market_sim.population.resampling import FreshAnswers
+from market_sim.population.loaded import FreshAnswers
 
 
 def pilot(rows=200, noise_sd=2.0):

@@ -7,9 +7,9 @@ from helpers import scenario, ten_people
 import market_sim as ms
 from market_sim.core.errors import InputError, PluginError
 from market_sim.market import ESTIMATORS, RELEASES, Estimator, Release
-from market_sim.mechanisms.uniform_price import UniformPrice
+from market_sim.mechanisms.one_price import UniformPrice
 from market_sim.study import build_model
-from market_sim.study.plan import plan
+from market_sim.study.expansion import expand
 
 SOURCE = """
 import numpy as np
@@ -66,7 +66,7 @@ def test_a_stored_scenario_finds_its_plug_ins_and_notices_edits(tmp_path):
     (file := tmp_path / "mine.py").write_text(SOURCE)
     given = scenario(recovery={"method": "ridge"}, aggregation={"release": f"{file}:Doubled"})
     stored = ms.run(given, tmp_path / "out").scenario
-    assert plan(stored).points[0].scenario.resolved() == stored
+    assert expand(stored).points[0].scenario.resolved() == stored
     file.write_text(SOURCE + "\nEDITED = True\n")
     with pytest.raises(ms.InputError, match="plug-in Doubled"):
         ms.run(given, tmp_path / "out")
@@ -160,7 +160,7 @@ def test_nonsense_is_named_with_its_round(changes, message):
 )
 def test_bad_choices_name_the_key(changes, message):
     with pytest.raises(ms.InputError, match=message):
-        plan(scenario(**changes))
+        expand(scenario(**changes))
 
 
 def test_a_parameter_named_like_a_key_of_every_entry_is_refused():

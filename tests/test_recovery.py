@@ -12,10 +12,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from market_sim import AggregateRegressor, InputError
 from market_sim.recovery import experiments, isometry, l1
-from market_sim.recovery.ensembles import random_means, sparse_coefficients
-from market_sim.recovery.histograms import bin_midpoints
-from market_sim.recovery.measures import relative_error
-from market_sim.recovery.regressor import METHODS
+from market_sim.recovery.histograms import Scale
+from market_sim.recovery.model import METHODS
+from market_sim.recovery.truth import random_means, relative_error, sparse_coefficients
 
 through_zero = partial(AggregateRegressor, fit_intercept=False)
 SPARSE = ["l1", "reweighted", "bayes"]
@@ -55,14 +54,12 @@ def test_the_fast_path_equals_the_fallback_on_a_large_problem(rng, monkeypatch):
 
 
 def test_a_wrong_path_is_caught_by_its_certificate(rng, monkeypatch):
-    from market_sim.recovery import homotopy
+    from market_sim.recovery import l1
 
     M, v, _, _ = problem(rng)
-    solve = homotopy.scipy.linalg.lapack.dposv
-    monkeypatch.setattr(
-        homotopy.scipy.linalg.lapack, "dposv", lambda A, b: solve(A + np.eye(len(A)), b)
-    )
-    assert homotopy.follow_lasso_path(M, v / np.linalg.norm(v), 0.1) is None
+    solve = l1.scipy.linalg.lapack.dposv
+    monkeypatch.setattr(l1.scipy.linalg.lapack, "dposv", lambda A, b: solve(A + np.eye(len(A)), b))
+    assert l1.follow_lasso_path(M, v / np.linalg.norm(v), 0.1) is None
 
 
 @pytest.mark.parametrize("method", SPARSE)
@@ -198,7 +195,7 @@ def test_histograms_recover_to_within_the_bin_width(rng):
     beta = sparse_coefficients(60, 3, rng)
     people = rng.standard_normal((30, 1, 60)) + rng.standard_normal((30, 20, 60))
     for width in (0.01, 0.3):
-        midpoints = bin_midpoints(people @ beta, width)
+        midpoints = Scale().midpoints(people @ beta, width)
         assert np.abs(midpoints - people @ beta).max() <= width / 2
         model = through_zero("l1", noise_sd=0, bin_width=width)
         model.fit(people.mean(axis=1), midpoints.mean(axis=1), [20] * 30)

@@ -82,7 +82,7 @@ def test_the_utility_curve_peaks_above_the_truth_only_under_pay_as_bid(results):
 
 
 def test_the_report_is_offline_and_escaped(results):
-    page = render(results)
+    page = render(results.subset({"population.noise_sd": 1}))
     assert "<i>" not in page
     assert "&lt;i&gt;a&lt;/i&gt; $x_$" in page
     assert all(
@@ -202,7 +202,9 @@ def test_every_mechanism_and_point_of_a_sweep_is_drawn_or_said_to_be_left_out(re
 
 
 @pytest.mark.parametrize("every", [1, 2])
-def test_the_replay_command_works_in_the_reports_folder_and_names_the_user(cli, monkeypatch, every):
+def test_the_replay_command_works_in_the_reports_folder_and_names_the_user(
+    blank_pictures, cli, monkeypatch, every
+):
     """Ann would still win at 3, before Cy."""
     study = ten_people(
         audit={"users": "all"}, rounds=2, log={"users_every": every}, sweep={"seed": [5]}
@@ -221,7 +223,7 @@ def test_the_replay_command_works_in_the_reports_folder_and_names_the_user(cli, 
     )
 
 
-def test_terms_are_defined(results):
+def test_terms_are_defined(blank_pictures, results):
     page = render(results.subset({"experimenter.budget": 4, "population.noise_sd": 1}))
     for term in ("efficiency", "violation rate", "value lost", "nats", "honest run"):
         assert f"<dt>{term}</dt>" in page

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import market_sim as ms
-from market_sim.core.scenario_files import bundled_scenarios, read_scenario
+from market_sim.core.parsing import bundled_scenarios, read_scenario
 from market_sim.report.findings import findings
 
 FIGURE = r"(-?[\d,.]+(?:e[-+]\d+)?(?: ± [\d,.]+(?:e[-+]\d+)?)?)"
@@ -51,9 +51,9 @@ def shortened(name):
 @pytest.mark.parametrize("name", bundled_scenarios())
 def test_each_sentence_agrees_with_the_tables(name):
     results = ms.run(shortened(name))
-    text = " ".join(findings(results))
+    text = " ".join(sentences := findings(results))
     assert not re.search(r"\bnan\b", text)
-    for sentence in findings(results):
+    for sentence in sentences:
         while sentence:
             found = [(m, c) for p, c in CHECKS.items() if (m := re.match(rf"{p}\.( |$)", sentence))]
             assert found, f"no check knows the sentence {sentence!r}"

@@ -10,7 +10,9 @@ import market_sim as ms
 from market_sim import report
 from market_sim.report.findings import findings
 from market_sim.report.page import render
-from market_sim.study.plan import plan
+from market_sim.study.expansion import expand
+
+pytestmark = pytest.mark.usefixtures("blank_pictures")
 
 KINDS = ["uniform-price", {"kind": "posted-price", "price": 1}, "knapsack"]
 
@@ -25,7 +27,7 @@ def without(folder, pattern, **changes):
 
 def test_runs_go_replicate_by_replicate():
     study = ten_people(mechanisms=KINDS, replicates=2, sweep={"experimenter.budget": [3, 7]})
-    assert [run.replicate for run in plan(study).runs] == [0] * 6 + [1] * 6
+    assert [run.replicate for run in expand(study).runs] == [0] * 6 + [1] * 6
 
 
 def test_a_mechanism_with_no_run_is_named_and_not_ranked(tmp_path):

@@ -4,6 +4,7 @@ from helpers import first_price, scenario, second_price
 
 import market_sim as ms
 from market_sim.strategies import STRATEGIES, Strategy
+from market_sim.strategies.base import Feedback, Situation
 from market_sim.study import build_model
 
 
@@ -14,6 +15,18 @@ def late_bids(entry, rounds, mechanism):
     for _ in range(rounds):
         model.settle(latest := model.play())
         played.append((latest.costs, latest.bids))
+    return np.hstack(played[2 * rounds // 3 :])
+
+
+def late_bids_without_a_market(entry, rounds):
+    """The same at a first price, played directly, which is ten times as quick."""
+    learner, rng, played = STRATEGIES.create(entry), np.random.default_rng(0), []
+    learner.start(3, rng)
+    for number, costs in enumerate(rng.uniform(1, 2, (rounds, 3)), start=1):
+        bids = learner.bids(situation := Situation(costs, costs > 0, number, 2.0, rng))
+        won = np.arange(3) == np.lexsort((rng.random(3), bids))[0]
+        learner.learn(Feedback(situation, bids, won, won * bids))
+        played.append((costs, bids))
     return np.hstack(played[2 * rounds // 3 :])
 
 
@@ -29,7 +42,10 @@ LEARNERS = [
 @pytest.mark.parametrize(("entry", "rounds"), LEARNERS)
 def test_first_price_bids_approach_the_textbook_equilibrium(entry, rounds):
     """It is c + (2 − c)/3. Dear sellers almost never win, so their payoffs teach them little."""
-    costs, bids = late_bids(entry | GRID, rounds, "knapsack")
+    if entry["kind"] == "hedge":  # it reruns the market's auction
+        costs, bids = late_bids(entry | GRID, rounds, "knapsack")
+    else:
+        costs, bids = late_bids_without_a_market(entry | GRID, rounds)
     for cost in (1.1, 1.3, 1.5):
         learned = np.median(bids[np.abs(costs - cost) < 0.1])
         assert learned == pytest.approx(cost + (2 - cost) / 3, abs=0.11)

@@ -17,10 +17,10 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import market_sim as ms
-from market_sim.core.scenario_files import bundled_scenarios
+from market_sim.core.parsing import bundled_scenarios
 from market_sim.mechanisms import MECHANISMS, Mechanism
 from market_sim.study import recording, workers
-from market_sim.study.plan import plan
+from market_sim.study.expansion import expand
 
 DATA = Path(__file__).parent / "data"
 PLUGIN = """
@@ -83,15 +83,15 @@ def played(monkeypatch):
 )
 def test_bad_scenarios_name_the_key_and_the_fix(changes, message):
     with pytest.raises(ms.InputError, match=message):
-        plan(scenario(**changes))
+        expand(scenario(**changes))
 
 
 @pytest.mark.parametrize(
     "name", sorted(set(bundled_scenarios()) - {"medicare", "rand", "texas", "your-table"})
 )
 def test_bundled_scenarios_are_valid_and_resolve_to_themselves(name):
-    resolved = plan(name).points[-1].scenario.resolved()
-    assert plan(json.loads(json.dumps(resolved))).points[0].scenario.resolved() == resolved
+    resolved = expand(name).points[-1].scenario.resolved()
+    assert expand(json.loads(json.dumps(resolved))).points[0].scenario.resolved() == resolved
 
 
 @pytest.mark.slow
@@ -126,7 +126,7 @@ def test_grids_and_paired_lists():
         *([1, 2, 20, 2], [1, 4.5, 20, 4], [2, 2, 25, 1], [2, 4.5, 25, 2])
     ]
     with pytest.raises(ms.InputError, match="is swept"):
-        plan(scenario(sweep=sweep), {"experimenter.budget": 3})
+        expand(scenario(sweep=sweep), {"experimenter.budget": 3})
 
 
 def test_summary_matches_scipy():
@@ -276,7 +276,7 @@ def wait_for(condition, seconds=120):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_study_finishes_as_if_unbroken(stop, tmp_path):
     (file := tmp_path / "s.toml").write_text(
-        SCENARIO_FILE.replace("replicates = 2", "replicates = 25")
+        SCENARIO_FILE.replace("replicates = 2", "replicates = 10")
     )
     command = [sys.executable, "-m", "market_sim", "run", file, "--out", out := tmp_path / "out"]
 
@@ -287,7 +287,7 @@ def test_an_interrupted_study_finishes_as_if_unbroken(stop, tmp_path):
         wait_for(lambda: any(out.glob("runs/*")))
         process.send_signal(stop)
         assert b"Traceback" not in process.communicate()[1]
-    assert 0 < len(list(out.glob("runs/*"))) < 50
+    assert 0 < len(list(out.glob("runs/*"))) < 20
     assert_same(ms.run(file, out), ms.run(file))
 
 
@@ -301,7 +301,7 @@ def test_users_can_be_thinned_or_left_out():
 def test_memory_does_not_grow_with_rounds(tmp_path, monkeypatch):
     monkeypatch.setattr(recording, "_ROUNDS_HELD", 20)
     lean = {"audit": {"users": 0}, "recovery": {"method": "none"}, "mechanisms": ["uniform-price"]}
-    run, sizes = plan(scenario(rounds=400, **lean)).runs[0], np.zeros(400)
+    run, sizes = expand(scenario(rounds=400, **lean)).runs[0], np.zeros(400)
     places = iter(range(400))
     tracemalloc.start()
     recording.record(

@@ -7,7 +7,7 @@ from helpers import scenario, ten_people
 
 import market_sim as ms
 from market_sim.report.findings import findings
-from market_sim.study.plan import plan
+from market_sim.study.expansion import expand
 
 LAWS = [{"distribution": "expon"}, {"distribution": "uniform"}]
 PRICED = [{"kind": "posted-price", "price": 1.0}]
@@ -16,7 +16,7 @@ PRICED = [{"kind": "posted-price", "price": 1.0}]
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_key_is_swept_within_a_swept_table_in_either_order(order):
     sweep = dict([("costs.scale", [1.0, 5.0]), ("costs", LAWS)][::order])
-    points = plan(scenario(sweep=sweep)).points
+    points = expand(scenario(sweep=sweep)).points
     laws = {
         (p.swept["costs"], p.swept["costs.scale"], p.scenario.costs.law.frozen().mean())
         for p in points
@@ -44,7 +44,7 @@ def test_a_key_is_swept_within_a_swept_table_in_either_order(order):
 )
 def test_settings_that_would_undo_each_other_are_refused(sweep, overrides, message):
     with pytest.raises(ms.InputError, match=message):
-        plan(scenario(mechanisms=PRICED, sweep=sweep), overrides)
+        expand(scenario(mechanisms=PRICED, sweep=sweep), overrides)
 
 
 @pytest.mark.parametrize(
@@ -58,13 +58,13 @@ def test_settings_that_would_undo_each_other_are_refused(sweep, overrides, messa
     ],
 )
 def test_an_override_sets_a_swept_list(sweep, key):
-    points = plan(scenario(sweep=sweep), {key: [7, 8]}).points
+    points = expand(scenario(sweep=sweep), {key: [7, 8]}).points
     assert [point.scenario.rounds for point in points] == [7, 8]
 
 
 def test_an_override_replaces_a_list_that_the_file_wrote_without_quotes():
     given = scenario(sweep={"experimenter": {"budget": [1, 2]}})
-    assert [p.swept for p in plan(given, {"sweep.experimenter.budget": [3]}).points] == [
+    assert [p.swept for p in expand(given, {"sweep.experimenter.budget": [3]}).points] == [
         {"experimenter.budget": 3}
     ]
 
@@ -103,7 +103,7 @@ OWN = [{"kind": "knapsack", "recovery": {"method": "l1"}}, "uniform-price"]
 def test_a_swept_key_that_does_nothing_gets_one_notice(changes, before_running, message):
     (notice,) = notices(lambda: ms.run(scenario(**changes)))
     assert message in notice
-    assert len(notices(lambda: plan(scenario(**changes)))) == before_running
+    assert len(notices(lambda: expand(scenario(**changes)))) == before_running
 
 
 def test_live_keys_get_no_notice_and_dead_ones_reach_the_report():
@@ -125,4 +125,4 @@ def test_live_keys_get_no_notice_and_dead_ones_reach_the_report():
 )
 def test_true_is_not_a_number(overrides):
     with pytest.raises(ms.InputError, match="must be a number, not true"):
-        plan(scenario(), overrides)
+        expand(scenario(), overrides)

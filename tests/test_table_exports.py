@@ -9,7 +9,7 @@ import pyreadstat
 import pytest
 
 import market_sim as ms
-from market_sim.population.aggregates import read_aggregates
+from market_sim.field.means import Columns, read_aggregates
 from market_sim.tables import TableFormat, from_frame, read_table
 
 
@@ -204,7 +204,7 @@ def test_a_histogram_of_whole_numbers_keeps_its_mean(span, variance, text):
     bins = (
         f"group,x,count,bin_low,bin_high\na,0.5,3,1,{1 + span}\na,0.5,1,{2 + span},{2 + 2 * span}"
     )
-    means = read_aggregates(text(bins), "y", None, None, None)
+    means = read_aggregates(text(bins), Columns())
     answers = [*range(1, 2 + span)] * 3 + [*range(2 + span, 3 + 2 * span)]
     assert means.y.tolist() == [np.mean(answers)]
     assert means.bin_width**2 / 12 == pytest.approx(variance)

@@ -7,7 +7,7 @@ from helpers import scenario
 
 import market_sim as ms
 from market_sim.population import RealTable
-from market_sim.study.plan import build_model, plan
+from market_sim.study.expansion import build_model, expand
 
 
 @pytest.fixture
@@ -190,8 +190,8 @@ def test_a_stored_scenario_reads_the_file_as_the_run_did(people, tmp_path):
     text = people.to_csv(sep=";", decimal=",", index=False)
     (tmp_path / "a.csv").write_text("Survey\n" + text)
     population = {"path": tmp_path / "a.csv", "target": "y", "id": "name"}
-    stored = plan(scenario(population=population)).points[0].stored().scenario
-    assert plan(stored).points[0].source.y.tolist() == people.y.tolist()
+    stored = expand(scenario(population=population)).points[0].stored().scenario
+    assert expand(stored).points[0].source.y.tolist() == people.y.tolist()
 
 
 def test_asking_prices_are_a_population(shared_data):

@@ -72,7 +72,6 @@ SAME = {
         "âge\n",
         'âge\nName,"Your price,\nplease",Age\n' + ",".join(['"{""ImportId"":""Q""}"'] * 3) + "\n",
     ),
-    "padded with NULs.csv": CLEAN.replace("Zoé", "Zoé\0\0") + "\0\0\0",
     "plain text.dta": CLEAN,
     "titled.xlsx": titled_workbook(),
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
@@ -130,7 +129,10 @@ def test_ambiguous_files_name_the_setting_that_mends_them(content, message, sett
         ("a.csv", "Bids\n" + CLEAN.partition("\n")[2], {}, "add a header"),
         ("a.csv", CLEAN.replace("2.25", "2\x0025"), {}, "row 3.*NUL"),
         ("a.csv", CLEAN.replace("2.25", "2.2\0"), {}, "row 3.*NUL"),
-        ("a.csv", CLEAN.replace("Zoé", "Z\0oé"), {}, "row 3.*NUL"),
+        ("a.csv", CLEAN.replace("Zoé", "Zoé\0\0"), {}, "row 3.*NUL"),
+        pytest.param(
+            "a.csv", "id,cost\n" + "a,1\n" * 99_998 + "\0", {}, "row 100000 .*NUL", id="late"
+        ),
         ("a.csv", "id,cost\na,1\n".encode("utf-16-le"), {}, "utf-16-le"),
         ("a.dta", "\0" + CLEAN, {}, "cannot be read as a Stata file"),
         ("a.csv", "", {}, "empty"),
@@ -167,7 +169,6 @@ def test_a_title_over_two_lines_costs_no_row(skip_rows, tmp_path):
         ("decimal commas.csv", "in 'cost', read ',' as the decimal mark"),
         ("dollars.csv", "read ',' as grouping thousands and '$' as a currency sign"),
         ("qualtrics.csv", "skipped row 2 and row 3"),
-        ("padded with NULs.csv", "NUL bytes in row 3"),
     ],
 )
 def test_what_was_assumed_takes_one_line(name, notice, tmp_path, caplog):

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from helpers import log_det, subsets
 
-from market_sim import InformationGain, InputError, clear
-from market_sim import value as v
+from market_sim import InformationGain, InputError, clear, value as v
 from market_sim.core.errors import PluginError
 from market_sim.selection import relax
 

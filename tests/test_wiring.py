@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from helpers import first_price, scenario, ten_people
+from helpers import aggregator_for, first_price, scenario, ten_people
 
 import market_sim as ms
+from market_sim.aggregation.releases import Aggregation
 from market_sim.games import Equilibrium
 from market_sim.games.choice import one_run
 from market_sim.games.stage import Lottery
-from market_sim.market.aggregator import Aggregation, Aggregator
 from market_sim.population import Public
 from market_sim.strategies import Strategy
 from market_sim.study import build_model
@@ -65,7 +65,7 @@ def test_batches_are_designed_for_the_privacy_noise(rng):
 
     def doubt_left(**known):
         rules = Aggregation(batches="designed", min_group_size=4, **known)
-        aggregator = Aggregator(rules, Public(X, np.zeros(40, int), 1.0, 1.0, False))
+        aggregator = aggregator_for(rules, Public(X, np.zeros(40, int), 1.0, 1.0, False))
         aggregator.submit(np.arange(40), np.zeros(40))
         means, sizes = aggregator.released.features, aggregator.released.sizes
         variances = 1 / sizes + 2 * (10 / (0.5 * sizes)) ** 2

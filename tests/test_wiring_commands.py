@@ -8,7 +8,7 @@ import pytest
 from helpers import bidders
 
 import market_sim as ms
-from market_sim.clearing.bidders import lottery
+from market_sim.field.bidders import lottery
 from market_sim.population import RealTable
 from market_sim.value import Additive
 

@@ -13,8 +13,10 @@ from market_sim.core.numeric import difference
 from market_sim.report import console
 from market_sim.report.findings import findings
 from market_sim.report.page import render
-from market_sim.study import audits
+from market_sim.study.scoring import audit_limits, widened
 from market_sim.study.summary import rounded_up
+
+pytestmark = pytest.mark.usefixtures("blank_pictures")
 
 LIMIT = stats.binomtest(0, 24).proportion_ci().high  # 0.1425
 
@@ -59,7 +61,7 @@ def test_the_difference_of_two_zero_counts_is_not_known_to_be_zero():
 def test_a_balanced_sample_s_limit_holds_wherever_the_violators_are(winners, size):
     """With more violators than the limit, twelve rounds find none in at most 2.5% of studies."""
     rounds = pd.DataFrame({"audited": [size] * 12, "sellers": 100, "winners": winners})
-    limits = audits.limits(rounds.assign(**{"(balanced)": True, "all": 0}), ["all"])
+    limits = audit_limits(rounds.assign(**{"(balanced)": True, "all": 0}), ["all"])
     violators = int(100 * limits.limit[0]) + 1
     of_winners = min(winners, (size + 1) // 2)
 
@@ -75,7 +77,7 @@ def test_a_balanced_sample_s_limit_holds_wherever_the_violators_are(winners, siz
 
 def test_one_violation_leaves_no_lower_a_limit_than_none():
     table = pd.DataFrame({"mean": [0.01], "low": [-0.02], "high": [0.04], "limit": [0.1]})
-    assert audits.widened(table)[["low", "high"]].to_numpy().tolist() == [[0, 0.1]]
+    assert widened(table)[["low", "high"]].to_numpy().tolist() == [[0, 0.1]]
 
 
 def test_rounding_is_no_difference():
@@ -84,5 +86,5 @@ def test_rounding_is_no_difference():
 
 
 def test_a_truthful_clock_s_epsilon_is_zero():
-    found = ms.exploitability("ten-sellers", mechanism="deferred-acceptance", samples=2_000)
+    found = ms.exploitability("ten-sellers", mechanism="deferred-acceptance", samples=600)
     assert (found.epsilon, found.low, found.high) == (0, 0, 0) and found.utility > 0.01

@@ -6,23 +6,14 @@ import io
 import logging
 import sys
 import warnings
-from typing import Annotated
 
 import typer
 
 from market_sim import __version__
-from market_sim.cli import (
-    auctions,
-    catalogue,
-    clearing,
-    experiments,
-    games,
-    planning,
-    recovery,
-    studies,
-)
-from market_sim.cli.shared import say
-from market_sim.core.errors import InputError, PluginError
+from market_sim.cli import auctions, catalogue, clearing, planning, recovery, studies
+from market_sim.cli.options import option, with_groups
+from market_sim.cli.printing import say
+from market_sim.core.errors import InputError, PluginError, log
 
 app = typer.Typer(
     add_completion=False,
@@ -40,17 +31,17 @@ for command in (
     studies.dashboard,
     planning.plan,
     clearing.clear,
-    games.equilibrium,
+    studies.equilibrium,
     auctions.audit,
     auctions.replay,
     recovery.recover,
-    experiments.experiment,
+    recovery.experiment,
 ):
-    app.command(command.__name__.rstrip("_"))(command)
+    app.command(command.__name__.rstrip("_"))(with_groups(command))
 
 
 @app.callback(invoke_without_command=True)
-def _root(version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
+def _root(version: bool = option(False, "Print it.", "--version")) -> None:
     """Simulate markets for data. Start with: market-sim run quickstart"""
     if version:
         print(__version__)
@@ -77,9 +68,8 @@ def main(arguments: list[str] | None = None) -> None:
     # Looking for garbage while the libraries load, and again at exit, slows a short command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    log, handler = logging.getLogger("market_sim"), _ToStandardError()
     log.setLevel(logging.INFO)
-    log.addHandler(handler)
+    log.addHandler(handler := _ToStandardError())
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")

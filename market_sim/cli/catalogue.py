@@ -5,14 +5,15 @@ from typing import Annotated, Any
 
 import typer
 
-from market_sim.cli.shared import Overwrite, print_rows, refuse_unused, say
+from market_sim.cli.options import Overwrite, option, refuse_unused
+from market_sim.cli.printing import print_rows, say
 from market_sim.core.files import save
-from market_sim.core.shell import quoted
+from market_sim.core.wording import quoted
 
 
 def list_() -> None:
     """List mechanisms with their promises, the other parts of a scenario, and scenarios."""
-    from market_sim.core.scenario_files import bundled_scenarios, read_scenario
+    from market_sim.core.parsing import bundled_scenarios, read_scenario
     from market_sim.market import ESTIMATORS, RELEASES, VALUES
     from market_sim.mechanisms import MECHANISMS
     from market_sim.mechanisms.catalogue import COLUMNS, promise_rows
@@ -41,11 +42,11 @@ def list_() -> None:
 def new(
     context: typer.Context,
     file: Annotated[Path | None, typer.Argument(help="Default: standard output.")] = None,
-    like: Annotated[str, typer.Option(help="The bundled scenario to start from.")] = "quickstart",
+    like: str = option("quickstart", "The bundled scenario to start from."),
     overwrite: Overwrite = False,
 ) -> None:
     """Write a commented scenario to edit."""
-    from market_sim.core.scenario_files import find_scenario
+    from market_sim.core.parsing import find_scenario
 
     text = find_scenario(like).read_text(encoding="utf-8")
     if file is None:

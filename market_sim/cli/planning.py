@@ -5,80 +5,59 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from market_sim.cli.shared import (
+import market_sim as ms
+from market_sim import report, tables
+from market_sim.cli.options import (
     Categorical,
     Overrides,
     Overwrite,
     assignments,
     names,
-    print_table,
-    reads_a_table,
+    option,
     refuse_unused,
-    say,
 )
-from market_sim.core import recommended
+from market_sim.cli.printing import print_table, say
 from market_sim.core.errors import InputError
-from market_sim.core.files import check_output
-from market_sim.core.scenario_files import bundled_scenarios
+from market_sim.core.files import check_figure
+from market_sim.core.parsing import bundled_scenarios
 
 if TYPE_CHECKING:
     from market_sim.planning import BudgetPlan
-    from market_sim.tables import TableFormat
 
 
-@reads_a_table
 def plan(
     context: typer.Context,
     source: Annotated[
         str,
         typer.Argument(metavar="TABLE", help="A pilot table with a row per person, or a scenario."),
     ],
-    target: Annotated[str | None, typer.Option(help="The pilot's column of answers.")] = None,
-    excess_error: Annotated[
-        float | None, typer.Option(help="Aim to miss this share of the explainable variance.")
-    ] = None,
-    recovery_error: Annotated[
-        float | None, typer.Option(help="Aim at this relative error in the coefficients.")
-    ] = None,
-    coefficient: Annotated[str | None, typer.Option(help="Aim at this one's interval.")] = None,
-    half_width: Annotated[
-        float | None, typer.Option(help="Its half-width, in the table's own units.")
-    ] = None,
-    costs: Annotated[Path | None, typer.Option(help="A file of asking prices.")] = None,
-    cost: Annotated[
-        str | None, typer.Option(help="The column of costs, in that file or else in the pilot.")
-    ] = None,
-    cost_law: Annotated[
-        str | None, typer.Option(help="A scipy.stats law, such as lognorm,s=0.5,scale=20.")
-    ] = None,
-    pool: Annotated[
-        int | None,
-        typer.Option(min=1, help="How many will bid. Default: as many as the pilot has."),
-    ] = None,
-    batch_size: Annotated[
-        int | None, typer.Option(min=1, help="The least batch. Default for a pilot: 5.")
-    ] = None,
-    epsilon: Annotated[float | None, typer.Option(help="Differential privacy's ε.")] = None,
-    clip: Annotated[
-        str | None, typer.Option(metavar="LOW,HIGH", help="The answers' range, for --epsilon.")
-    ] = None,
-    features: Annotated[
-        str | None, typer.Option(help="Feature columns, comma-separated. Default: all others.")
-    ] = None,
-    exclude: Annotated[str | None, typer.Option(help="Columns that are not features.")] = None,
+    target: str | None = option(None, "The pilot's column of answers."),
+    excess_error: float | None = option(
+        None, "Aim to miss this share of the explainable variance."
+    ),
+    recovery_error: float | None = option(None, "Aim at this relative error in the coefficients."),
+    coefficient: str | None = option(None, "Aim at this one's interval."),
+    half_width: float | None = option(None, "Its half-width, in the table's own units."),
+    costs: Path | None = option(None, "A file of asking prices."),
+    cost: str | None = option(None, "The column of costs, in that file or else in the pilot."),
+    cost_law: str | None = option(None, "A scipy.stats law, such as lognorm,s=0.5,scale=20."),
+    pool: int | None = option(None, "How many will bid. Default: as many as the pilot has.", min=1),
+    batch_size: int | None = option(None, "The least batch. Default for a pilot: 5.", min=1),
+    epsilon: float | None = option(None, "Differential privacy's ε."),
+    clip: str | None = option(None, "The answers' range, for --epsilon.", metavar="LOW,HIGH"),
+    features: str | None = option(None, "Feature columns, comma-separated. Default: all others."),
+    exclude: str | None = option(None, "Columns that are not features."),
     categorical: Categorical = None,
-    person: Annotated[str | None, typer.Option("--id", help="A column that names people.")] = None,
+    person: str | None = option(None, "A column that names people.", "--id"),
     overrides: Overrides = None,
-    replicates: Annotated[int, typer.Option(help="Studies to simulate at each budget.")] = 40,
-    out: Annotated[Path, typer.Option(help="The figure.")] = Path("results/plan.png"),
+    replicates: int = option(40, "Studies to simulate at each budget."),
+    out: Path = option(Path("results/plan.png"), "The figure."),
     overwrite: Overwrite = False,
     *,
-    format: "TableFormat",
+    format: "tables.TableFormat",
 ) -> None:
     """Find the least budget that meets a target, from a pilot table or a scenario."""
-    if out.suffix not in (".png", ".pdf", ".svg"):
-        raise InputError(f"--out {out}: name a .png, .pdf or .svg file")
-    check_output(out, overwrite)
+    check_figure(out, overwrite)
     keys = {
         "population.target": target,
         "population.users": pool,
@@ -93,14 +72,14 @@ def plan(
     }
     keys = {key: value for key, value in keys.items() if value is not None} | assignments(overrides)
 
-    from market_sim import planning, report
+    from market_sim.planning.setting import pilot_scenario
     from market_sim.report.figures import drawn, save
 
     is_scenario = source.lower().endswith(".toml") or source in bundled_scenarios()
     if is_scenario:
         refuse_unused(context, ["format"], "on a scenario, whose [population] says how to read it")
-    found = planning.plan(
-        source if is_scenario else _pilot(Path(source), keys, format),
+    found = ms.plan(
+        source if is_scenario else pilot_scenario(Path(source), keys, format),
         excess_error=excess_error,
         recovery_error=recovery_error,
         coefficient=coefficient,
@@ -115,7 +94,7 @@ def plan(
 
 
 def _costs(
-    file: Path | None, column: str | None, law: str | None, format: "TableFormat"
+    file: Path | None, column: str | None, law: str | None, format: "tables.TableFormat"
 ) -> dict[str, Any] | None:
     if law and (file or column):
         raise InputError("give the costs in one way: --cost-law, or --costs and --cost")
@@ -133,35 +112,6 @@ def _costs(
 
     shared = suited_to(file, format).model_dump(include={"skip_bad_rows", "encoding"})
     return {"path": file.expanduser().resolve(), "column": column or "cost", "format": shared}
-
-
-def _pilot(path: Path, keys: dict[str, Any], format: "TableFormat") -> dict[str, Any]:
-    """A scenario for a pilot. Its features are chosen as `clear` would choose them."""
-    from market_sim.tables import read_table
-    from market_sim.tables.features import choose_features
-
-    if "population.target" not in keys:
-        raise InputError(f"{path}: name its column of answers with --target")
-    table, people = read_table(path, format), format.model_dump(exclude_defaults=True)
-    target = table.column(keys["population.target"], "Name the column of answers with --target.")
-    usual = {role: [n for n in table.matches(role) if n != target][:1] for role in ("id", "cost")}
-    if usual["cost"] and not any(key.partition(".")[0] == "costs" for key in keys):
-        keys["costs"] = {"column": usual["cost"][0]}
-        say(f"The costs are the pilot's column {usual['cost'][0]!r}.")
-    if "population.features" not in keys:
-        costs = keys.get("costs", {})
-        cost = keys.get("costs.column") or ("path" not in costs and costs.get("column"))
-        roles = [cost, keys.get("population.id"), *keys.get("population.exclude", [])]
-        used = [target, *usual["id"], *usual["cost"], *(table.column(n) for n in roles if n)]
-        categorical = keys.get("population.categorical", [])
-        if not (features := choose_features(table, None, [*used], categorical)):
-            raise InputError(f"{path}: no column is plainly a feature; name some with --features")
-        keys["population.features"] = features
-    batches = {"min_group_size": recommended.BATCH_SIZE}
-    return {
-        "population": people | {"path": path, "holdout": 0, "groups": 1},
-        "aggregation": batches,
-    }
 
 
 def _print(found: "BudgetPlan") -> None:
@@ -186,7 +136,5 @@ def _print(found: "BudgetPlan") -> None:
     print_table(pd.DataFrame(rows))
     print(found.advice)
     say("chance is the share of simulated studies that met the target.")
-    for note in found.notes:
+    for note in filter(None, [*found.notes, found.next_steps]):
         say(note)
-    if found.next_steps:
-        say(found.next_steps)

@@ -1,67 +1,60 @@
-"""Commands that run scenarios and read their results."""
+"""Commands that run scenarios, find their equilibria and read their results."""
 
+import json
 import os
 import re
 import sys
 import warnings
-from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from market_sim.cli.shared import (
+import market_sim as ms
+from market_sim import tables
+from market_sim.cli.options import (
     Overrides,
     Overwrite,
     ScenarioName,
     assignments,
     names,
-    print_table,
+    option,
     refuse_unused,
-    say,
 )
-from market_sim.core.errors import InputError, located, suggest
-from market_sim.core.files import check_output, save, saving
-from market_sim.core.limits import check_declared_sizes, check_limit
-from market_sim.core.scenario_files import find_scenario, read_scenario
-from market_sim.core.shell import quoted
+from market_sim.cli.printing import print_table, say
+from market_sim.core.errors import InputError, check_known, located
+from market_sim.core.files import check_output, free_path, save, saving
+from market_sim.core.wording import quoted
 
 if TYPE_CHECKING:
-    from market_sim.study.plan import Plan, Run
+    from market_sim.study.expansion import Study
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]
 
 
-def _plan(scenario: str, overrides: list[str] | None) -> "Plan":
-    given, table = assignments(overrides), read_scenario(find_scenario(scenario))
-    with located(scenario):
-        check_declared_sizes(table, given)  # before the library takes seconds to load
+def _expanded(scenario: str, overrides: list[str] | None = None) -> "Study":
+    from market_sim.study.expansion import expand
 
-    from market_sim.study.plan import plan
-
-    return plan(scenario, given)
+    return expand(scenario, assignments(overrides))
 
 
 def run(
-    context: typer.Context,
     scenario: ScenarioName,
-    out: Annotated[Path | None, typer.Option(help="Default: results/NAME.")] = None,
+    out: Path | None = option(None, "Default: results/NAME."),
     overrides: Overrides = None,
-    jobs: Annotated[int, typer.Option(min=1, help="Local processes.")] = 1,
-    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Discard stored runs.")] = False,
+    jobs: int = option(1, "Local processes.", min=1),
+    scheduler: str | None = option(None, "A Dask scheduler's address."),
+    overwrite: bool = option(False, "Discard stored runs.", "--overwrite"),
 ) -> None:
     """Run a scenario, or finish an interrupted one."""
-    check_limit("jobs", jobs, "give --jobs about one for each core")
-    if scheduler:
-        refuse_unused(context, ["jobs"], "on a scheduler's workers")
-    study = _plan(scenario, overrides)
+    study = _expanded(scenario, overrides)
 
     from matplotlib.figure import Figure
 
-    from market_sim.report import console, overview, page
-    from market_sim.study import derived
+    from market_sim.report import console, overview
+    from market_sim.report.figures import png
+    from market_sim.study import writing
     from market_sim.study.runner import describe, execute
 
     folder = out or Path("results") / (re.sub(r"[^\w-]+", "-", study.name).strip("-") or "study")
@@ -74,7 +67,7 @@ def run(
         table, keys, notes = console.comparison(results)
         print_table(table, len(keys))
         say("\n".join(notes))
-        save(figure := derived.overview_path(folder), page.png(overview(results, Figure())))
+        save(figure := writing.overview_path(folder), png(overview(results, Figure())))
         say(f"Results are in {folder}; the figure is {figure}")
         if results.swept:
             say(f"It shows one swept point. For the rest: market-sim report {quoted(folder)}")
@@ -86,16 +79,10 @@ def run(
 
 def check(scenario: ScenarioName, overrides: Overrides = None) -> None:
     """Validate a scenario and its input files, and count its runs."""
-    study = _plan(scenario, overrides)
-    first, checked = study.points[0], set()
-    for run in study.runs:
-        rules = run.point.scenario
-        entry = rules.mechanisms[run.mechanism]
-        pairing = entry.part.kind, repr(entry.value or rules.value), id(run.point.source)
-        if pairing not in checked:
-            checked.add(pairing)
-            with located(scenario):
-                _try_to_start(run)
+    study = _expanded(scenario, overrides)
+    with located(scenario):
+        study.check()
+    first = study.points[0]
     users, features = first.source.shape
     print(
         f"{scenario} is valid: {len(study.runs):,} runs (sweep points {len(study.points):,}, "
@@ -104,52 +91,31 @@ def check(scenario: ScenarioName, overrides: Overrides = None) -> None:
     )
 
 
-def _try_to_start(run: "Run") -> None:
-    rules = run.point.scenario
-    if rules.plugins() or rules.agents.classes():
-        with closing(run.model()) as model:
-            model.experimenter.mechanism.check(model.experimenter.value())
-    else:  # our own agents always start, and Mesa is slow to load
-        buyer = run.bare_market().buyer
-        buyer.mechanism.check(buyer.value())
-
-
 def report(folder: Folder, overwrite: Overwrite = False) -> None:
     """Write DIR/report.html, one file that works offline."""
     from market_sim.report.page import render
-    from market_sim.study import derived, load
+    from market_sim.study import writing
 
-    check_output(path := folder / derived.REPORT, overwrite)
-    save(path, render(load(folder)).encode(), overwrite)
+    check_output(path := folder / writing.REPORT, overwrite)
+    save(path, render(ms.load(folder)).encode(), overwrite)
     say(f"Wrote {path}")
 
 
 def export(
     context: typer.Context,
     folder: Folder,
-    table: Annotated[
-        str, typer.Option(help="rounds, users, totals, coefficients or summary.")
-    ] = "rounds",
-    out: Annotated[Path | None, typer.Option(help="A file; default standard output.")] = None,
-    format: Annotated[str, typer.Option(help="csv, or latex for the summary.")] = "csv",
-    metrics: Annotated[
-        str | None, typer.Option(help="For the summary: its columns, comma-separated.")
-    ] = None,
-    baseline: Annotated[
-        str | None, typer.Option(help="For the summary: the mechanism to take differences from.")
-    ] = None,
+    table: str = option("rounds", "rounds, users, totals, coefficients or summary."),
+    out: Path | None = option(None, "A file; default standard output."),
+    format: str = option("csv", "csv, or latex for the summary."),
+    metrics: str | None = option(None, "For the summary: its columns, comma-separated."),
+    baseline: str | None = option(None, "For the summary: the mechanism to take differences from."),
     overwrite: Overwrite = False,
 ) -> None:
     """Write one table of results as CSV, or the summary as LaTeX."""
-    from market_sim.market.observation import TABLES
-    from market_sim.study import load
-    from market_sim.study.summary import HEADLINE
-    from market_sim.tables import write_csv
+    from market_sim.market.observation.columns import TABLES
 
-    if table not in (known := (*TABLES, "summary")):
-        raise InputError(f"there is no table {table!r}. {suggest(table, known)}")
-    if format not in ("csv", "latex"):
-        raise InputError(f"--format is csv or latex (got {format!r})")
+    check_known("table", table, (*TABLES, "summary"))
+    check_known("--format", format, ("csv", "latex"))
     if format == "latex" and table != "summary":
         refuse_unused(context, ["table"], "with --format latex, which writes the summary")
     if (metrics or baseline) and format == "csv" and table != "summary":
@@ -160,18 +126,18 @@ def export(
         check_output(out, overwrite)
     else:
         refuse_unused(context, ["overwrite"], "without --out")
-    results = load(folder)
+    results = ms.load(folder)
     if results.runs.empty:
         raise InputError(f"{folder}: no run has finished; run the study again to finish it")
-    chosen = names(metrics) or HEADLINE
+    chosen = names(metrics) or None
 
     def write(file: TextIO) -> None:
         if format == "latex":
             file.write(results.to_latex(chosen, baseline))
         elif table == "summary":
-            write_csv([results.summary(chosen, baseline)], file)
+            tables.write_csv([results.summary(chosen, baseline)], file)
         else:
-            write_csv(results.chunks(table), file)
+            tables.write_csv(results.chunks(table), file)
 
     if out is None:
         write(sys.stdout)
@@ -182,12 +148,12 @@ def export(
 
 def dashboard(
     scenario: ScenarioName = "quickstart",
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 8765,
-    browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
+    port: int = option(8765, "", min=1, max=65535),
+    browser: bool = option(True, "Open the page."),
 ) -> None:
     """Step through a market in the browser, served on this computer only."""
-    _plan(scenario, None)
-    if not (find_spec("solara")):
+    _expanded(scenario)
+    if not find_spec("solara"):
         raise InputError('the dashboard needs an extra; in the project, pip install ".[dashboard]"')
     # Left to itself, Solara reports usage and looks for updates over the network.
     os.environ.update(MARKET_SIM_SCENARIO=scenario, SOLARA_TELEMETRY_MIXPANEL_ENABLE="false")
@@ -196,3 +162,42 @@ def dashboard(
 
     options = ["--host", "127.0.0.1", "--port", str(port), "--production", "--no-check-version"]
     cli(["run", "market_sim.report.dashboard", *options, "--open" if browser else "--no-open"])
+
+
+def equilibrium(
+    scenario: ScenarioName,
+    mechanism: str | None = option(None, "A label or a kind. Default: the scenario's first."),
+    overrides: Overrides = None,
+    replicate: int = option(0, "Whose population to use.", min=0),
+    types: int = option(40, "Groups of sellers who bid alike.", min=1),
+    samples: int = option(60_000, "More take longer and get closer."),
+    out: Path = option(Path("results"), "The folder for the strategy and its figure."),
+    overwrite: bool = option(False, "Replace equilibrium.json and its figure.", "--overwrite"),
+) -> None:
+    """Find how sellers bid once each replies best to the rest. Exits 1 if ε stays large."""
+    from market_sim import games, report
+    from market_sim.report.figures import drawn, save
+
+    path = out / "equilibrium.json"
+    check_output(path if overwrite else _unused(path), overwrite)
+    found = games.equilibrium(
+        scenario,
+        mechanism or 0,
+        overrides=assignments(overrides),
+        replicate=replicate,
+        types=types,
+        samples=samples,
+        progress=True,
+    )
+    print(found)
+    path = path if overwrite else _unused(path)
+    save(drawn(report.bid_function, found), figure := path.with_suffix(".png"), overwrite)
+    found.save(path, overwrite)
+    say(f"The bid function is drawn in {figure}. To use it in a scenario, write:")
+    say(f'  strategies = [{{ kind = "bid-table", path = {json.dumps(str(path.resolve()))} }}]')
+    raise typer.Exit(0 if found.is_equilibrium else 1)
+
+
+def _unused(path: Path) -> Path:
+    """A scenario may rely on a strategy that was saved earlier, so even ours is not replaced."""
+    return free_path(path, lambda taken: taken.exists() or taken.with_suffix(".png").exists())

@@ -1,10 +1,10 @@
 """Compilation of the measured hot loops."""
 
-import logging
-import warnings
 from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Any, TypeVar, cast
+
+from market_sim.core.errors import log, warn
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -75,16 +75,15 @@ class _ForgivingCache:
 
 @cache
 def announce_compiling() -> None:
-    logging.getLogger("market_sim").warning(
+    log.warning(
         "Compiling market-sim's inner loops, which takes some seconds the first time each is used."
     )
 
 
 @cache
 def _warn_once(folder: str) -> None:
-    warnings.warn(
+    warn(
         f"the cache of compiled code in {folder} is damaged or cannot be written, so starting is "
         "slow but results are unaffected; delete that folder, free some disk space, or set "
-        "NUMBA_CACHE_DIR to another folder",
-        stacklevel=1,
+        "NUMBA_CACHE_DIR to another folder"
     )

@@ -1,11 +1,16 @@
-"""The errors that reach users as a message instead of a traceback."""
+"""What users are told: errors that come without a traceback, warnings and notices."""
 
-from collections.abc import Iterable, Iterator
+import logging
+import warnings
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from sysconfig import get_path
 from traceback import extract_tb
+
+log = logging.getLogger("market_sim")
+"""For what was read or assumed. The command line prints it."""
 
 _INSTALLED = (str(Path(__file__).parents[1]), get_path("stdlib"), get_path("purelib"))
 
@@ -66,3 +71,12 @@ def checked_reply(culprit: str) -> Iterator[None]:
         yield
     except (TypeError, ValueError) as error:
         raise PluginError(f"{culprit} returned nonsense: {error}") from None
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, stacklevel=3)
+
+
+def check_known(noun: str, word: object, known: Collection[str]) -> None:
+    if word not in known:
+        raise InputError(f"there is no {noun} {word!r}. {suggest(word, known)}")

@@ -7,9 +7,9 @@ hidden list of the names and SHA-256 digests of what we wrote there.
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from uuid import uuid4
 
@@ -61,11 +61,10 @@ def save(path: Path, content: bytes, overwrite: bool = False) -> None:
         scratch.write_bytes(content)
 
 
-def numbered(path: Path) -> Iterator[Path]:
-    """The path itself, then name-2, name-3 and so on."""
-    yield path
-    for number in count(2):
-        yield path.with_stem(f"{path.stem}-{number}")
+def free_path(path: Path, is_taken: Callable[[Path], bool] = Path.exists) -> Path:
+    """The first of the path itself, name-2, name-3 and so on that is not taken."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    return next(free for free in chain([path], numbered) if not is_taken(free))
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -99,3 +98,9 @@ def _entry(file: Path, name: str) -> bytes:
     with file.open("rb") as content:
         digest = hashlib.file_digest(content, "sha256").hexdigest()
     return os.fsencode(f"{digest}  {name}")
+
+
+def check_figure(path: Path, overwrite: bool) -> None:
+    if path.suffix not in (".png", ".pdf", ".svg"):
+        raise InputError(f"--out {path}: name a .png, .pdf or .svg file")
+    check_output(path, overwrite)

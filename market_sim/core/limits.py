@@ -1,6 +1,7 @@
 """Sizes past which we refuse before allocating anything."""
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 from market_sim.core.errors import InputError
@@ -53,15 +54,15 @@ def too_deep() -> InputError:
     return InputError(f"this is above the limit of {most} levels of nesting; flatten it")
 
 
-def check_declared_sizes(scenario: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
-    """A first look at an unvalidated scenario, so that a command can refuse without delay."""
+def check_table_shape(rows: int, columns: int) -> None:
+    check_limit("columns", columns, "keep only those that you need")
+    check_limit("users", rows, "use fewer rows")
+    check_limit("cells (users × features)", rows * columns, "use fewer rows or columns")
 
-    def size(key: str) -> int:
-        table, _, name = key.rpartition(".")
-        holder = scenario.get(table) if table else scenario
-        given = overrides.get(key, holder.get(name) if isinstance(holder, Mapping) else None)
-        return given if isinstance(given, int) else 1
 
-    check_table_size(size("population.users"), size("population.features"))
-    check_limit("rounds", size("rounds"), "use fewer")
-    check_limit("runs", size("replicates"), "use fewer replicates")
+def check_count(name: str, number: Any, least: int, limit: str | None = None) -> None:
+    """`limit` names the count in `LIMITS`, if its own name does not."""
+    if isinstance(number, bool) or not isinstance(number, Integral) or int(number) < least:
+        raise InputError(f"{name} must be a whole number, {least:,} or more (got {number!r:.60})")
+    if (limit or name) in LIMITS:
+        check_limit(limit or name, int(number), "use fewer")

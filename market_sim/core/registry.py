@@ -1,14 +1,17 @@
 """Finding a mechanism, an estimator or another component by name, built in or the user's own."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, ClassVar, Generic, SupportsIndex, TypeVar
+from typing import Any, ClassVar, Generic, SupportsIndex, TypeVar, cast
 
-from market_sim.core.errors import InputError, blamed_on, suggest
+from pydantic import Field, ValidationInfo, model_serializer, model_validator
+
+from market_sim.core.errors import InputError, blamed_on, located, suggest
 from market_sim.core.plugins import code_digest, load_reference, reference_to
-from market_sim.core.settings import Settings
+from market_sim.core.settings import Settings, folder_of
+from market_sim.core.wording import with_article
 
 
 class Component(Settings):
@@ -60,13 +63,11 @@ Class = TypeVar("Class", bound=type[Component])
 class Registry(Generic[Part]):
     """The known kinds of one sort of component."""
 
-    def __init__(self, noun: str, group: str, base: type[Part], wrapper: type[Part]) -> None:
-        """`group` is the entry-point group; `wrapper` adapts a plain function to `base`."""
+    def __init__(self, noun: str, group: str, wrapper: type[Part]) -> None:
+        """`group` is the entry-point group. `wrapper` adapts a plain function to its base."""
         self.noun = noun
-        self.a_noun = f"an {noun}" if noun[0] in "aeiou" else f"a {noun}"
-        self._group = group
-        self._base = base
-        self._wrapper = wrapper
+        self._group, self._wrapper = group, wrapper
+        self._base = cast(type[Part], wrapper.__base__)
         self._kinds: dict[str, Any] = {}
         self.hints: dict[str, str] = {}
         """Advice for names that the manual uses, but that are not kinds."""
@@ -97,21 +98,26 @@ class Registry(Generic[Part]):
         if callable(found) and not inspect.isclass(found):
             return _wrapping(self._wrapper, found)
         raise InputError(
-            f"{kind!r} is not {self.a_noun}; give a name, a function "
+            f"{kind!r} is not {with_article(self.noun)}; give a name, a function "
             f"or a subclass of {self._base.__name__}"
         )
 
-    def create(self, entry: Mapping[str, Any], folder: Path | None = None) -> Part:
-        """An instance from a table holding `kind` and that kind's parameters."""
+    def create(
+        self, entry: Mapping[str, Any], folder: Path | None = None, taken: Iterable[str] = ()
+    ) -> Part:
+        """An instance from a table of `kind` and its parameters, none of which may be `taken`."""
         parameters = dict(entry)
         if "kind" not in parameters:
             raise InputError(f"add a kind for this {self.noun}. {suggest('', self._kinds)}")
         kind = parameters.pop("kind")
+        found = type(kind) if isinstance(kind, self._base) else self.find(kind, folder)
+        if clashes := [key for key in taken if key in found.model_fields]:
+            raise InputError(
+                f"its parameter {min(clashes)!r} is also a key of every entry. Rename it"
+            )
         if isinstance(kind, self._base):
             return kind.model_validate(dict(kind) | parameters) if parameters else kind
-        return self.find(kind, folder).model_validate(
-            parameters, context={"folder": folder or Path()}
-        )
+        return found.model_validate(parameters, context={"folder": folder or Path()})
 
     def _look_up(self, kind: str, folder: Path | None) -> Any:
         if kind in self._kinds:
@@ -135,3 +141,36 @@ def _wrapping(wrapper: type[Part], function: Callable[..., Any]) -> type[Part]:
 
 def _blank(wrapper: type[Part], function: Callable[..., Any]) -> Part:
     return object.__new__(_wrapping(wrapper, function))
+
+
+class Choice(Settings):
+    """Its fields hold for every kind. Any further keys are the chosen component's own."""
+
+    registry: ClassVar[Registry[Any]]
+    chosen_by: ClassVar[str]
+    """The field that names the component."""
+
+    part: Any = Field(None, exclude=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _build_part(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        kind = given.get(cls.chosen_by, cls.model_fields[cls.chosen_by].default)
+        shared = [key for key in cls.model_fields if key != "part"]
+        parameters = {key: value for key, value in given.items() if key not in shared}
+        with located(cls.chosen_by):
+            is_instance = isinstance(kind, Settings)
+            found = type(kind) if is_instance else cls.registry.find(kind, folder_of(info))
+        known = [*shared, *found.model_fields]
+        if unknown := [key for key in parameters if key not in known]:
+            raise ValueError(f"unknown key {unknown[0]!r}. {suggest(unknown[0], known)}")
+        part = cls.registry.create({**parameters, "kind": kind if is_instance else found})
+        own = {key: value for key, value in given.items() if key in shared}
+        return own | {cls.chosen_by: part.as_entry()["kind"], "part": part}
+
+    @model_serializer(mode="wrap")
+    def _flatten(self, serialize: Any) -> dict[str, Any]:
+        parameters = {key: value for key, value in self.part.as_entry().items() if key != "kind"}
+        return {**serialize(self), **parameters}

@@ -5,7 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Self, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from market_sim.core.errors import InputError, suggest
 
@@ -58,8 +65,9 @@ def refuse_booleans(key: str, value: Any) -> None:
     """Python would take true for 1, wherever in a list it stands."""
     if isinstance(value, bool):
         raise ValueError(f"{key} must be a number, not {str(value).lower()}")
-    for entry in value if isinstance(value, list | tuple) else ():
-        refuse_booleans(key, entry)
+    if isinstance(value, list | tuple):
+        for entry in value:
+            refuse_booleans(key, entry)
 
 
 def folder_of(info: ValidationInfo) -> Path:
@@ -96,3 +104,11 @@ def _describe(fault: Mapping[str, Any]) -> str:
         if isinstance(fault["input"], list) and fault["type"] in ("int_type", "float_type"):
             message += "; to try several values, put the key under [sweep]"
     return f"{'.'.join(keys)}: {message}" if keys else message
+
+
+def _from_scenario_folder(path: Path, info: ValidationInfo) -> Path:
+    return (folder_of(info) / path.expanduser()).resolve()
+
+
+InputPath = Annotated[Path, AfterValidator(_from_scenario_folder)]
+"""A file that a scenario names, relative to the scenario's own folder."""

@@ -38,6 +38,5 @@ class Copycat(User):
         return float(self.markup * self.cost)
 
     def settle(self, won: bool, payment: float) -> None:
-        super().settle(won, payment)
-        self.last_markup, self.last_gain = self.markup, payment - self.cost if won else 0.0
+        self.last_markup, self.last_gain = self.markup, self.utility(won, payment, self.cost)
         self.losses = 0 if won else self.losses + 1

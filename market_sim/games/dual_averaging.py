@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from market_sim.core.numeric import Floats
 from market_sim.games.stage import Lottery
+from market_sim.mechanisms.response import utility
 from market_sim.strategies.table import BidTable
 
 _COSTS, _QUANTILES, _STEPS, _RATE, _MOST_SELLERS = 60, 41, 1_500, 1.5, 40
@@ -48,7 +49,7 @@ def solve(lottery: Lottery, types: int, samples: int, on_step: Callable[[float],
             np.add.at(sums, type_of[sellers], stage.curves(stage.auction(bids, rng), sellers))
             counts += np.bincount(type_of[sellers], minlength=len(counts))
         earned += sums / counts.clip(min=1)[:, None, None]
-        utilities = earned[:, 1, None] - costs[:, None] * earned[:, 0, None]
+        utilities = utility(earned[:, 0, None], earned[:, 1, None], costs[:, None])
         # A seller can always stay out, so nobody bids below cost unless that has paid best.
         under, over = (
             np.where(side, utilities, 0).max(axis=2) for side in (below_cost, ~below_cost)
@@ -56,7 +57,8 @@ def solve(lottery: Lottery, types: int, samples: int, on_step: Callable[[float],
         may_underbid = (under > over)[..., None]
         scores = np.where(below_cost & ~may_underbid, -np.inf, leaning + _RATE / unit * utilities)
         chances = softmax(scores, axis=2)
-        average += chances * (step >= steps // 2)
+        if step >= steps // 2:
+            average += chances
         on_step(1 / steps)
     cumulative = (
         (average / average.sum(axis=2, keepdims=True)).cumsum(axis=2).reshape(-1, len(grid))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from market_sim.core.errors import InputError
 from market_sim.games.choice import one_run
-from market_sim.study.plan import ScenarioLike
+from market_sim.study.expansion import ScenarioLike
 
 if TYPE_CHECKING:
     from market_sim.games.parallel import MarketEnv

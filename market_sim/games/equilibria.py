@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from market_sim.core.errors import InputError
 from market_sim.core.files import save
+from market_sim.core.limits import check_count
 from market_sim.core.numeric import Floats, amounts
-from market_sim.core.progress import progress_bar
-from market_sim.core.threads import one_thread
-from market_sim.games.choice import check_count, one_run
+from market_sim.core.running import one_thread, progress_bar
+from market_sim.core.statistics import margin
+from market_sim.games.choice import one_run
 from market_sim.games.dual_averaging import solve
 from market_sim.games.exploiting import Exploitability, measured
 from market_sim.games.stage import Lottery
-from market_sim.market.rules import Followers
+from market_sim.market.rules.schema import Followers
 from market_sim.mechanisms.response import responses
 from market_sim.selection import greedy
 from market_sim.strategies.table import BidTable
-from market_sim.study.plan import ScenarioLike
+from market_sim.study.expansion import ScenarioLike
 
 CLOSE = 0.05
 """A strategy is called an equilibrium if ε is within this share of the mean utility."""
@@ -150,54 +150,44 @@ def equilibrium(
     run = one_run(scenario, mechanism, overrides, replicate, "truthful")
     if run.point.scenario.costs.population_column:
         raise InputError("an equilibrium needs a law of costs; give costs.distribution or a path")
-    with one_thread(), progress_bar(progress) as bar:
-        task, lottery = bar.add_task("solving", total=1.5), Lottery(run)
+    with one_thread(), progress_bar("solving", 1.5, progress) as advance:
+        lottery = Lottery(run)
         label, draws = str(run.keys["mechanism"]), min(_OUTCOMES, samples // 10)
         found = None
         if _truth_is_always_best(lottery):  # then it is the equilibrium that people would pick
             found = _assessed(lottery, _TRUTHFUL, label, max(1_000, samples // 20), draws)
         if found is None or not found.is_equilibrium:  # a lie may pay too rarely to have been seen
-            strategy = solve(lottery, types, samples, lambda share: bar.advance(task, share))
+            strategy = solve(lottery, types, samples, advance)
             found = _assessed(lottery, strategy, label, samples // 2, draws)
-        bar.update(task, completed=1.5)
     return found
 
 
 def _assessed(
     lottery: Lottery, strategy: BidTable, label: str, samples: int, draws: int
 ) -> Equilibrium:
-    distance, outcome = _distance(lottery, strategy, samples), _outcome(lottery, strategy, draws)
+    """The strategy's ε from `samples`, and the buyer's outcome over `draws` fresh markets."""
+    stage, rows, everyone = lottery.stage, [], [Followers.parse({"part": strategy})]
+    distance = measured(stage, lottery.player(everyone), lottery.alike, samples, lottery.rng)
+    for costs, bids in zip(*lottery.player(everyone)(draws), strict=True):
+        outcome = stage.mechanism.clear(stage.auction(bids, lottery.rng))
+        public = stage.value(greedy(stage.value, costs, stage.budget))
+        rows.append((outcome.value, outcome.payments.sum(), public))
+    value, payments, public = np.mean(rows, axis=0).tolist()
+    bought = value, margin(np.array(rows)[:, 0]), payments, 1 - value / public if public else 0.0
     low, high = np.quantile(lottery.some_costs, [0, 0.995]).tolist()
-    return Equilibrium(
-        **vars(distance), **outcome, mechanism=label, costs=(low, high), strategy=strategy
-    )
+    gap = distance.epsilon, distance.low, distance.high, distance.utility
+    return Equilibrium(*gap, *bought, label, (low, high), strategy)
 
 
 def _truth_is_always_best(lottery: Lottery) -> bool:
     """In a hundred draws, does no winner or other seller ever gain by lying, even in hindsight?"""
     stage, rng = lottery.stage, lottery.rng
     for costs in lottery.costs(100):
-        outcome = stage.mechanism.clear(auction := stage.auction(costs, rng))
+        auction = stage.auction(costs, rng)
+        outcome = stage.mechanism.clear(auction)
         sellers = np.append(rng.permutation(outcome.winners)[:1], rng.integers(len(costs)))
-        searched = responses(stage.mechanism, auction, outcome, sellers, costs[sellers])
+        market = stage.mechanism, auction, outcome
+        searched = responses(*market, sellers, costs[sellers], thorough=False)
         if any(response.best()[1] for response in searched):
             return False
     return True
-
-
-def _distance(lottery: Lottery, strategy: BidTable, samples: int) -> Exploitability:
-    player = lottery.player([Followers.parse({"part": strategy})])
-    return measured(lottery.stage, player, lottery.alike, samples, lottery.rng)
-
-
-def _outcome(lottery: Lottery, strategy: BidTable, draws: int) -> dict[str, Any]:
-    stage, rows = lottery.stage, []
-    for costs, bids in zip(
-        *lottery.player([Followers.parse({"part": strategy})])(draws), strict=True
-    ):
-        outcome = stage.mechanism.clear(stage.auction(bids, lottery.rng))
-        public = stage.value(greedy(stage.value, costs, stage.budget))
-        rows.append((outcome.value, outcome.payments.sum(), public))
-    (value, payments, public), margin = np.mean(rows, axis=0).tolist(), 1.96 * stats.sem(rows)[0]
-    loss = 1 - value / public if public else 0.0
-    return {"value": value, "value_margin": float(margin), "payments": payments, "loss": loss}

@@ -14,20 +14,23 @@ from pettingzoo import ParallelEnv
 from market_sim.core.errors import InputError, located
 from market_sim.core.numeric import Floats, amounts
 from market_sim.core.plugins import PluginFiles
-from market_sim.core.threads import one_thread
+from market_sim.core.running import one_thread
 from market_sim.market import MarketModel
 from market_sim.market.agents.cohort import Cohort, form_cohorts
-from market_sim.market.rules import Followers, Offer
+from market_sim.market.rules.round import Offer
+from market_sim.market.rules.schema import Followers
 from market_sim.mechanisms.response import TOLERANCE, withdrawal
 from market_sim.strategies import Situation, Strategy
-from market_sim.study.plan import Run
+from market_sim.study.expansion import Run
+from market_sim.study.reading import to_frame
 from market_sim.study.recording import Recorder
-from market_sim.study.stored import to_frame
 
 OBSERVED = ("cost", "round", "selling", "won", "payment")
 
 
 class _Actions(Strategy):
+    """The strategy of the controlled users, who bid what the environment was told."""
+
     _chosen: Floats
 
     def bids(self, situation: Situation) -> Floats:

@@ -10,12 +10,13 @@ import numpy as np
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices
 from market_sim.market.agents.cohort import form_cohorts
-from market_sim.market.rules import Followers
-from market_sim.market.rules.streams import Purpose, Streams
+from market_sim.market.agents.user import User
+from market_sim.market.rules.schema import Followers
+from market_sim.market.rules.streams import Purpose
 from market_sim.market.rules.world import DrawnWorld
 from market_sim.mechanisms import Auction, Mechanism
 from market_sim.mechanisms.response import TOLERANCE, withdrawal
-from market_sim.study.plan import Run
+from market_sim.study.expansion import Run
 from market_sim.value import ValueFunction
 
 _FINE, _COARSE, _FIRST_LOOKS = 400, 40, 5
@@ -30,6 +31,8 @@ class Play(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stage:
+    """One auction as a game: its rules and value are fixed, and the bids are open."""
+
     mechanism: Mechanism
     value: ValueFunction
     budget: float
@@ -95,6 +98,11 @@ def check_bids_only(run: Run) -> None:
             "this game is about bids alone, so it takes no `lies` and no bonus; to see what other "
             "lies gain, use a run's earnings(), or audit with features and sybils"
         )
+    if rules.agents.user and rules.agents.user.utility is not User.utility:
+        raise InputError(
+            "this game is played for payment less cost, but the scenario's users have a utility of "
+            "their own; leave out agents.user, or train them in parallel_env"
+        )
     if not rules.experimenter.budget:
         raise InputError("with no budget there is nothing to play for; give one")
 
@@ -103,9 +111,9 @@ class Lottery:
     """The first round of a run, with everyone present and their costs drawn again and again."""
 
     def __init__(self, run: Run) -> None:
-        rules = self._rules = run.point.scenario
+        self._rules = run.point.scenario
         check_bids_only(run)
-        market, self._streams = run.bare_market(), Streams(rules.seed, run.replicate)
+        market, self._streams = run.bare_market(), run.streams
         self._world, self.rng = cast(DrawnWorld, market.world), self._streams.rng(Purpose.GAMES)
         self._offer, value = market.open(), market.true_value()
         self.some_costs = self.costs(max(2, 20_000 // len(value)))
@@ -113,9 +121,8 @@ class Lottery:
         self.stage = Stage(market.buyer.mechanism, value, self._offer.budget, dear)
 
     def costs(self, draws: int) -> Floats:
-        world, draw = self._world, self._rules.costs.draw
-        rows = [draw(world.population, world.answers, self.rng) for _ in range(draws)]
-        return np.asarray(rows * world.cost_factors)
+        world, law = self._world, self._rules.costs
+        return law.draw(world.population, world.answers, self.rng, draws) * world.cost_factors
 
     @property
     def alike(self) -> Indices:
@@ -134,7 +141,7 @@ class Lottery:
             costs, bids = self.costs(draws), np.empty((draws, users))
             for own_costs, own_bids in zip(costs, bids, strict=True):
                 for cohort in cohorts:
-                    cohort.plan(own_costs, everyone, offer)
+                    cohort.suggest(own_costs, everyone, offer)
                     own_bids[cohort.members] = cohort.suggestions
             return Play(costs, bids)
 

@@ -3,26 +3,135 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Indices
-from market_sim.core.progress import progress_bar
+from market_sim.core.running import progress_bar
+from market_sim.incentives import checks, disguises, expectation, ratio  # noqa: F401 (in this order)
+from market_sim.incentives.counterexample import CHECKS, Check, Counterexample
+from market_sim.incentives.report import Audit
+from market_sim.incentives.search import Search, in_words
+from market_sim.incentives.shrink import shrink
+from market_sim.incentives.trial import Options, Trial, tossed
+from market_sim.mechanisms import MECHANISMS, Auction, Mechanism, create
+from market_sim.value import ValueFunction
+
+
+def audit(
+    mechanism: Any,
+    value: ValueFunction | str | None = None,
+    costs: ArrayLike | None = None,
+    budget: float | None = None,
+    seed: int = 0,
+    *,
+    users: Iterable[int] | None = None,
+    pairs: bool = False,
+    rounds: int = 1,
+    market: str = "repeated",
+    markets: int | Iterable[Auction] | None = None,
+    sizes: Sequence[int] | None = None,
+    coins: int | None = None,
+    notion: str = "universal",
+    features: bool = False,
+    sybils: int = 1,
+    **parameters: Any,
+) -> Audit:
+    """Try to break a mechanism's promises by rerunning it.
+
+    Parameters
+    ----------
+    mechanism
+        A name, class, function or object.
+    value
+        What the users of the market to audit are worth. Without `costs`, the audit searches markets
+        of its own and shrinks what it finds; this is then "information", the default, or
+        "prediction".
+    costs
+        The users' true costs, in a market that you give.
+    budget
+        The most that may be spent. In a search it is 10 by default.
+    seed
+        For the search, and for the mechanism's coins.
+    users
+        In a given market, who may deviate. By default everyone may.
+    pairs
+        Also try collusion between two users.
+    rounds
+        Above 1, also try holding out for a better price in a run of this length.
+    market
+        Whether that run is "repeated" or "cumulative".
+    markets
+        How many small random markets a search tries, by default 200. It adds a few of 50 to 400
+        users. Or give the markets themselves, such as `market_sim.study.auctions(scenario)`.
+    sizes
+        Numbers of users. The search then takes its markets from these sizes in turn.
+    coins
+        How many tosses of the mechanism's coins to try in each market. By default there is one.
+    notion
+        "universal", the default, asks for truthfulness at every toss. "expectation" asks for it
+        on average over `coins` tosses (by default 200), and its verdict is statistical.
+    features
+        If True, also try reporting larger or smaller features.
+    sybils
+        Also try entering under up to this many identities.
+    **parameters
+        The mechanism's own. If one has the name of a parameter above, give it to `create`, and
+        audit the result.
+
+    Returns
+    -------
+    Audit
+        The verdict of each check, with a counterexample for each that failed.
+
+    Examples
+    --------
+    >>> import market_sim as ms
+    >>> value = ms.InformationGain([[1, 0], [0, 1], [1, 1]])
+    >>> list(ms.audit("deferred-acceptance", value, [1, 2, 3], 5, features=True).counterexamples)
+    ['features']
+    """
+    shared: dict[str, object] = {"coins": coins, "features": features, "sizes": sizes}
+    shared |= {"sybils": sybils != 1, "notion": notion != "universal"}
+    _refuse_clash(mechanism, [name for name, is_given in shared.items() if is_given])
+    options = Options(pairs, rounds, market, coins, notion, features, sybils)
+    auditor = Auditor(create(mechanism, **parameters), options)
+    if costs is not None or isinstance(value, ValueFunction):
+        if not isinstance(value, ValueFunction) or costs is None or budget is None:
+            raise InputError("give value, costs and budget to audit a market, or none to search")
+        _refuse_unused("a search, not for one market", markets=markets, sizes=sizes)
+        return auditor.examine(Auction.checked(value, costs, budget, seed, "costs"), users)
+    _refuse_unused("a market that you give with value and costs", users=users)
+    if isinstance(markets, Iterable):
+        _refuse_unused("random markets", value=value, budget=budget, sizes=sizes)
+        return auditor.go_through(list(markets), seed)
+    count, budget = 200 if markets is None else markets, 10.0 if budget is None else budget
+    return auditor.search(Search(count, budget, value or "information", sizes), seed)
+
+
+def _refuse_clash(mechanism: Any, given: list[str]) -> None:
+    """A keyword that is both ours and the mechanism's could be meant for either."""
+    own = () if isinstance(mechanism, Mechanism) else MECHANISMS.find(mechanism).model_fields
+    if clashes := [name for name in given if name in own]:
+        raise InputError(
+            f"both audit and this mechanism have a parameter called {clashes[0]}; make the "
+            "mechanism with market_sim.mechanisms.create, and audit that"
+        )
+
+
+def _refuse_unused(purpose: str, **arguments: Any) -> None:
+    if given := [name for name, argument in arguments.items() if argument is not None]:
+        raise InputError(f"{given[0]} is for {purpose}; leave it out")
+
 
 # isort: off
-from market_sim.incentives import checks, ratio, expectation, disguises  # noqa: F401 (in this order)
 
 # isort: on
-from market_sim.incentives.counterexample import CHECKS, Check, Counterexample
-from market_sim.incentives.evidence import tossed
-from market_sim.incentives.report import Audit
-from market_sim.incentives.search import Search, counted
-from market_sim.incentives.shrink import shrink
-from market_sim.incentives.trial import Options, Trial
-from market_sim.mechanisms import Auction, Mechanism
 
 _USERS_PER_MARKET, _TOSSES_PER_MARKET = 4, 3
 _A_FEW_LIE = (
@@ -40,6 +149,8 @@ class _Seen:
 
 @dataclass(frozen=True)
 class Auditor:
+    """Runs the checks that `options` asks for, on one mechanism."""
+
     mechanism: Mechanism
     options: Options
     progress: bool | None = False
@@ -51,7 +162,7 @@ class Auditor:
         chosen = auction.value.indices(range(len(auction.bids)) if users is None else users)
         tosses = 1 if self.options.on_average else self.options.tosses
         passes = 2 if self.options.rounds > 1 else 1  # holding out goes through the users again
-        with self._steps(len(chosen) * tosses * passes) as advance:
+        with progress_bar("auditing", len(chosen) * tosses * passes, self.progress) as advance:
             return self._sharing_alarms(len(chosen))._examine(auction, chosen, advance)
 
     def search(self, search: Search, seed: int) -> Audit:
@@ -59,15 +170,15 @@ class Auditor:
         _refuse_empty(search.budget, 1)
         rng, total = np.random.default_rng(seed), search.count + len(search.large_sizes)
         auditor, seen = self._sharing_alarms(total * _USERS_PER_MARKET), _Seen()
-        with self._steps(total) as advance:
-            scope = counted(auditor._visit(search.markets(rng), rng, seen, advance))
+        with progress_bar("auditing", total, self.progress) as advance:
+            scope = in_words(auditor._visit(search.markets(rng), rng, seen, advance))
             auditor._provoke(search, rng, seen)
             large: list[int] = []
             with suppress(InputError):  # an exact solver has a limit on its size
                 for size in search.large_sizes:
                     large += auditor._visit([search.of_size(size, rng)], rng, seen, advance)
         if large:
-            scope += f" and {counted(large)}"
+            scope += f" and {in_words(large)}"
         scope += f", at random, with the {search.value} value{self._tosses}"
         notes = [_A_FEW_LIE, "Some small markets were also built to strain it."]
         if refused := search.large_sizes[len(large) :]:
@@ -78,16 +189,9 @@ class Auditor:
         """Audit these markets, whose bids are the true costs."""
         _refuse_empty(min((market.budget for market in markets), default=0), len(markets))
         auditor, seen = self._sharing_alarms(len(markets) * _USERS_PER_MARKET), _Seen()
-        with self._steps(len(markets)) as advance:
+        with progress_bar("auditing", len(markets), self.progress) as advance:
             sizes = auditor._visit(markets, np.random.default_rng(seed), seen, advance)
-        return self._report(seen, f"{counted(sizes)}{self._tosses}", [_A_FEW_LIE])
-
-    @contextmanager
-    def _steps(self, total: int) -> Iterator[Callable[[], None]]:
-        with progress_bar(self.progress) as bar:
-            task = bar.add_task("auditing", total=total)
-            yield lambda: bar.advance(task)
-            bar.update(task, completed=total)  # a check stops early at its first violation
+        return self._report(seen, f"{in_words(sizes)}{self._tosses}", [_A_FEW_LIE])
 
     def _sharing_alarms(self, verdicts: int) -> "Auditor":
         return replace(self, options=replace(self.options, chances_to_err=max(1, verdicts)))
@@ -108,10 +212,8 @@ class Auditor:
         elif most and len(trials) > most:
             outcomes = {trial.outcome.payments.tobytes(): trial for trial in trials}
             counts = Counter(trial.outcome.payments.tobytes() for trial in trials)
-            deviating = {
-                trials[0],
-                *(outcomes[key] for key in sorted(counts, key=counts.__getitem__)[:most]),
-            }
+            rarest = sorted(counts, key=counts.__getitem__)[:most]
+            deviating = {trials[0], *(outcomes[key] for key in rarest)}
         return (t if t in deviating else replace(t, users=users[:0]) for t in trials)
 
     def _faults(self, trial: Trial, known: Iterable[str]) -> dict[str, Counterexample]:
@@ -120,7 +222,9 @@ class Auditor:
             for check in self._wanted
             if check.name not in known
             and check.can_judge(self.mechanism, trial.auction)
-            and (fault := _first_that_holds(check.suspects(trial)))
+            and (
+                fault := next((suspect for suspect in check.suspects(trial) if suspect.holds), None)
+            )
         }
 
     def _examine(self, auction: Auction, users: Indices, on_user: Callable[[], None]) -> Audit:
@@ -129,8 +233,10 @@ class Auditor:
         for silent in self._trials(auction, users, None):
             trial = replace(silent, on_user=on_user)
             found |= self._faults(trial, found)
-            for response in () if self.options.on_average else trial.responses:
-                if not response.best()[1] <= regret[response.user]:
+            if self.options.on_average:
+                continue
+            for response in trial.responses:
+                if np.isnan(regret[response.user]) or response.best()[1] > regret[response.user]:
                     best_bid[response.user], regret[response.user] = response.best()
         judged = tuple(c.name for c in self._wanted if c.can_judge(self.mechanism, auction))
         scope = f"{len(users):,} of {len(auction.bids):,} users in one market{self._tosses}"
@@ -156,10 +262,9 @@ class Auditor:
 
     def _provoke(self, search: Search, rng: np.random.Generator, seen: _Seen) -> None:
         """Some faults are too rare to meet by chance, but cheap to provoke."""
-        for check in sorted(self._wanted, key=lambda check: -check.effort):
-            tries = range(
-                0 if check.name in seen.faults else math.ceil(check.effort * search.count)
-            )
+        open_checks = [check for check in self._wanted if check.name not in seen.faults]
+        for check in sorted(open_checks, key=lambda check: -check.effort):
+            tries = range(math.ceil(check.effort * search.count))
             for suspect in (s for _ in tries for s in check.provoke(self.mechanism, rng, search)):
                 seen.judged.add(check.name)
                 if suspect.holds:
@@ -190,7 +295,3 @@ def sample_of_users(
 def _refuse_empty(budget: float, users: int) -> None:
     if not (budget and users):
         raise InputError("with no money or no users there is nothing to audit; give some of each")
-
-
-def _first_that_holds(suspects: Iterable[Counterexample]) -> Counterexample | None:
-    return next((suspect for suspect in suspects if suspect.holds), None)

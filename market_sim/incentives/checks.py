@@ -3,18 +3,23 @@
 A user's reruns serve several checks, because any bid tried could have been their true cost.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations, product
 
 import numpy as np
 
-from market_sim.incentives import earnings, markets
-from market_sim.incentives.counterexample import Check, Counterexample, register, with_amounts
-from market_sim.incentives.rounding import rounded
-from market_sim.incentives.search import VALUES, Search
+from market_sim.incentives.counterexample import (
+    Check,
+    Counterexample,
+    register,
+    rounded,
+    with_amounts,
+)
+from market_sim.incentives.search import VALUE_OF, Search, squeeze, tempt
 from market_sim.incentives.trial import Options, Trial
 from market_sim.mechanisms import Mechanism
-from market_sim.mechanisms.response import Response, withdrawal
+from market_sim.mechanisms.response import Response, utility, withdrawal
 
 _MOST_PAIRS = 30
 
@@ -32,10 +37,7 @@ class Truthfulness(Check):
     def suspects(self, trial: Trial) -> Iterator[Counterexample]:
         for response in trial.responses:
             for cost, lie in self._lies(response, trial.slack):
-                market = trial.auction.with_bids(response.user, cost)
-                yield Counterexample(
-                    self.name, trial.mechanism, market, (response.user,), ((lie,),)
-                )
+                yield self.claim(trial, response.user, cost, lie)
 
     def _lies(self, response: Response, slack: float) -> Iterator[tuple[float, float]]:
         best_bid, regret = response.best()
@@ -46,12 +48,20 @@ class Truthfulness(Check):
         for side in (won == 1, won == 0):
             if side.any():
                 lie = np.flatnonzero(side)[payments[side].argmax()]
-                gains = payments[lie] - won[lie] * bids - (payments - won * bids)
+                gains = utility(won[lie], payments[lie], bids) - utility(won, payments, bids)
                 if gains.max() > slack:
                     yield float(bids[gains.argmax()]), float(bids[lie])
 
     def size(self, found: Counterexample) -> float:
-        return earnings.gain_in_one_auction(found)
+        users, auction = list(found.users), found.auction
+
+        def earnings(bids: Sequence[float]) -> float:
+            winners, payments = found.mechanism.decide(auction.with_bids(users, bids))
+            return float(
+                utility(np.isin(users, winners), payments[users], auction.bids[users]).sum()
+            )
+
+        return earnings(found.bids[0]) - earnings(auction.bids[users].tolist())
 
 
 @register
@@ -71,17 +81,14 @@ class Monotonicity(Check):
             if won.any() and not won.all():
                 highest_win, lowest_loss = bids[won == 1][-1], float(bids[won.argmin()])
                 if highest_win - lowest_loss > trial.slack:
-                    market, who = trial.auction.with_bids(response.user, highest_win), response.user
-                    yield Counterexample(
-                        self.name, trial.mechanism, market, (who,), ((lowest_loss,),)
-                    )
+                    yield self.claim(trial, response.user, highest_win, lowest_loss)
 
     def provoke(
         self, mechanism: Mechanism, rng: np.random.Generator, search: Search
     ) -> Iterator[Counterexample]:
         if search.value != "information":
             return
-        for market, user, lower in markets.tempt(mechanism, rng, search.budget):
+        for market, user, lower in tempt(mechanism, rng, search.budget):
             yield Counterexample(self.name, mechanism, market, (user,), ((lower,),))
 
     def size(self, found: Counterexample) -> float:
@@ -107,8 +114,7 @@ class Rationality(Check):
         for response in trial.responses:
             bids, won, payments = response.table()
             if (shortfalls := won * (bids - payments)).max() > trial.slack:
-                market = trial.auction.with_bids(response.user, bids[shortfalls.argmax()])
-                yield Counterexample(self.name, trial.mechanism, market, (response.user,))
+                yield self.claim(trial, response.user, bids[shortfalls.argmax()])
 
     def size(self, found: Counterexample) -> float:
         (winners, payments), user = found.mechanism.decide(found.auction), found.users[0]
@@ -148,7 +154,7 @@ class Budget(Check):
     def provoke(
         self, mechanism: Mechanism, rng: np.random.Generator, search: Search
     ) -> Iterator[Counterexample]:
-        for market in markets.squeeze(mechanism, rng, search.budget, VALUES[search.value]):
+        for market in squeeze(mechanism, rng, search.budget, VALUE_OF[search.value]):
             yield Counterexample(self.name, mechanism, market)
 
     def size(self, found: Counterexample) -> float:
@@ -156,7 +162,7 @@ class Budget(Check):
 
 
 @register
-class Collusion(Check):
+class Collusion(Truthfulness):
     """Two users who earn more together by lying than either could gain alone."""
 
     name = "collusion"
@@ -175,8 +181,8 @@ class Collusion(Check):
             options[user] = [cost, 0.0, 1.5 * cost, withdrawal(auction.budget), *edge]
             alone[user] = response.best()[1]
         for pair in list(combinations(options, 2))[:_MOST_PAIRS]:
-            plans = product(*(options[user] for user in pair))
-            tries = (Counterexample(self.name, mechanism, auction, pair, (p,)) for p in plans)
+            lies = product(*(options[user] for user in pair))
+            tries = (Counterexample(self.name, mechanism, auction, pair, (p,)) for p in lies)
             best = max(tries, key=lambda attempt: attempt.size)
             if best.size > max(alone[user] for user in pair) + trial.slack:
                 yield best
@@ -188,9 +194,6 @@ class Collusion(Check):
         winners = winners[np.argsort(-trial.outcome.payments[winners], kind="stable")][:4]
         losers = losers[np.argsort(trial.auction.bids[losers], kind="stable")][:5]
         return [*winners.tolist(), *losers.tolist()]
-
-    def size(self, found: Counterexample) -> float:
-        return earnings.gain_in_one_auction(found)
 
 
 @register
@@ -207,26 +210,35 @@ class Waiting(Check):
         return options.rounds > 1
 
     def suspects(self, trial: Trial) -> Iterator[Counterexample]:
-        auction, rounds, cumulative = (
-            trial.auction,
-            trial.options.rounds,
-            trial.options.market == "cumulative",
-        )
+        auction, rounds = trial.auction, trial.options.rounds
+        cumulative = trial.options.market == "cumulative"
         for user in trial.each_user():
             cost = float(auction.bids[user])
-            plans = [
+            lies = [
                 ((early,),) * wait + ((cost,),) * (rounds - wait)
                 for wait in np.unique(np.linspace(1, rounds - 1, 5).astype(int)).tolist()
                 for early in (1.5 * cost, withdrawal(auction.budget))
             ]
             tries = (
-                Counterexample(self.name, trial.mechanism, auction, (user,), plan, cumulative)
-                for plan in plans
+                Counterexample(self.name, trial.mechanism, auction, (user,), lie, cumulative)
+                for lie in lies
             )
             yield max(tries, key=lambda attempt: attempt.size)
 
     def size(self, found: Counterexample) -> float:
-        return earnings.gain_over_a_run(found)
+        from market_sim.market.rules.market import fixed_market  # slow to import
+
+        users, auction = list(found.users), found.auction
+
+        def earnings(lie: Sequence[Sequence[float]]) -> float:
+            market, total = fixed_market(found.mechanism, auction, found.cumulative), 0.0
+            for bids in lie:
+                honest = market.open().honest_reports()
+                reports = replace(honest, bids=auction.with_bids(users, bids).bids[honest.owners])
+                total += market.resolve(reports).utilities[users].sum()
+            return float(total)
+
+        return earnings(found.bids) - earnings([auction.bids[users].tolist()] * len(found.bids))
 
     def rounder(self, found: Counterexample, digits: int) -> Iterator[Counterexample]:
         """The later bids are the true cost, and must stay so."""

@@ -6,21 +6,44 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import Field
 
 from market_sim.core import files
-from market_sim.core.errors import InputError, located, suggest
+from market_sim.core.errors import InputError, check_known, located
 from market_sim.core.numeric import Floats, amounts, finite_array
 from market_sim.core.settings import Settings, plain_errors
-from market_sim.incentives.rounding import rounded
 from market_sim.incentives.search import Search
 from market_sim.incentives.trial import Options, Trial
-from market_sim.incentives.written import WrittenValue, written
 from market_sim.mechanisms import MECHANISMS, Auction, Mechanism, create
 from market_sim.mechanisms.response import TOLERANCE
+from market_sim.value import InformationGain, PredictionGain, ValueFunction
+from market_sim.value.gaussian import is_gaussian
+
+
+class WrittenValue(NamedTuple):
+    """A value as plain numbers, so that a counterexample can be shrunk and saved."""
+
+    features: Floats
+    """With the prior and the noise folded in."""
+    targets: Floats | None = None
+    """For the prediction value: a matrix T, with TᵀT the second moments of the rows to predict."""
+    has_intercept: bool = False
+
+    def build(self) -> ValueFunction:
+        if self.targets is None:
+            return InformationGain(self.features)
+        return PredictionGain.of_rows(self.features, self.targets.T, self.has_intercept)
+
+
+def written(value: ValueFunction) -> WrittenValue | None:
+    """None unless it is the information or the prediction value."""
+    if type(value) is PredictionGain:
+        return WrittenValue(value.z, value.root.T, value.has_intercept)
+    return WrittenValue(value.z) if is_gaussian(value) else None
+
 
 _OPTIONAL = ("factor", "identities", "tosses", "odds")
 
@@ -76,6 +99,8 @@ class Counterexample:
         check = CHECKS[self.check]
         return check.sentence.format(
             **check.details(self),
+            factor=f"{self.factor:g}",
+            identities=self.identities,
             who=" and ".join(str(self.names[user] if self.names else user) for user in self.users),
             cost=_listed(self.auction.bids[list(self.users)]),
             bid=_listed(np.ravel(self.bids)),
@@ -136,6 +161,13 @@ class Check(ABC):
         """Whether it applies to this market. A report lists only the checks that did."""
         return True
 
+    def claim(
+        self, trial: Trial, user: int, cost: float, bid: float | None = None
+    ) -> Counterexample:
+        """That this user, if their cost were this, would show the fault, perhaps by that bid."""
+        market, bids = trial.auction.with_bids(user, cost), (() if bid is None else (bid,),)
+        return Counterexample(self.name, trial.mechanism, market, (user,), bids)
+
     def details(self, found: Counterexample) -> dict[str, str]:
         """Further placeholders of the sentence."""
         return {}
@@ -183,6 +215,8 @@ def with_amounts(found: Counterexample, costs: Floats, bids: Floats) -> Countere
 
 
 class _Saved(Settings):
+    """The keys of a counterexample's file."""
+
     format: Literal[1]
     check: str
     mechanism: dict[str, Any]
@@ -227,9 +261,21 @@ def load_counterexample(path: Path | str, mechanism: Any = None) -> Counterexamp
         value = WrittenValue(features, targets, saved.has_intercept).build()
         auction = Auction.checked(value, saved.costs, saved.budget, saved.seed, "costs")
         value.indices(saved.users)
-        if saved.check not in CHECKS:
-            raise InputError(f"unknown check {saved.check!r}. {suggest(saved.check, CHECKS)}")
+        check_known("check", saved.check, CHECKS)
         deviation = saved.model_dump(include={"users", "bids", "cumulative", *_OPTIONAL})
         found = Counterexample(saved.check, rule, auction, **deviation)
         CHECKS[saved.check].validate(found)
     return found
+
+
+def rounded(numbers: Floats, digits: int) -> Iterator[Floats]:
+    """Copies with one entry rounded up or down to this many significant digits; 0 zeroes it."""
+    for place, number in np.ndenumerate(numbers):
+        if number == 0 or (digits and float(f"{number:.{digits}g}") == number):
+            continue
+        unit = 10.0 ** (np.floor(np.log10(abs(number))) - digits + 1)
+        nearby = [np.floor(number / unit) * unit, np.ceil(number / unit) * unit] if digits else [0]
+        for candidate in sorted(nearby, key=lambda near: abs(near - number)):
+            copy = numbers.copy()
+            copy[place] = float(f"{candidate:.{digits}g}")
+            yield copy

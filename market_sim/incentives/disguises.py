@@ -10,7 +10,7 @@ from market_sim.core.numeric import Floats, Indices
 from market_sim.incentives.counterexample import Check, Counterexample, register
 from market_sim.incentives.trial import Options, Trial
 from market_sim.mechanisms import Auction, Mechanism
-from market_sim.mechanisms.response import Response, withdrawal
+from market_sim.mechanisms.response import Response, utility, withdrawal
 from market_sim.value import Additive, PredictionGain, ValueFunction
 from market_sim.value.gaussian import is_gaussian
 from market_sim.value.simple import is_additive
@@ -60,9 +60,7 @@ class FalseFeatures(Check):
                 lying.at(honest.cost)
                 bid = honest.cost if mechanism.promises().truthful else lying.search().best()[0]
                 if lying.utility(bid) > best + trial.slack:
-                    yield Counterexample(
-                        self.name, mechanism, auction, (user,), ((bid,),), factor=factor
-                    )
+                    yield replace(self.claim(trial, user, honest.cost, bid), factor=factor)
 
     def _market(self, auction: Auction, user: int, factor: float) -> Auction:
         users = np.arange(len(auction.bids))
@@ -73,10 +71,7 @@ class FalseFeatures(Check):
         user, auction = found.users[0], found.auction
         market, cost = self._market(auction, user, found.factor), float(auction.bids[user])
         lying = Response(found.mechanism, market, user, cost).utility(found.bids[0][0])
-        return lying and lying - _best_utility(found.mechanism, auction, user)
-
-    def details(self, found: Counterexample) -> dict[str, str]:
-        return {"factor": f"{found.factor:g}"}
+        return lying - _best_utility(found.mechanism, auction, user) if lying else 0.0
 
 
 @register
@@ -97,8 +92,7 @@ class Sybils(Check):
             cost, best = honest.cost, honest.utility(honest.best()[0])
             for count in range(2, trial.options.sybils + 1):
                 for bid in dict.fromkeys([cost, honest.best()[0], cost / count, 0.0]):
-                    who = trial.mechanism, trial.auction, (honest.user,), ((bid,),)
-                    found = Counterexample(self.name, *who, identities=count)
+                    found = replace(self.claim(trial, honest.user, cost, bid), identities=count)
                     if self._utility(found) > best + trial.slack:
                         yield found
 
@@ -113,13 +107,10 @@ class Sybils(Check):
     def _utility(self, found: Counterexample) -> float:
         market, own = self._market(found)
         winners, payments = found.mechanism.decide(market.with_bids(own, found.bids[0][0]))
-        return float(payments[own].sum() - market.bids[own[0]] * np.isin(own, winners).any())
+        return float(utility(np.isin(own, winners).any(), payments[own].sum(), market.bids[own[0]]))
 
     def size(self, found: Counterexample) -> float:
-        markets, gain = (found.auction, self._market(found)[0]), self._utility(found)
-        return gain and gain - max(
-            _best_utility(found.mechanism, m, found.users[0]) for m in markets
-        )
-
-    def details(self, found: Counterexample) -> dict[str, str]:
-        return {"identities": str(found.identities)}
+        if not (gain := self._utility(found)):
+            return 0.0
+        markets = found.auction, self._market(found)[0]
+        return gain - max(_best_utility(found.mechanism, m, found.users[0]) for m in markets)

@@ -1,12 +1,12 @@
 """The check for mechanisms that are truthful only on average over their coins."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from market_sim.incentives.counterexample import Check, Counterexample, register
-from market_sim.incentives.evidence import FALSE_ALARMS, proven_mean, tossed
-from market_sim.incentives.trial import Options, Trial
+from market_sim.incentives.trial import FALSE_ALARMS, Options, Trial, proven_mean, tossed
 from market_sim.mechanisms import Auction, Mechanism
 from market_sim.mechanisms.response import Response, withdrawal
 
@@ -33,11 +33,11 @@ class ExpectedTruthfulness(Check):
     def suspects(self, trial: Trial) -> Iterator[Counterexample]:
         """Each user's best lie, to be judged on fresh tosses: so one verdict covers all bids."""
         options = trial.options
-        for user in trial.each_user() if trial.is_first_toss else ():
+        for user in trial.each_user():  # only the first toss has any
             if (lie := self._best_lie(trial, user)) is not None:
-                who = trial.mechanism, trial.auction, (user,), ((lie,),)
+                found = self.claim(trial, user, trial.auction.bids[user], lie)
                 odds = options.chances_to_err / FALSE_ALARMS
-                yield Counterexample(self.name, *who, tosses=10 * options.tosses, odds=odds)
+                yield replace(found, tosses=10 * options.tosses, odds=odds)
 
     def _best_lie(self, trial: Trial, user: int) -> float | None:
         """After each doubling of the tosses, drop the worse half of the bids and all that lose."""
@@ -45,8 +45,8 @@ class ExpectedTruthfulness(Check):
         bids = np.r_[cost * _FACTORS, auction.budget * _BUDGET_SHARES, withdrawal(auction.budget)]
         gains, done = np.zeros(len(bids)), 0
         while len(bids) and done < trial.options.tosses:
-            tosses = range(done, done := min(trial.options.tosses, max(_FIRST_LOOK, 2 * done)))
-            for toss in tosses:
+            start, done = done, min(trial.options.tosses, max(_FIRST_LOOK, 2 * done))
+            for toss in range(start, done):
                 response = Response(trial.mechanism, tossed(auction, toss), user, cost)
                 gains += [response.utility(bid) - response.utility(cost) for bid in bids]
             kept = np.argsort(-gains, kind="stable")[: (len(bids) + 1) // 2]

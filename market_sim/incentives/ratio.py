@@ -8,9 +8,8 @@ import numpy as np
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats
 from market_sim.incentives.counterexample import Check, Counterexample, register
-from market_sim.incentives.evidence import FALSE_ALARMS, proven_mean, tossed
 from market_sim.incentives.search import Search
-from market_sim.incentives.trial import Options, Trial
+from market_sim.incentives.trial import FALSE_ALARMS, Options, Trial, proven_mean, tossed
 from market_sim.mechanisms import Auction, Mechanism
 from market_sim.selection import exact
 from market_sim.value import InformationGain, Symmetric, ValueFunction
@@ -27,9 +26,8 @@ def _is_of_kind(value: ValueFunction, kind: str) -> bool:
     if kind == "submodular":
         return value.submodular
     if not is_gaussian(value):
-        return {"additive": is_additive(value), "symmetric": type(value) is Symmetric}.get(
-            kind, False
-        )
+        is_symmetric = kind == "symmetric" and type(value) is Symmetric
+        return is_symmetric or (kind == "additive" and is_additive(value))
     gram = value.z @ value.z.T
     own, shared = np.diag(gram), gram[~np.eye(len(gram), dtype=bool)]
     if kind == "symmetric":

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from html import escape
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from market_sim.core.files import free_path
 from market_sim.core.numeric import Floats
-from market_sim.incentives.counterexample import Counterexample
+from market_sim.incentives.counterexample import Counterexample, written
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +54,15 @@ class Audit:
     def users(self) -> pd.DataFrame:
         columns = {"regret": self.regret, "best_bid": self.best_bid}
         return pd.DataFrame({"user": np.arange(len(self.regret)), **columns})
+
+    def save(self, folder: Path) -> dict[str, Path | None]:
+        """Write each counterexample under a free name. None stands for one that cannot be saved."""
+        paths: dict[str, Path | None] = dict.fromkeys(self.counterexamples)
+        for check, fault in self.counterexamples.items():
+            if written(fault.auction.value) is not None:
+                paths[check] = path = free_path(folder / f"counterexample-{check}.json")
+                fault.save(path)
+        return paths
 
     def __repr__(self) -> str:
         lines = [f"Audit of {self.mechanism} over {self.scope}"]

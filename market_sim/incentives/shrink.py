@@ -6,9 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from market_sim.core.numeric import Floats
-from market_sim.incentives.counterexample import CHECKS, Counterexample
-from market_sim.incentives.rounding import rounded
-from market_sim.incentives.written import WrittenValue, written
+from market_sim.incentives.counterexample import (
+    CHECKS,
+    Counterexample,
+    WrittenValue,
+    rounded,
+    written,
+)
 
 _BY_HAND = 20  # users; rounding the numbers of more takes long and helps nobody
 
@@ -33,11 +37,13 @@ def _simpler(found: Counterexample) -> Iterator[Counterexample]:
         users = tuple(user - int((gone < user).sum()) for user in found.users)
         fewer = value._replace(features=np.delete(X, gone, axis=0))
         yield replace(rebuilt(fewer, np.delete(costs, gone)), users=users)
-    features = X.shape[1] - value.has_intercept
-    for column in range(features if features > 1 else 0):
-        narrower = None if targets is None else np.delete(targets, column, axis=1)
-        yield rebuilt(value._replace(features=np.delete(X, column, axis=1), targets=narrower))
-    for digits in range(7 if len(X) <= _BY_HAND else 0):
+    if (features := X.shape[1] - value.has_intercept) > 1:
+        for column in range(features):
+            narrower = None if targets is None else np.delete(targets, column, axis=1)
+            yield rebuilt(value._replace(features=np.delete(X, column, axis=1), targets=narrower))
+    if len(X) > _BY_HAND:
+        return
+    for digits in range(7):
         yield from (rebuilt(value._replace(features=other)) for other in rounded(X, digits))
         if targets is not None:
             yield from (rebuilt(value._replace(targets=t)) for t in rounded(targets, digits))
@@ -47,8 +53,8 @@ def _simpler(found: Counterexample) -> Iterator[Counterexample]:
 
 def _groups_to_drop(users: int, needed: tuple[int, ...]) -> Iterator[np.ndarray]:
     """One user at a time or, in a large market, halves first, then quarters and so on."""
-    others = np.setdiff1d(np.arange(users if users > 1 else 0), needed).astype(np.intp)
-    size = len(others) // 2 if users > _BY_HAND else 1
+    others = np.setdiff1d(np.arange(users), needed).astype(np.intp)
+    size = len(others) // 2 if users > _BY_HAND else min(1, users - 1)  # one user must stay
     while size:
         yield from (others[start : start + size] for start in range(0, len(others), size))
         size //= 2

@@ -1,13 +1,14 @@
-"""One market under audit, with the reruns that its checks share."""
+"""One market under audit: the reruns that its checks share, and verdicts from many tosses."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy
 
-from market_sim.core.errors import InputError
-from market_sim.core.limits import check_limit
+from market_sim.core.errors import InputError, check_known
+from market_sim.core.limits import check_count
 from market_sim.core.numeric import Indices, Mask
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 from market_sim.mechanisms.response import TOLERANCE, Response, responses
@@ -28,17 +29,11 @@ class Options:
     """How many statistical verdicts the audit may reach. They share its false alarms."""
 
     def __post_init__(self) -> None:
-        choices = {"market": ("repeated", "cumulative"), "notion": ("universal", "expectation")}
-        for name, (first, second) in choices.items():
-            if (given := getattr(self, name)) not in (first, second):
-                raise InputError(f'{name} is "{first}" or "{second}" (got {given!r})')
-        for name in ("rounds", "coins", "sybils"):
-            given = getattr(self, name)
-            if given is not None and not (isinstance(given, int | np.integer) and given >= 1):
-                raise InputError(f"{name} must be 1 or more, and a whole number (got {given!r})")
-        check_limit("coins", self.tosses, "toss fewer")
-        check_limit("rounds", self.rounds, "audit a shorter run")
-        check_limit("identities", self.sybils, "try fewer sybils")
+        check_known("market", self.market, ("repeated", "cumulative"))
+        check_known("notion", self.notion, ("universal", "expectation"))
+        check_count("rounds", self.rounds, 1)
+        check_count("coins", 1 if self.coins is None else self.coins, 1)
+        check_count("sybils", self.sybils, 1, "identities")
         if self.market != "repeated" and self.rounds == 1:
             raise InputError("market (--market) is for holding out; add rounds (--rounds) above 1")
         if not isinstance(self.features, bool | np.bool_):
@@ -96,3 +91,36 @@ class Trial:
             searched.append(response)
             self.on_user()
         return sorted(searched, key=lambda response: -response.best()[1])
+
+
+FALSE_ALARMS = 0.01
+"""The most that an audit's chance of any wrong statistical verdict can be."""
+FRESH = 1_000_000
+"""Tosses from this one on have played no part in choosing what to test."""
+_STAKES = np.array([0.05, 0.15, 0.4, 0.7, 0.95])
+_AT_A_TIME = 50
+
+
+def tossed(auction: Auction, toss: int) -> Auction:
+    """The same market with other coins. Toss 0 is its own."""
+    if not toss:
+        return auction
+    seed = np.random.SeedSequence([auction.seed, toss]).generate_state(1)[0]
+    return replace(auction, seed=int(seed))
+
+
+def proven_mean(draw: Callable[[int], float], worst: float, tosses: int, odds: float) -> float:
+    """The mean of `draw(toss)` if it is surely above zero, and otherwise 0.
+
+    We bet on the draws, which must be at least −`worst`. If their mean is not positive, the chance
+    that our wealth ever multiplies by `odds` is below 1/`odds`, however skewed they are (Ville).
+    """
+    draws: list[float] = []
+    while len(draws) < tosses:
+        draws += [draw(FRESH + len(draws) + toss) for toss in range(_AT_A_TIME)]
+        if sum(draws) <= 0 or min(draws) < -worst * (1 + 1e-9):
+            break
+        wealth = np.log1p(np.outer(_STAKES, draws) / worst).sum(axis=1)
+        if scipy.special.logsumexp(wealth, b=1 / len(_STAKES)) >= np.log(odds):
+            return float(np.mean(draws))
+    return 0.0

@@ -1,31 +1,20 @@
 """Bids in, winners and payments out."""
 
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError, located
 from market_sim.core.settings import plain_errors
-from market_sim.mechanisms import (  # noqa: F401 (importing registers them)
-    best_fixed_price,
-    deferred_acceptance,
-    deferred_acceptance_adaptive,
-    iterative_pruning,
-    knapsack,
-    knapsack_truthful,
-    posted_price,
-    posted_price_bayesian,
-    posted_price_random,
-    posted_price_ucb,
-    potential,
-    proportional_share,
-    triple_eagle,
-    uniform_price,
-)
 from market_sim.mechanisms.base import MECHANISMS, Auction, Mechanism, Outcome, Promises
 from market_sim.value import ValueFunction
 
 __all__ = ["MECHANISMS", "Auction", "Mechanism", "Outcome", "Promises", "clear", "create"]
+
+for _module in iter_modules(__path__):  # importing a mechanism registers it
+    import_module(f"{__name__}.{_module.name}")
 
 
 def create(mechanism: Any, /, **parameters: Any) -> Mechanism:
@@ -88,3 +77,11 @@ def clear(
     [3.0, 3.0, 0.0]
     """
     return create(mechanism, **parameters).clear(Auction.checked(value, bids, budget, seed))
+
+
+def suited(
+    kind: Any, parameters: dict[str, Any], budget: float
+) -> tuple[Mechanism, dict[str, Any]]:
+    """The mechanism and its parameters. Those that are not given are chosen to suit the budget."""
+    parameters = MECHANISMS.find(kind).examples(budget)[0] | parameters
+    return create(kind, **parameters), parameters

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError, PluginError, blamed_on, checked_reply
+from market_sim.core.limits import check_count
 from market_sim.core.numeric import Floats, Indices, amounts, first_best
 from market_sim.core.registry import Component, Registry
 from market_sim.selection import affordable
@@ -20,6 +21,13 @@ if TYPE_CHECKING:
 
 Allocation = tuple[Sequence[int] | Indices, Floats]
 """The winners, and a payment for every user."""
+
+
+@dataclass
+class _Tally:
+    """How often the coins of an auction, or of any copy of it, have been asked for."""
+
+    count: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +53,7 @@ class Auction:
     budget: float
     seed: int = 0
     focus: int | None = None
+    _tosses: _Tally = field(default_factory=_Tally, repr=False)
 
     @classmethod
     def checked(
@@ -60,8 +69,7 @@ class Auction:
             raise InputError(
                 f"there are {len(own_bids)} {name} for {len(value)} users; give one each"
             )
-        if not isinstance(seed, int | np.integer) or seed < 0:
-            raise InputError(f"seed must be a whole number, zero or more (got {seed!r})")
+        check_count("seed", seed, 0)
         return cls(value, own_bids, float(amounts("budget", budget, 0)), int(seed))
 
     def __post_init__(self) -> None:
@@ -79,13 +87,8 @@ class Auction:
 
     def coins(self) -> np.random.Generator:
         """The same random numbers at every call. Draw what you need before reading any bid."""
-        vars(self)["has_tossed"] = True
+        self._tosses.count += 1
         return np.random.default_rng(self.seed)
-
-    @cached_property
-    def has_tossed(self) -> bool:
-        """Whether anyone has asked for the coins."""
-        return False
 
     def with_bids(self, users: ArrayLike, bids: ArrayLike) -> "Auction":
         changed = self.bids.copy()
@@ -118,6 +121,8 @@ class Outcome:
         What the winners are worth together.
     chances
         If the mechanism samples, each user's chance of winning at their bid.
+    used_coins
+        Whether the mechanism asked for its coins, so that another seed may give another result.
     """
 
     winners: Indices
@@ -125,6 +130,7 @@ class Outcome:
     value: float
     bids: Floats
     chances: Floats | None = None
+    used_coins: bool = False
 
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
@@ -237,9 +243,8 @@ class Mechanism(Component):
         """`allocate`, with its answer checked for sense."""
         self.check(auction.value)
         eligible = auction.eligible
-        if not len(eligible) or (
-            self.starts_from_singles and not auction.value.singles[eligible].any()
-        ):
+        is_blind = self.starts_from_singles and not auction.value.singles[eligible].any()
+        if is_blind or not len(eligible):
             return eligible[:0], np.zeros(len(auction.bids))
         with blamed_on(f"the mechanism {self.kind!r}"):
             answer = self.allocate(auction)
@@ -265,9 +270,12 @@ class Mechanism(Component):
         return successor
 
     def clear(self, auction: Auction) -> Outcome:
+        tosses = auction._tosses.count
         winners, payments = self.decide(auction)
         worth, chances = auction.value.evaluate(winners), self._checked_chances(auction, winners)
-        return Outcome(winners, payments, worth, auction.bids, chances)
+        return Outcome(
+            winners, payments, worth, auction.bids, chances, auction._tosses.count > tosses
+        )
 
     def _checked_chances(self, auction: Auction, winners: Indices) -> Floats | None:
         with blamed_on(name := f"the mechanism {self.kind!r}"):
@@ -290,17 +298,14 @@ class Mechanism(Component):
 
 
 class _FunctionMechanism(Mechanism):
+    """Wraps a function from an auction to its allocation."""
+
     def allocate(self, auction: Auction) -> Allocation:
         allocation: Allocation = type(self).origin(auction)
         return allocation
 
 
-MECHANISMS: Registry[Mechanism] = Registry(
-    "mechanism",
-    "market_sim.mechanisms",
-    Mechanism,  # type: ignore[type-abstract]
-    _FunctionMechanism,
-)
+MECHANISMS: Registry[Mechanism] = Registry("mechanism", "market_sim.mechanisms", _FunctionMechanism)
 """The known mechanisms. Decorate a class with its `register` to use that class's `kind` by name."""
 MECHANISMS.hints = {
     "pay-as-bid": "That is 'knapsack'.",

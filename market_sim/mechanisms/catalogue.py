@@ -12,10 +12,8 @@ def promise_rows() -> list[list[str]]:
         variants = kind.examples(1.0)
         for parameters in variants:
             # Our own examples need no checking, which for a cost law would load much of SciPy.
-            rule = (
-                kind.model_construct(**parameters) if kind.is_built_in() else kind.parse(parameters)
-            )
-            promises = rule.promises()
+            build = kind.model_construct if kind.is_built_in() else kind
+            promises = build(**parameters).promises()
             variant = f" ({', '.join(map(str, parameters.values()))})" if len(variants) > 1 else ""
             kept = promises.truthful, promises.individually_rational, promises.within_budget
             answers = ["yes" if promise else "no" for promise in kept]

@@ -11,6 +11,8 @@ from market_sim.mechanisms.posted_price import queue
 
 
 class _Experience(NamedTuple):
+    """For each price, how often it was offered and how often accepted."""
+
     prices: Floats
     offers: Floats
     acceptances: Floats

@@ -34,10 +34,12 @@ class Potential(Mechanism):
         winners, best = _Search(auction, factors).best_among(users)
 
         def threshold(user: int) -> float:
+            if not auction.needs_price(user):
+                return 0.0
             without = _Search(auction, factors).best_among(users[users != user])[1]
             return max(float(auction.bids[user]), budget * (1 - without * factors[user] / best))
 
-        return auction.award(winners, [auction.needs_price(u) and threshold(u) for u in winners])
+        return auction.award(winners, [threshold(user) for user in winners])
 
 
 @MECHANISMS.register

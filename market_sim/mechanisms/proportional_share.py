@@ -1,13 +1,12 @@
 """Chen, Gravin and Lu's half-budget form of Singer's proportional share, and its variants."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from market_sim.core.errors import InputError
+from market_sim.core.errors import InputError, warn
 from market_sim.core.numeric import Floats, at_most, per
 from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
 from market_sim.mechanisms.branching import Branches, best_single_or, branch, toss
@@ -113,10 +112,9 @@ class ProportionalShareRelaxed(ProportionalShare):
         value = auction.value
         best = value.singles[auction.best_single]
         if not at_most(best, 0.5 * np.log(2)):
-            warnings.warn(
+            warn(
                 f"{self.kind} stays truthful, but its ratio is proven only when every user's "
-                "scaled features have norm at most 1; lower prior_cov to get there",
-                stacklevel=1,
+                "scaled features have norm at most 1; lower prior_cov to get there"
             )
         target = float(_RELAXED_FACTOR * best)
 

@@ -11,13 +11,15 @@ from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance
 
 
 class Quota(NamedTuple):
+    """At least `least` of these `members` must be bought."""
+
     name: str
     members: list[int]
     least: int
 
 
 class UnmetQuotaError(InputError):
-    pass
+    """A quota cannot be met within the budget."""
 
 
 class ClockWithQuotas(Mechanism):

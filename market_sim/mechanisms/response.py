@@ -1,12 +1,24 @@
-"""What one user would get at other bids, found by rerunning the mechanism."""
+"""What a seller gains, and what one would gain at other bids, found by rerunning the mechanism."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from market_sim.core.numeric import Floats, Indices
-from market_sim.mechanisms import Auction, Mechanism, Outcome
+from market_sim.mechanisms.base import Auction, Mechanism, Outcome
+
+Utility = Callable[[Any, Any, Any], Any]
+
+
+def utility(won: Any, payment: Any, cost: Any) -> Any:
+    """The payment, less the cost of answering if they won. It takes numbers or arrays.
+
+    The log, earnings, learners, audits, equilibria and environments all go by this rule.
+    """
+    return payment - won * cost
+
 
 TOLERANCE = 1e-8
 """Gains, shortfalls and overruns up to this share of the budget are put down to rounding."""
@@ -25,8 +37,15 @@ def withdrawal(budget: float) -> float:
 class Response:
     """One user's outcome at each bid tried, with the other bids and the coins held fixed."""
 
-    def __init__(self, mechanism: Mechanism, auction: Auction, user: int, cost: float) -> None:
-        self._mechanism, self._auction = mechanism, auction
+    def __init__(
+        self,
+        mechanism: Mechanism,
+        auction: Auction,
+        user: int,
+        cost: float,
+        rule: Utility = utility,
+    ) -> None:
+        self._mechanism, self._auction, self._rule = mechanism, auction, rule
         self.user, self.cost = user, cost
         self.tried: dict[float, tuple[bool, float]] = {}
 
@@ -37,8 +56,7 @@ class Response:
         return self.tried[bid]
 
     def utility(self, bid: float) -> float:
-        won, payment = self.at(bid)
-        return payment - won * self.cost
+        return float(self._rule(*self.at(bid), self.cost))
 
     def search(self) -> "Response":
         """Try a grid, then close in on each place where winning flips. There may be several."""

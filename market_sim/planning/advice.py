@@ -1,9 +1,17 @@
-"""A plan in one sentence."""
+"""A plan in one sentence, and the commands that carry it out with the same settings."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from market_sim.core import recommended
+from market_sim.core.wording import command, with_article
+from market_sim.planning.setting import Setting
 from market_sim.planning.targets import Target
+from market_sim.population import RealTable
+from market_sim.population.loaded import LoadedTable
+from market_sim.tables import TableFormat
 
 _NEARLY = 1.1
 """A simpler way to pay is advised if it needs at most this many times the budget."""
@@ -29,8 +37,7 @@ def advised(table: pd.DataFrame) -> str:
 
 
 def advise(table: pd.DataFrame, target: Target, pool: int) -> str:
-    goal, rows = f"{target.name} of {target.size:g}", table.set_index("mechanism")
-    goal = f"an {goal}" if goal[0] in "aeiou" else f"a {goal}"
+    goal, rows = with_article(f"{target.name} of {target.size:g}"), table.set_index("mechanism")
     budgets = rows["budget"].dropna()
     if budgets.empty:
         best = rows["error"].min()
@@ -59,3 +66,70 @@ def advise(table: pd.DataFrame, target: Target, pool: int) -> str:
     return (
         f"{sentence}; {_WORDS[other]} needs {budgets[other] / row.budget:.1f} times as much{doubt}."
     )
+
+
+def next_steps(
+    setting: Setting, mechanism: dict[str, Any], budget: float, size: int, is_in_cents: bool
+) -> str:
+    rules = setting.point.scenario
+    is_recommended = mechanism == recommended.MECHANISM
+    usual_value = recommended.VALUE if is_recommended else "information"
+    options = {
+        "budget": f"{budget:.10g}",
+        "mechanism": None if is_recommended else mechanism["kind"],
+        "set": f"price={mechanism['price']:.10g}" if "price" in mechanism else None,
+        "value": None if rules.value.kind == usual_value else rules.value.kind,
+        "batch_size": size,
+        "no_cents": not is_in_cents,
+    }
+    options |= _beliefs(setting) | _columns(setting)
+    lines = ["Once you have bids, run:", f"  {command('clear BIDS', options)}"]
+    if getattr(rules.population, "where", None):
+        lines.append("Put in BIDS only the people who meet population.where.")
+    if rules.aggregation.clip:
+        low, high = rules.aggregation.clip
+        lines.append(f"Before averaging, move answers outside {low:g} to {high:g} to those ends.")
+    if scale := rules.aggregation.laplace_scale(1):
+        lines.append(
+            f"No command adds the privacy noise. Whoever fills in the means must add, to each, "
+            f"Laplace noise whose scale is {scale:g} divided by that batch's count."
+        )
+    if fit := _fit(setting):
+        lines += ["Fit the model with:", f"  {command('recover batches.csv', fit)}"]
+    return "\n".join(lines)
+
+
+def _beliefs(setting: Setting) -> dict[str, Any]:
+    """`clear` takes the variance that all the features explain, and a plan that of each one."""
+    public = setting.point.source.draw(np.random.default_rng(0)).public
+    beliefs = setting.point.scenario.experimenter
+    prior = np.asarray(public.prior_variance if beliefs.prior_cov is None else beliefs.prior_cov)
+    explained = public.features.var(axis=0) * (np.diag(prior) if prior.ndim == 2 else prior)
+    noise_sd = beliefs.noise_sd or public.noise_sd or 1.0
+    return {"noise_sd": f"{noise_sd:.3g}", "prior_var": f"{explained.sum():.3g}"}
+
+
+def _columns(setting: Setting) -> dict[str, Any]:
+    """The bids are taken to be named and saved as the pilot is."""
+    people, table = setting.point.scenario.population, setting.point.source
+    if not (isinstance(people, RealTable) and isinstance(table, LoadedTable)):
+        return {}
+    saved_as = people.model_dump(include=set(TableFormat.model_fields), exclude_defaults=True)
+    return {
+        "features": table.columns,
+        "categorical": people.categorical,
+        "id": people.id,
+        "cost": setting.point.scenario.costs.population_column,
+    } | saved_as
+
+
+def _fit(setting: Setting) -> dict[str, Any]:
+    """The options of `recover` that are not its defaults."""
+    recovery, options = setting.point.scenario.recovery, dict[str, Any]()
+    if recovery.part.family != "gaussian":
+        options |= {"family": recovery.part.family, "members": "MEMBERS"}
+    elif recovery.method != recommended.ESTIMATOR:
+        options["method"] = recovery.method
+    if recovery.intercept is False:
+        options["no_intercept"] = True
+    return options

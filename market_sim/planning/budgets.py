@@ -1,24 +1,23 @@
 """The least budget that meets a target, for each of three ways to pay."""
 
 import warnings
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from market_sim.core.errors import InputError, suggest
+from market_sim.core.limits import check_count
 from market_sim.core.numeric import Floats
-from market_sim.core.progress import progress_bar
-from market_sim.core.threads import one_thread
-from market_sim.planning.advice import advise, advised
-from market_sim.planning.next_steps import next_steps
+from market_sim.core.running import one_thread, progress_bar
+from market_sim.planning.advice import advise, advised, next_steps
 from market_sim.planning.search import FEW, Crossing, Search, band, three_digits
 from market_sim.planning.setting import Setting, setting_of
 from market_sim.planning.targets import Target, check_choice, target_of
 from market_sim.planning.trials import PIPELINES, Trials
 from market_sim.study import sweep
-from market_sim.study.plan import ScenarioLike
+from market_sim.study.expansion import ScenarioLike
 
 
 class BudgetPlan(pd.DataFrame):
@@ -43,20 +42,13 @@ class BudgetPlan(pd.DataFrame):
         The target's name and size.
     """
 
-    _metadata: ClassVar[list[str]] = [
-        "advice",
-        "notes",
-        "next_steps",
-        "curve",
-        "target",
-        "_scenarios",
-    ]
     advice: str
     notes: list[str]
     next_steps: str
     curve: pd.DataFrame
     target: tuple[str, float]
     _scenarios: dict[str, dict[str, Any]]
+    _metadata = ["advice", "notes", "next_steps", "curve", "target", "_scenarios"]  # noqa: RUF012
 
     def scenario(self, mechanism: str = "recommended") -> dict[str, Any]:
         """The planned study as a scenario for `run`, with a seed that the search did not use."""
@@ -109,42 +101,42 @@ def plan(
     """
     sizes = {"excess_error": excess_error, "recovery_error": recovery_error}
     name, size = check_choice(coefficient, **sizes, half_width=half_width)
-    if type(replicates) is not int or not 3 <= replicates <= 10_000:
-        raise InputError(f"replicates must be a whole number from 3 to 10,000 (got {replicates!r})")
+    check_count("replicates", replicates, 3, "trials")
     setting = setting_of(scenario, overrides or {})
+    each = 5 * replicates + 4 * FEW  # about as many studies as one search needs
     # Single studies with too few batches warn, and the search tries such budgets on purpose.
-    with progress_bar(progress) as bar, one_thread(), warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        each = 4 * replicates + 3 * FEW  # about as many studies as one search needs
-        task = bar.add_task("planning", total=each * len(PIPELINES))
-        trials = Trials(setting, lambda: bar.advance(task, 0.8))
-        target = target_of(name, size, coefficient, setting.source, trials.world(0).population)
-        planner = _Planner(setting, trials, target, replicates)
-        return planner.plan(lambda done: bar.update(task, completed=each * done))
+    quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
+    with progress_bar("planning", each * len(PIPELINES), progress) as advance, one_thread(), quiet:
+        trials = Trials(setting, advance)
+        target = target_of(
+            name, size, coefficient, setting.point.source, trials.world(0).population
+        )
+        return _Planner(setting, trials, target, replicates).plan()
 
 
 class _Planner:
+    """Searches each way to pay for its least budget, and keeps all that it tried for the figure."""
+
     def __init__(self, setting: Setting, trials: Trials, target: Target, replicates: int) -> None:
         self._setting, self._trials = setting, trials
         self._target, self._replicates = target, replicates
         self._tried: dict[tuple[str, float], pd.DataFrame] = {}
-        costs, self._pool = trials.costs[trials.costs > 0], setting.source.shape[0]
+        costs, self._pool = trials.costs[trials.costs > 0], setting.point.source.shape[0]
         self._typical = float(np.median(costs))
         # Other replicates have dearer users than these, and a clock pays more than a flat price.
         self._limits = costs.min() / 2, three_digits(100 * self._pool * costs.max())
 
-    def plan(self, on_pipeline: Callable[[int], None]) -> BudgetPlan:
+    def plan(self) -> BudgetPlan:
         rows, scenarios, is_open = [], {}, self._is_within_reach()
-        start = self._typical * min(self._pool / 4, 10 * self._setting.source.shape[1])
-        for done, pipeline in enumerate(PIPELINES, start=1):
+        start = self._typical * min(self._pool / 4, 10 * self._setting.point.source.shape[1])
+        for pipeline in PIPELINES:
             found = self._search(pipeline, start) if is_open else self._survey(pipeline)
             rows.append({"mechanism": pipeline} | self._row(pipeline, found))
             if found:
                 start, scenarios[pipeline] = found.budget, self._scenario(pipeline, found.budget)
-            on_pipeline(done)
         table = BudgetPlan(rows)
         table.advice = advise(table, self._target, self._pool)
-        table.notes = [*_about_the_intervals(table), *self._setting.notes, *self._about_the_luck()]
+        table.notes = [*_doubts(table, self._target.luck), *self._setting.notes]
         table.next_steps = self._next_steps(table) if scenarios else ""
         table.curve, table._scenarios = self._curve(), scenarios
         table.target = self._target.name, self._target.size
@@ -164,10 +156,8 @@ class _Planner:
         return self._studies("uniform price", self._limits[1], count)
 
     def _is_within_reach(self) -> bool:
-        if (
-            band(self._everyone(min(FEW, self._replicates))["error"].to_numpy())[2]
-            < self._target.size
-        ):
+        first_look = self._everyone(min(FEW, self._replicates))["error"].to_numpy()
+        if band(first_look)[2] < self._target.size:
             return True
         return bool(self._everyone(self._replicates)["error"].mean() <= self._target.size)
 
@@ -204,7 +194,7 @@ class _Planner:
 
     def _scenario(self, pipeline: str, budget: float) -> dict[str, Any]:
         changes = {
-            "seed": self._setting.scenario.seed + 1,
+            "seed": self._setting.point.scenario.seed + 1,
             "replicates": self._replicates,
             "experimenter.budget": budget,
             "aggregation.min_group_size": self._size(budget),
@@ -226,19 +216,15 @@ class _Planner:
         entry, is_in_cents = self._trials.entry(pick, budget), self._trials.is_in_cents
         return next_steps(self._setting, entry, budget, self._size(budget), is_in_cents)
 
-    def _about_the_luck(self) -> list[str]:
-        if self._target.luck < 0.05:
-            return []
-        return [
-            f"About {self._target.luck:.0%} of what the features explain in the pilot is chance. "
+
+def _doubts(table: pd.DataFrame, luck: float) -> Iterator[str]:
+    if (table["high"] > 2.5 * table["low"]).any():
+        yield (
+            "Some of the budgets are loosely known, because error falls slowly there; more "
+            "replicates narrow their intervals."
+        )
+    if luck >= 0.05:
+        yield (
+            f"About {luck:.0%} of what the features explain in the pilot is chance. "
             "The plan allows for that: its errors are shares of the rest."
-        ]
-
-
-def _about_the_intervals(table: pd.DataFrame) -> list[str]:
-    if not (table["high"] > 2.5 * table["low"]).any():
-        return []
-    return [
-        "Some of the budgets are loosely known, because error falls slowly there; more replicates "
-        "narrow their intervals."
-    ]
+        )

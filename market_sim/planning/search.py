@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 from sklearn.isotonic import isotonic_regression
 
 from market_sim.core.numeric import Floats
+from market_sim.core.statistics import margin
 
 FEW = 6
 """The replicates behind a first, rough look at a budget."""
@@ -15,6 +15,8 @@ _STEP, _CLOSE = 1.5, 0.05
 
 
 class Crossing(NamedTuple):
+    """The budget at which the error meets the target, with its 95% interval."""
+
     budget: float
     low: float
     high: float
@@ -24,7 +26,7 @@ def band(errors: Floats) -> tuple[float, float, float]:
     """The mean, and the ends of its 95% interval."""
     if not np.isfinite(errors).all():
         return np.inf, np.inf, np.inf
-    mean, half = errors.mean(), stats.sem(errors) * stats.t.ppf(0.975, len(errors) - 1)
+    mean, half = errors.mean(), margin(errors)
     return float(mean), float(max(mean - half, 0)), float(mean + half)
 
 

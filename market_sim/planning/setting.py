@@ -1,27 +1,29 @@
-"""From any scenario to the one-round study that a plan is made for."""
+"""From a scenario or a pilot table to the one-round study that a plan is made for."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from market_sim.core import recommended
-from market_sim.population import Source
+from market_sim.core.errors import InputError, log
 from market_sim.population.loaded import LoadedTable
 from market_sim.study import sweep
-from market_sim.study.plan import ScenarioLike, opened, plan_table
+from market_sim.study.expansion import Point, ScenarioLike, expand_table, opened
 from market_sim.study.scenario import Scenario, source_of
+from market_sim.tables import TableFormat, read_table
+from market_sim.tables.features import choose_features
 
 _KEPT = ("name", "seed", "population", "costs", "experimenter", "aggregation")
-_log = logging.getLogger("market_sim")
 
 
 @dataclass(frozen=True, eq=False)
 class Setting:
+    """The one-round study that a plan is made for, and `notes` on what it assumes."""
+
     keys: dict[str, Any]
     """The study as a scenario, apart from its budget and mechanism."""
-    scenario: Scenario
-    source: Source
+    point: Point
     notes: list[str]
 
 
@@ -30,10 +32,10 @@ def setting_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Setting:
         table, notes = _first_point(table, overrides)
         keys = _recommended(table, overrides)
         paths = {key: value for key, value in overrides.items() if key.endswith(".path")}
-        point = plan_table(keys, paths, folder).points[0]
+        point = expand_table(keys, paths, folder).points[0]
     rules, source = point.scenario, point.source
     if isinstance(source, LoadedTable):
-        _log.info("%s rows; features: %s", f"{len(source.X):,}", ", ".join(source.feature_names))
+        log.info("%s rows; features: %s", f"{len(source.X):,}", ", ".join(source.feature_names))
     for name, part in (("population", rules.population), ("costs", rules.costs)):
         if path := getattr(part, "path", None):
             keys[name] = keys[name] | {"path": str(path)}
@@ -53,19 +55,17 @@ def setting_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Setting:
             "No costs were given, so they are lognormal with a median of 1. Read money here as "
             "multiples of the median cost."
         )
-    return Setting(keys, rules, source, notes)
+    return Setting(keys, point, notes)
 
 
 def _first_point(
     table: dict[str, Any], overrides: Mapping[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
-    table, paths = sweep.overridden(table, overrides)
-    first = sweep.expand(table.pop("sweep", {}))[0]
-    point = {
-        key: value
-        for key, value in first.items()
-        if key.partition(".")[0] in _KEPT and key not in ("experimenter.budget", *overrides)
-    }
+    table, point = sweep.first_point(
+        table,
+        overrides,
+        lambda key: key.partition(".")[0] in _KEPT and key != "experimenter.budget",
+    )
     notes = []
     if point:
         notes.append(f"The scenario sweeps {', '.join(point)}; the plan is for the first point.")
@@ -74,7 +74,7 @@ def _first_point(
             f"The plan leaves out the scenario's {' and '.join(ignored)}: it is for one round in "
             "which everyone is present and bids their cost."
         )
-    return sweep.at_point(table, point, paths), notes
+    return table, notes
 
 
 def _recommended(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -106,3 +106,27 @@ def _recommended(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[st
 
 def _sets(name: str, overrides: Mapping[str, Any]) -> bool:
     return any(key.partition(".")[0] == name for key in overrides)
+
+
+def pilot_scenario(path: Path, keys: dict[str, Any], format: TableFormat) -> dict[str, Any]:
+    """A scenario for a pilot. `keys` gains the costs and features that `clear` would choose."""
+
+    if "population.target" not in keys:
+        raise InputError(f"{path}: name its column of answers with --target")
+    table, people = read_table(path, format), format.model_dump(exclude_defaults=True)
+    target = table.column(keys["population.target"], "Name the column of answers with --target.")
+    usual = {role: [n for n in table.matches(role) if n != target][:1] for role in ("id", "cost")}
+    if usual["cost"] and not any(key.partition(".")[0] == "costs" for key in keys):
+        keys["costs"] = {"column": usual["cost"][0]}
+        log.info(f"The costs are the pilot's column {usual['cost'][0]!r}.")
+    if "population.features" not in keys:
+        costs = keys.get("costs", {})
+        cost = keys.get("costs.column") or ("path" not in costs and costs.get("column"))
+        roles = [cost, keys.get("population.id"), *keys.get("population.exclude", [])]
+        used = [target, *usual["id"], *usual["cost"], *(table.column(n) for n in roles if n)]
+        categorical = keys.get("population.categorical", [])
+        if not (features := choose_features(table, None, [*used], categorical)):
+            raise InputError(f"{path}: no column is plainly a feature; name some with --features")
+        keys["population.features"] = features
+    population = people | {"path": path, "holdout": 0, "groups": 1}
+    return {"population": population, "aggregation": {"min_group_size": recommended.BATCH_SIZE}}

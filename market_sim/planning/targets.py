@@ -3,17 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import amounts
-from market_sim.market.buyer import Knowledge
+from market_sim.core.statistics import standardised
+from market_sim.market.buyer.knowledge import Knowledge
+from market_sim.market.observation.estimates import error_of
 from market_sim.population import Population, Source
 from market_sim.population.loaded import LoadedTable
-from market_sim.recovery.measures import relative_error
-from market_sim.tables.design import standardised
+from market_sim.recovery.truth import relative_error
 
 Measure = Callable[[Knowledge, Population], float]
 _MOST_LUCK = 0.5
@@ -21,6 +23,8 @@ _MOST_LUCK = 0.5
 
 @dataclass(frozen=True)
 class Target:
+    """Bring `measure` down to `size`. It can be measured only with `least_batches` or more."""
+
     name: str
     size: float
     measure: Measure
@@ -52,9 +56,7 @@ def target_of(
         luck = _checked_luck(source) if isinstance(source, LoadedTable) else 0.0
         if name == "recovery_error":  # its reference is a lasso, which has shrunk the luck away
             return Target("recovery error", size, _recovery_error)
-        return Target(
-            "excess error", size, lambda *study: _excess_error(*study) / (1 - luck), luck=luck
-        )
+        return Target("excess error", size, partial(_excess_error, luck=luck), luck=luck)
     names = people.feature_names
     if coefficient not in names:
         levels = [name for name in names if name.startswith(f"{coefficient}=")]
@@ -64,12 +66,8 @@ def target_of(
     unit = float(source.units[place]) if isinstance(source, LoadedTable) else 1.0
     if math.isinf(unit):
         raise InputError(f"{coefficient!r} never varies, so it has no coefficient; choose another")
-    return Target(
-        f"half-width for {coefficient}",
-        size,
-        lambda knowledge, _: _half_width(knowledge, place) / unit,
-        len(names) + 4,
-    )
+    measure = partial(_half_width, place=place, unit=unit)
+    return Target(f"half-width for {coefficient}", size, measure, least_batches=len(names) + 4)
 
 
 def _checked_luck(pilot: LoadedTable) -> float:
@@ -88,13 +86,10 @@ def _checked_luck(pilot: LoadedTable) -> float:
     return float(by_chance / explained)
 
 
-def _excess_error(knowledge: Knowledge, people: Population) -> float:
-    estimate = knowledge.estimate
-    coef = estimate.coef if estimate else 0 * people.beta
-    error = people.excess_error(coef, knowledge.recovery.part.family)
-    if error is None:
+def _excess_error(knowledge: Knowledge, people: Population, luck: float) -> float:
+    if (error := error_of(knowledge, people)) is None:
         raise InputError("the features explain nothing of the answers; choose another target")
-    return error
+    return error / (1 - luck)
 
 
 def _recovery_error(knowledge: Knowledge, people: Population) -> float:
@@ -104,7 +99,7 @@ def _recovery_error(knowledge: Knowledge, people: Population) -> float:
     return relative_error(knowledge.estimate.coef, beta) if knowledge.estimate else 1.0
 
 
-def _half_width(knowledge: Knowledge, place: int) -> float:
+def _half_width(knowledge: Knowledge, _: Population, place: int, unit: float) -> float:
     """Of the 95% interval that `recover` would print. Infinite if the batches leave it open."""
     evidence, family = knowledge.evidence, knowledge.recovery.part.family
     if len(evidence.batches.sizes) < 3:
@@ -113,4 +108,4 @@ def _half_width(knowledge: Knowledge, place: int) -> float:
     model = evidence.regressor("wls", evidence.weighing_noise_sd if is_blurred else None)
     model.family = family
     low, high = evidence.fitted(model).intervals().iloc[place, 1:3]
-    return math.inf if math.isnan(low) else float(high - low) / 2
+    return math.inf if math.isnan(low) else float(high - low) / 2 / unit

@@ -9,16 +9,17 @@ import numpy as np
 from market_sim.core import recommended
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import TIE, Floats
-from market_sim.market.buyer import Knowledge
-from market_sim.market.rules import Contender, Round
-from market_sim.market.rules.assembly import assemble
-from market_sim.market.rules.streams import Purpose, Streams
+from market_sim.market.buyer.knowledge import Knowledge
+from market_sim.market.rules.market import assemble
+from market_sim.market.rules.round import Round
+from market_sim.market.rules.schema import Contender
 from market_sim.market.rules.world import DrawnWorld
 from market_sim.mechanisms import MECHANISMS
-from market_sim.mechanisms.cents import are_few_cents
 from market_sim.mechanisms.posted_price import places_at
+from market_sim.mechanisms.terms import are_few_cents
 from market_sim.planning.setting import Setting
 from market_sim.planning.targets import Measure
+from market_sim.study.expansion import Run
 from market_sim.value.linear_model import LinearModel
 
 PIPELINES = ("recommended", "uniform price", "flat price")
@@ -26,7 +27,9 @@ _TUNING = range(1_000_000, 1_000_004)  # replicates apart from those on which a 
 _BATCH_SIZES = (2, 3, 5, 10, 20, 40, 80, 160)
 
 
-class Study(NamedTuple):
+class Replicate(NamedTuple):
+    """What one simulated study came to."""
+
     error: float
     winners: int
     spent: float
@@ -35,6 +38,8 @@ class Study(NamedTuple):
 
 
 class Trials:
+    """Plays the study at any budget, by any way to pay, and remembers each result."""
+
     def __init__(self, setting: Setting, on_study: Callable[[], None]) -> None:
         self._setting, self._on_study = setting, on_study
         self.world, self.study = cache(self._world), cache(self._study)
@@ -45,17 +50,14 @@ class Trials:
             raise InputError("every cost is zero, so no budget is needed; check the costs")
 
     def _world(self, replicate: int) -> DrawnWorld:
-        scenario = self._setting.scenario
-        streams = Streams(scenario.seed, replicate)
-        people = self._setting.source.draw(streams.rng(Purpose.POPULATION))
-        return DrawnWorld(scenario, people, streams)
+        return Run("", self._setting.point, 0, replicate).world()
 
     def entry(self, pipeline: str, budget: float) -> dict[str, Any]:
         """The pipeline's mechanism, as a scenario spells it."""
         if pipeline == "flat price":
             return {"kind": "posted-price", "price": self.flat_price(budget)}
         return (
-            dict(recommended.MECHANISM) if pipeline == "recommended" else {"kind": "uniform-price"}
+            {"kind": "uniform-price"} if pipeline == "uniform price" else {**recommended.MECHANISM}
         )
 
     def _flat_price(self, budget: float) -> float:
@@ -69,7 +71,7 @@ class Trials:
 
     def _batch_size(self, budget: float, least_batches: int) -> int:
         """The least that is allowed or, with privacy noise, the one that should teach most."""
-        rules = self._setting.scenario.aggregation
+        rules = self._setting.point.scenario.aggregation
         if not rules.epsilon or rules.release == "individual":
             return rules.min_group_size
 
@@ -84,32 +86,28 @@ class Trials:
 
     def _study(
         self, pipeline: str, budget: float, size: int, measure: Measure, replicate: int
-    ) -> Study:
+    ) -> Replicate:
         played, knowledge = self._play(pipeline, budget, size, replicate)
         paid = played.payments[played.winners]
         self._on_study()
-        error = measure(knowledge, played.population)
-        return Study(
-            error, len(paid), float(paid.sum()), float(np.median(paid)) if len(paid) else 0.0
-        )
+        typical = float(np.median(paid)) if len(paid) else 0.0
+        return Replicate(measure(knowledge, played.population), len(paid), paid.sum(), typical)
 
     def _play(
         self, pipeline: str, budget: float, size: int, replicate: int
     ) -> tuple[Round, Knowledge]:
-        rules = self._setting.scenario
-        contender = Contender(
-            part=MECHANISMS.create(self.entry(pipeline, budget)),
-            aggregation=rules.aggregation.model_copy(update={"min_group_size": size}),
-        )
+        rules = self._setting.point.scenario
+        release = rules.aggregation.model_copy(update={"min_group_size": size})
+        contender = Contender(part=MECHANISMS.create(self.entry(pipeline, budget)))
         beliefs = rules.experimenter.model_copy(update={"budget": budget})
-        rules = rules.model_copy(update={"experimenter": beliefs})
-        market = assemble(rules, contender, self.world(replicate), Streams(rules.seed, replicate))
+        rules = rules.model_copy(update={"experimenter": beliefs, "aggregation": release})
+        market = assemble(rules, contender, self.world(replicate))
         return market.resolve(market.open().honest_reports()), market.buyer.knowledge
 
 
 def _prediction_variance(known: Knowledge) -> float:
     """What the buyer's own model expects to be left. It reads no answer, so it has no luck."""
-    model = LinearModel(known.public.features, known.noise_sd, known.prior_cov, known.has_intercept)
+    model = LinearModel(known.public.features, *known.assumptions)
     weights = np.sqrt(known.released.effective_sizes(known.noise_sd))
     rows, root = weights[:, None] * model.rows(known.released.features), model.targets()
     return float((root * np.linalg.solve(np.eye(len(root)) + rows.T @ rows, root)).sum())

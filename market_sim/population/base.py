@@ -27,6 +27,8 @@ class Public:
     answer_scale
         The answers that the question allows, such as whole numbers. It says nothing of who gave
         which.
+    explained_variance
+        For a standardised table, the variance that its features are expected to explain together.
     """
 
     features: Floats
@@ -38,6 +40,7 @@ class Public:
     comparable_scales: bool = True
     counts: bool = False
     answer_scale: Scale = field(default_factory=Scale)
+    explained_variance: float | None = None
 
     @property
     def family(self) -> str:

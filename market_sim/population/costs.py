@@ -1,17 +1,16 @@
 """Private costs, and who is in the market when."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 import scipy
-from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.laws import CostLaw
 from market_sim.core.numeric import Floats, Indices
-from market_sim.core.settings import Settings, folder_of
+from market_sim.core.settings import InputPath, Settings
 from market_sim.population.base import Population
 from market_sim.tables import TableFormat
 
@@ -31,7 +30,7 @@ class Costs(Settings):
         None, description="A scipy.stats name. Keys not listed here are its arguments."
     )
     column: str | None = Field(None, description="A column of the population's table instead.")
-    path: Path | None = Field(
+    path: InputPath | None = Field(
         None, description="A file of asking prices to draw from, in its `column` (default `cost`)."
     )
     format: TableFormat | None = Field(
@@ -44,11 +43,6 @@ class Costs(Settings):
     answer_correlation: float = Field(
         0.0, ge=-1, le=1, description="Gaussian-copula correlation with the private answer."
     )
-
-    @field_validator("path")
-    @classmethod
-    def _from_scenario_folder(cls, path: Path | None, info: ValidationInfo) -> Path | None:
-        return path and (folder_of(info) / path.expanduser()).resolve()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -106,22 +100,23 @@ class Costs(Settings):
         factors = rng.lognormal(0, self.group_spread, len(population.group_names))
         return factors[population.public.groups]
 
-    def draw(self, population: Population, answers: Floats, rng: np.random.Generator) -> Floats:
-        """Costs before the group factors."""
+    def draw(
+        self, population: Population, answers: Floats, rng: np.random.Generator, *draws: int
+    ) -> Floats:
+        """Costs before the group factors. With a number of `draws`, there is a row for each."""
+        shape = (*draws, len(population))
         if self.population_column:
             assert population.recorded_costs is not None
-            return population.recorded_costs
-        latent = rng.standard_normal(len(population))
+            return np.broadcast_to(population.recorded_costs, shape)
+        latent = rng.standard_normal(shape)
         if rho := self.answer_correlation:
             # Ties are broken at random, or tied answers would bend the law of the costs.
-            ranks = np.lexsort((rng.random(len(answers)), answers)).argsort()
+            ranks = np.lexsort((rng.random(shape), np.broadcast_to(answers, shape))).argsort()
             standing = scipy.special.ndtri((ranks + 0.5) / len(answers))
             latent = rho * standing + np.sqrt(1 - rho**2) * latent
         if self.law is None:
-            prices = np.asarray(self.asking_prices)
-            return np.asarray(
-                np.quantile(prices, scipy.special.ndtr(latent), method="inverted_cdf")
-            )
+            prices, shares = np.asarray(self.asking_prices), scipy.special.ndtr(latent)
+            return np.asarray(np.quantile(prices, shares, method="inverted_cdf"))
         costs = np.asarray(self.law.frozen().ppf(scipy.special.ndtr(latent)), dtype=np.float64)
         if not np.isfinite(costs).all():
             raise InputError(

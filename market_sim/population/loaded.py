@@ -1,20 +1,63 @@
 """A real table that has been read, from which each replicate draws its people."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from market_sim.core.numeric import Floats
+from market_sim.core.errors import InputError
+from market_sim.core.numeric import Floats, Indices
+from market_sim.core.statistics import group_means
 from market_sim.population.base import Population, Public
-from market_sim.population.references import Fit, References, lasso, least_squares, poisson
-from market_sim.population.resampling import FreshAnswers
+from market_sim.population.references import (
+    Fit,
+    Reference,
+    References,
+    lasso,
+    least_squares,
+    poisson,
+)
 from market_sim.recovery.histograms import Scale
-from market_sim.recovery.measures import Reference, cluster
+
+_SMALLEST_BLOCK = 10
+
+
+class FreshAnswers:
+    """A row keeps its fitted value, and takes its residual from a row with a like fitted value.
+
+    If copies of a row all gave its own answer, averaging them would remove none of the noise.
+    Drawing from like rows keeps noise that is skewed, or that grows with the answer.
+    """
+
+    def __init__(self, X: Floats, y: Floats, costs: Floats | None) -> None:
+        if costs is not None:  # so that dear people go on answering as dear people did
+            X = np.column_stack([X, np.searchsorted(np.sort(costs), costs)])
+        fitted = y.mean() + (X - X.mean(axis=0)) @ least_squares(X, y)
+        order, rows = np.argsort(fitted, kind="stable"), len(y)
+        blocks = max(1, rows // max(_SMALLEST_BLOCK, int(np.sqrt(rows))))
+        self._block = np.empty(rows, dtype=np.intp)
+        self._block[order] = np.arange(rows) * blocks // rows
+        self._sizes = np.bincount(self._block)
+        if y.min() == 0 and (y % 1 == 0).all():  # yes/no answers and counts must stay such
+            self._kept, self._drawn = np.zeros(rows), y[order]
+            return
+        residuals = y - fitted
+        residuals -= group_means(residuals, self._block)[self._block]
+        # Fitting has made the residuals smaller than the noise, by the share of rows it used up.
+        spare = max(1, rows - X.shape[1] - max(1, blocks - 1))
+        self._kept, self._drawn = fitted, residuals[order] * np.sqrt(rows / spare)
+
+    def of(self, rows: Indices, rng: np.random.Generator) -> Floats:
+        starts, block = self._sizes.cumsum() - self._sizes, self._block[rows]
+        donors = starts[block] + rng.integers(self._sizes[block])
+        return np.asarray(self._kept[rows] + self._drawn[donors])
 
 
 @dataclass(frozen=True, eq=False)
 class LoadedTable:
+    """A real table as numbers, from which `draw` takes each replicate's people."""
+
     X: Floats
     y: Floats
     feature_names: list[str]
@@ -59,18 +102,21 @@ class LoadedTable:
             group_names, groups = np.unique(self.groups[users], return_inverse=True)
         answers = self.fresh_answers.of(users, rng) if self.fresh_answers else self.y[users]
         # By default the prior expects the features together to explain the target's variance.
-        prior = 1.0 if self.binary else float(self.y.var() / (self.X.var(axis=0).sum() or 1.0))
+        spread = float(self.X.var(axis=0).sum()) or 1.0
+        explained = spread if self.binary else float(self.y.var())
+        public = Public(
+            features,
+            groups,
+            self.reference.noise_sd,
+            explained / spread,
+            self.binary,
+            has_intercept=True,
+            comparable_scales=self.standardized,
+            answer_scale=Scale.of(answers if self.fresh_answers else self.y),
+            explained_variance=explained if self.standardized else None,
+        )
         return Population(
-            Public(
-                features,
-                groups,
-                self.reference.noise_sd,
-                prior,
-                self.binary,
-                True,
-                self.standardized,
-                answer_scale=Scale.of(answers if self.fresh_answers else self.y),
-            ),
+            public,
             ids=np.arange(len(users)) if self.is_resampled else self.ids[users],
             group_names=group_names,
             feature_names=self.feature_names,
@@ -80,3 +126,15 @@ class LoadedTable:
             recorded_costs=None if self.costs is None else self.costs[users],
             references=self.references,
         )
+
+
+def cluster(X: Floats, groups: int, rng: np.random.Generator) -> Indices:
+    """k-means groups."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    if groups > len(X):
+        raise InputError(f"{groups} groups cannot be made from {len(X)} users; lower groups")
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        k_means = KMeans(groups, n_init=1, random_state=int(rng.integers(2**31)))
+        return np.asarray(k_means.fit_predict(X), dtype=np.intp)

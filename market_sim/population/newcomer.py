@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import Floats, amounts, finite_array
 from market_sim.population.base import Population, Public
-from market_sim.value.groups import group_means
+from market_sim.value.groups import means_by_label
 
 
 def checked_features(features: ArrayLike, public: Public) -> Floats:
@@ -29,6 +29,8 @@ def checked_answer(answer: Any, public: Public) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Newcomer:
+    """A person who is about to join. With no `answer`, theirs is drawn like the others'."""
+
     features: Floats
     cost: float
     answer: float | None
@@ -44,7 +46,7 @@ class Newcomer:
             raise InputError("answers come from a table here, so give the newcomer's answer")
         present, labels = np.unique(public.groups), population.group_names.tolist()
         if group is None:
-            means = group_means(public.features, public.groups)[0]
+            means = means_by_label(public.features, public.groups)[0]
             code = int(present[((means - row) ** 2).sum(axis=1).argmin()])
         elif group in labels:
             code = labels.index(group)
@@ -57,13 +59,13 @@ class Newcomer:
         """The population with this person at its end."""
         public, ids = population.public, population.ids
         name = f"newcomer {len(ids)}" if ids.dtype == object else ids.max() + 1
+        features, groups = (
+            np.vstack([public.features, self.features]),
+            np.r_[public.groups, self.group],
+        )
         return replace(
             population,
-            public=replace(
-                public,
-                features=np.vstack([public.features, self.features]),
-                groups=np.append(public.groups, self.group),
-            ),
+            public=replace(public, features=features, groups=groups),
             ids=np.append(ids, np.array(name, dtype=ids.dtype)),
             recorded_answers=_appended(population.recorded_answers, self.answer),
             recorded_costs=_appended(population.recorded_costs, self.cost),

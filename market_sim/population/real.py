@@ -1,14 +1,24 @@
-"""People from a real table: its settings."""
+"""People from a real table: its settings, and reading it once for all replicates."""
 
 import hashlib
-from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+import numpy as np
+from pydantic import Field, field_validator, model_validator
 
-from market_sim.core.settings import folder_of
-from market_sim.population.loaded import LoadedTable
+from market_sim import tables
+from market_sim.core.errors import InputError, log
+from market_sim.core.limits import check_table_size
+from market_sim.core.numeric import Floats
+from market_sim.core.settings import InputPath
+from market_sim.core.statistics import spreads, standardised, varies
+from market_sim.population.loaded import FreshAnswers, LoadedTable
+from market_sim.population.references import Reference, logistic, reference_lasso
 from market_sim.tables import TableFormat
+
+_FEWEST_ROWS = 10
+_IF_BLANK = 'fill it in, or set on_missing = "drop"'
+_IF_FEATURE_IS_BLANK = 'fill it in, exclude the column, or set on_missing = "drop" or "mean"'
 
 
 class RealTable(TableFormat):
@@ -21,7 +31,7 @@ class RealTable(TableFormat):
     """
 
     source: Literal["table", "diabetes", "breast-cancer", "digits"]
-    path: Path | None = Field(None, description="The file, relative to the scenario file.")
+    path: InputPath | None = Field(None, description="The file, relative to the scenario file.")
     data: Any = Field(None, exclude=True, description="From Python, a DataFrame instead of `path`.")
     target: str = Field("target", description="The column of private answers.")
     features: list[str] | None = Field(
@@ -48,11 +58,6 @@ class RealTable(TableFormat):
     )
     holdout: float = Field(0.2, ge=0, lt=1, description="Share of rows kept to test predictions.")
     binary: bool = Field(False, description="The target is 0 or 1.")
-
-    @field_validator("path")
-    @classmethod
-    def _from_scenario_folder(cls, path: Path | None, info: ValidationInfo) -> Path | None:
-        return path and (folder_of(info) / path.expanduser()).resolve()
 
     @field_validator("data")
     @classmethod
@@ -92,6 +97,147 @@ class RealTable(TableFormat):
 
     def load(self, cost_column: str | None = None) -> LoadedTable:
         """Read the table, and fit the reference that recovery is scored against."""
-        from market_sim.population.loading import load  # it needs pandas and scikit-learn
+        return _load(self, cost_column)
 
-        return load(self, cost_column)
+
+def _load(people: RealTable, cost_column: str | None) -> LoadedTable:
+    # These need pandas, which a scenario of made-up people should not wait for.
+    from market_sim.population.design import design_matrix
+    from market_sim.population.rows import matching_rows
+
+    table = matching_rows(_read(people), people.where)
+    target = table.column(people.target, "Name the answers' column in population.target.")
+    group = table.column(people.groups) if isinstance(people.groups, str) else None
+    person, cost = (name and table.column(name) for name in (people.id, cost_column))
+    for key, name in (("groups", group), ("id", person)):
+        if name and name in (target, cost):
+            raise InputError(
+                f"population.{key} names {name!r}, which is private, and would be stored for each "
+                "user; name a public column"
+            )
+    features = _feature_columns(people, table, [target, cost], [group, person])
+    categorical = {table.column(name) for name in people.categorical}
+    if unused := categorical - set(features):
+        raise InputError(f"categorical lists {min(unused)!r}; add it to the features too")
+    table = _drop_incomplete(people, table, [target, cost], [group, person], features, categorical)
+    if_blank = None if people.on_missing == "mean" else _IF_FEATURE_IS_BLANK
+    words = [name for name in features if name in categorical or table.is_text(name)]
+    table = table.checked(
+        numbers={name: if_blank for name in features if name not in words}
+        | dict.fromkeys(filter(None, [target, cost]), _IF_BLANK),
+        amounts=[cost],
+        labels=[group],
+        ids=person,
+        filled=dict.fromkeys(words, if_blank) if if_blank else None,
+    )
+    if len(table) < _FEWEST_ROWS:
+        raise InputError(
+            f"{table.name}: only {len(table)} rows are left, and {_FEWEST_ROWS} are needed; "
+            "check population.where"
+        )
+    X, names = design_matrix(table, features, categorical)
+    if not names:
+        raise InputError(f"{table.name}: none of the features varies; choose others")
+    units = spreads(X) if people.standardize else np.ones(len(names))
+    X = standardised(X) if people.standardize else X
+    y, costs = table.numbers(target), table.amounts(cost) if cost else None
+    return LoadedTable(
+        X,
+        y,
+        names,
+        _reference(people, table, target, X, y),
+        ids=table.labels(person) if person else np.arange(len(table)),
+        groups=table.categories(group) if group else people.groups,
+        costs=costs,
+        sizes=_split(people, *X.shape),
+        binary=people.binary,
+        standardized=people.standardize,
+        units=units,
+        columns=features,
+        fresh_answers=FreshAnswers(X, y, costs) if people.resample else None,
+    )
+
+
+def _read(people: RealTable) -> "tables.Table":
+    if people.path is not None:
+        return tables.read_table(people.path, people)
+    if people.data is not None:
+        return tables.from_frame(people.data, "population.data", people)
+    from sklearn import datasets
+
+    bundled = getattr(datasets, f"load_{people.source.replace('-', '_')}")
+    return tables.from_frame(bundled(as_frame=True).frame, people.source, people)
+
+
+def _feature_columns(
+    people: RealTable, table: "tables.Table", private: list[str | None], labels: list[str | None]
+) -> list[str]:
+    excluded = [table.column(name) for name in people.exclude]
+    if people.features is None:
+        features = [table.column(n) for n in table.unassigned([*private, *labels, *excluded])]
+    else:
+        named = dict.fromkeys(table.column(name) for name in people.features)
+        features = [name for name in named if name not in excluded]
+    if leaked := [name for name in features if name in private]:
+        raise InputError(f"{leaked[0]!r} is private, as target or cost; remove it from features")
+    if not features:
+        raise InputError(f"{table.name}: no column is left to be a feature; add one")
+    return features
+
+
+def _drop_incomplete(
+    people: RealTable,
+    table: "tables.Table",
+    private: list[str | None],
+    labels: list[str | None],
+    features: list[str],
+    categorical: set[str],
+) -> "tables.Table":
+    if people.on_missing == "error":
+        return table
+    blanks = [table.blanks(name, numeric=True) for name in private if name]
+    blanks += [table.blanks(name) for name in labels if name]
+    if people.on_missing == "drop":
+        blanks += [
+            table.blanks(name, numeric=name not in categorical and not table.is_text(name))
+            for name in features
+        ]
+    incomplete = np.any(blanks, axis=0)
+    if incomplete.any():
+        dropped = f"{incomplete.sum()} of {len(table)} rows"
+        log.warning(f"{table.name}: dropped {dropped} for empty cells")
+    return table.where(~incomplete)
+
+
+def _reference(
+    people: RealTable, table: "tables.Table", target: str, X: Floats, y: Floats
+) -> Reference:
+    if not varies(y):
+        raise InputError(f"{table.name}: {target!r} never varies; choose another target")
+    if people.binary:
+        if (odd := ~np.isin(y, (0, 1))).any():
+            table.refuse(target, odd, "{cell} is not 0 or 1; recode it, or set binary = false")
+        return Reference(logistic(X, y), 1.0)
+    reference = reference_lasso(X, y)
+    if not reference.coef.any():
+        log.warning(
+            f"{table.name}: the lasso on all rows keeps no coefficient for {target!r}, so "
+            "recovery_error will be null; try another target"
+        )
+    return reference
+
+
+def _split(people: RealTable, rows: int, features: int) -> tuple[int, int]:
+    held_out = int(rows * people.holdout)
+    users = people.users or min(rows - held_out, people.max_users or rows)
+    check_table_size(users, features)
+    if users > rows - held_out and not people.resample:
+        raise InputError(
+            f"users is {users}, but {rows - held_out} rows are left after holdout; lower one, "
+            "or set resample = true"
+        )
+    if isinstance(people.groups, int) and people.groups > min(users, rows - held_out):
+        raise InputError(
+            f"groups ({people.groups}) exceeds the {min(users, rows - held_out)} users; lower it"
+        )
+    return users, held_out

@@ -1,17 +1,14 @@
 """Which of a table's rows belong to a population."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from market_sim.core.errors import InputError, suggest
+from market_sim.core.errors import InputError, log, suggest
 from market_sim.core.numeric import Mask
 from market_sim.tables import Table
-from market_sim.tables.labels import having
-
-_log = logging.getLogger("market_sim")
+from market_sim.tables.cells import having
 
 
 def matching_rows(table: Table, where: Mapping[str, Any]) -> Table:
@@ -28,7 +25,7 @@ def matching_rows(table: Table, where: Mapping[str, Any]) -> Table:
     for name, wanted in where.items():
         kept &= _meets(table, table.column(name), wanted)
     if where:
-        _log.info("%s: population.where keeps %d of %d rows", table.name, kept.sum(), len(kept))
+        log.info("%s: population.where keeps %d of %d rows", table.name, kept.sum(), len(kept))
     return table.where(kept)
 
 

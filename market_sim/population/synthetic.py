@@ -11,8 +11,8 @@ from market_sim.core.numeric import Floats, Indices
 from market_sim.core.settings import Settings
 from market_sim.population.base import Population, Public, simulate_answers
 from market_sim.population.references import References, least_squares
-from market_sim.recovery.ensembles import random_means, sparse_coefficients
 from market_sim.recovery.families import FAMILIES
+from market_sim.recovery.truth import random_means, sparse_coefficients
 
 _HELD_OUT = 1_000
 

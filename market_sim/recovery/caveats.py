@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from market_sim.core.errors import InputError
+from market_sim.core.errors import InputError, warn
 from market_sim.core.numeric import Mask
+from market_sim.core.wording import abridged
 from market_sim.recovery.likelihood import Likelihood
-from market_sim.recovery.linear import LinearFit, warn
+from market_sim.recovery.linear import LinearFit
 
 
 def refuse_if_no_answer(fit: LinearFit, likelihood: Likelihood | None) -> None:
@@ -33,8 +34,7 @@ def warn_of_gaps(fit: LinearFit, likelihood: Likelihood | None, names: Sequence[
     """`names` has each feature's, and then the intercept's."""
 
     def listed(which: Mask) -> str:
-        chosen = [repr(names[place]) for place in np.flatnonzero(which).tolist()]
-        return ", ".join(chosen[:8]) + (" and others" if len(chosen) > 8 else "")
+        return abridged([repr(names[place]) for place in np.flatnonzero(which).tolist()])
 
     design, method = likelihood.design if likelihood else fit.least_squares, fit.choices.method
     if fit.noise_is == "unknown":

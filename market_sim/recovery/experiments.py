@@ -6,14 +6,16 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from market_sim.core.errors import InputError
-from market_sim.core.intervals import mean_intervals, proportion_interval
 from market_sim.core.numeric import Floats
-from market_sim.recovery.ensembles import random_means, sparse_coefficients
-from market_sim.recovery.isometry import isometry
+from market_sim.core.statistics import mean_intervals, proportion_interval
 from market_sim.recovery.l1 import minimise_l1
-from market_sim.recovery.measures import cluster, reference_lasso, relative_error, support_errors
-from market_sim.recovery.regressor import AggregateRegressor
+from market_sim.recovery.restricted_isometry import isometry
+from market_sim.recovery.truth import (
+    random_means,
+    relative_error,
+    sparse_coefficients,
+    support_errors,
+)
 
 SUCCESS = 0.05
 """Recovery succeeds when the relative error is below this, and the signed support is right."""
@@ -103,43 +105,3 @@ def phase_diagram(
         M, beta = random_means("gaussian", k, features, rng), sparse_coefficients(features, s, rng)
         rows.append((k, s, _recovers(M, beta, 0, rng)))
     return _chances(pd.DataFrame(rows, columns=["groups", "nonzeros", "recovered"]))
-
-
-def recovery_on_table(
-    X: Floats,
-    y: Floats,
-    groups: int,
-    sizes: Sequence[int] = (1, 3, 10, 30, 100, 300, 1000),
-    methods: Sequence[str] = ("l1", "bayes"),
-    trials: int = 20,
-    seed: int = 0,
-) -> pd.DataFrame:
-    """The paper's real-data protocol: error against the all-rows lasso, by group size.
-
-    Each trial is a new k-means clustering. A group smaller than the size gives all its rows.
-    """
-    reference = reference_lasso(X, y)
-    if not reference.coef.any():
-        raise InputError(
-            "the cross-validated lasso keeps no coefficient, so there is nothing to recover; "
-            "choose another target"
-        )
-    rng, rows = np.random.default_rng(seed), []
-    for _ in range(trials):
-        labels = cluster(X, groups, rng)
-        members = [rng.permutation(np.flatnonzero(labels == g)) for g in np.unique(labels)]
-        for size, method in product(sizes, methods):
-            used = [people[:size] for people in members]
-            model = AggregateRegressor(method, noise_sd=reference.noise_sd, fit_intercept=True)
-            model.fit(
-                [X[people].mean(axis=0) for people in used],
-                [y[people].mean() for people in used],
-                [len(people) for people in used],
-            )
-            wrong_signs = support_errors(model.coef_ * model.support_, reference.coef)
-            rows += [
-                ("recovery_error", method, size, relative_error(model.coef_, reference.coef)),
-                ("support_errors", method, size, wrong_signs),
-            ]
-    keys = ["measure", "method", "group_size"]
-    return mean_intervals(pd.DataFrame(rows, columns=[*keys, "error"]), keys, "error")

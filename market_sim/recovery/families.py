@@ -12,6 +12,7 @@ import numpy as np
 import scipy
 
 from market_sim.core.numeric import Floats, covariance_root
+from market_sim.core.statistics import group_means, sizes_after_noise, spreads
 from market_sim.recovery.least_squares import LeastSquares
 from market_sim.recovery.linear import Choices, LinearFit, with_sampling
 from market_sim.recovery.members import Members
@@ -22,6 +23,8 @@ _WEAK_PRIOR = 2.5  # the prior's standard deviation, per standard deviation of a
 
 
 class Family(NamedTuple):
+    """A generalised linear model: the mean of an answer, from xᵀβ, and the `highest` it can be."""
+
     mean: Callable[[Floats], Floats]
     variance: Callable[[Floats], Floats]
     """Of one answer, from its mean. With these links it is also the slope of `mean`."""
@@ -73,19 +76,17 @@ class Groups:
         members = self.members
         means = family.mean(members.features @ coef + intercept).clip(1e-13, family.highest - 1e-13)
         slopes = family.variance(means)
-        people = np.bincount(members.group_of, members.weights)
-        slope = np.bincount(members.group_of, members.weights * slopes) / people
-        X = members._replace(weights=members.weights * slopes).means(members.features)
-        missed = self.answers - np.bincount(members.group_of, members.weights * means) / people
-        y = X @ coef + intercept + missed / slope
-        return X, y, slope**2 / (slope / self.counts + self.added_variance)
+        slope = members.means(slopes)
+        X = group_means(members.features, members.group_of, members.weights * slopes)
+        y = X @ coef + intercept + (self.answers - members.means(means)) / slope
+        return X, y, slope * sizes_after_noise(self.counts, self.added_variance, slope)
 
 
 def _weak_prior(groups: Groups, has_intercept: bool) -> Floats:
+    """Variances in each feature's own scale: its spread or, with no intercept, its size."""
     features = groups.members.features
-    centred = features - has_intercept * features.mean(axis=0)
-    spread = np.sqrt((centred**2).mean(axis=0))
-    return np.asarray((_WEAK_PRIOR / np.where(spread > 0, spread, 1)) ** 2)
+    scale = spreads(features, 0) if has_intercept else np.sqrt((features**2).mean(axis=0))
+    return np.asarray((_WEAK_PRIOR / np.where(scale > 0, scale, 1)) ** 2)
 
 
 def flat_prior(groups: Groups, has_intercept: bool) -> Floats:
@@ -124,7 +125,7 @@ def mode(
 ) -> tuple[Floats, float, bool]:
     """The most probable β and intercept under the prior N(0, root·rootᵀ), and if they settled."""
     features = groups.members.features
-    coef, intercept = np.zeros(features.shape[1]), has_intercept * groups.level(family)
+    coef, intercept = np.zeros(features.shape[1]), groups.level(family) if has_intercept else 0.0
     for step in range(_MOST_STEPS):
         X, y, counts = groups.linearised(family, coef, intercept)
         problem = Problem(X, y, with_sampling(counts, sampling), has_intercept)

@@ -40,7 +40,7 @@ class Scale:
     def midpoints(self, answers: Floats, width: float) -> Floats:
         """What each answer counts as: the middle of the possible answers in its bin."""
         if not self.step:
-            return bin_midpoints(answers, width)
+            return (np.floor(answers / width) + 0.5) * width
         allowed = self.origin + self.step * np.rint((answers - self.origin) / self.step)
         bins = np.floor(allowed / width + _ROUNDING) - _ROUNDING
         first, beyond = (
@@ -58,13 +58,3 @@ class Scale:
         fewer, share = divmod(round(held, 6), 1)
         squares = (1 - share) * (fewer**3 - fewer) + share * ((fewer + 1) ** 3 - (fewer + 1))
         return float(self.step * np.sqrt(squares / held))
-
-
-def bin_midpoints(answers: Floats, width: float) -> Floats:
-    """What each answer counts as in a histogram whose bin edges are multiples of `width`."""
-    return (np.floor(answers / width) + 0.5) * width
-
-
-def histogram_mean(lows: Floats, highs: Floats, counts: Floats) -> float:
-    """The mean if every answer sat at its bin's midpoint; nan for an empty histogram."""
-    return float(np.average((lows + highs) / 2, weights=counts)) if counts.any() else np.nan

@@ -7,11 +7,11 @@ The intercept comes last throughout.
 
 import numpy as np
 
-from market_sim.core.errors import InputError
+from market_sim.core.errors import InputError, warn
 from market_sim.core.numeric import Floats
-from market_sim.recovery.least_squares import LeastSquares, multipliers, widest
+from market_sim.recovery.least_squares import LeastSquares, around, widest
 from market_sim.recovery.likelihood import Likelihood
-from market_sim.recovery.linear import Choices, LinearFit, warn
+from market_sim.recovery.linear import Choices, LinearFit
 
 _SPARSE = ("bayes", "l1", "reweighted")  # to name one of these is to assume that few effects exist
 
@@ -104,14 +104,13 @@ def _unknown(fit: LinearFit) -> Floats:
 
 def _gaussian(fit: LinearFit, level: float) -> Floats:
     spare = fit.unweighted.spare if fit.noise_is == "estimated" else None
-    spread = np.outer(multipliers(level, spare), fit.gaussian_posterior[1])
-    return np.asarray(np.append(fit.coef, fit.intercept) + spread)
+    return around(np.append(fit.coef, fit.intercept), fit.gaussian_posterior[1], level, spare)
 
 
 def _sparse(fit: LinearFit, level: float) -> Floats:
     counts = fit.problem.counts
     centre, mean = fit.problem.centre(counts)
     shocks = np.random.default_rng(fit.choices.random_state).standard_normal(len(fit.draws))
-    shocks *= fit.problem.has_intercept * fit.total_noise / np.sqrt(counts.sum())
+    shocks *= fit.problem.level_error(fit.total_noise)
     draws = np.column_stack([fit.draws, mean - fit.draws @ centre + shocks])
     return np.asarray(np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0))

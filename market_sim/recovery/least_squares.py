@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 
 from market_sim.core.numeric import Floats, Mask
+from market_sim.core.statistics import t_multiplier
 from market_sim.recovery.l1 import column_norms
 from market_sim.recovery.problem import Problem
 
@@ -13,12 +14,9 @@ _RARE = 0.001  # the chance of a false alarm that each check allows
 _SPARE_FOR_ROBUST, _DECIDERS_FOR_ROBUST = 3, 5
 
 
-def multipliers(level: float, spare: int | None) -> Floats:
-    """How many standard errors an interval reaches down and up. `spare` is None for known noise."""
-    tails = np.array([(1 - level) / 2, (1 + level) / 2])
-    return np.asarray(
-        scipy.special.ndtri(tails) if spare is None else scipy.special.stdtrit(spare, tails)
-    )
+def around(estimates: Floats, errors: Floats, level: float, spare: int | None) -> Floats:
+    """The lower ends, then the upper ends, of t intervals. `spare` is None for known noise."""
+    return np.asarray(estimates + np.outer([-1, 1], t_multiplier(spare, level) * errors))
 
 
 def widest(*intervals: Floats) -> Floats:
@@ -52,7 +50,7 @@ class LeastSquares:
         self._residuals = v - left @ (left.T @ v)
         if np.linalg.norm(self._residuals) <= 1e-12 * np.linalg.norm(v):
             self._residuals[:] = 0
-        flat = problem.has_intercept * np.sqrt(self._counts / self._counts.sum())
+        flat = np.sqrt(self._counts) * problem.level_error(1.0)
         self._basis = np.column_stack([left, flat]) if problem.has_intercept else left
         of_level = flat / np.sqrt(self._counts.sum())
         self._influence = np.vstack([influence, of_level - centre @ influence])
@@ -60,9 +58,7 @@ class LeastSquares:
     @property
     def noise_sd(self) -> float:
         """One answer's noise, from the residuals. nan if no group is spare."""
-        return (
-            float(np.linalg.norm(self._residuals) / np.sqrt(self.spare)) if self.spare else np.nan
-        )
+        return float(np.linalg.norm(self._residuals) / self.spare**0.5) if self.spare else np.nan
 
     def intervals(self, level: float, noise_sd: float | None, robust: bool) -> Floats:
         """Lower ends, then upper ends; nan where the data do not determine them.
@@ -76,9 +72,7 @@ class LeastSquares:
             # A group that alone decides a coefficient has no residual to judge by.
             np.divide(self._residuals, room, out=spread, where=room > 1e-9)
         errors = np.linalg.norm(self._influence * spread, axis=1)
-        ends = self.estimate + np.outer(
-            multipliers(level, None if is_known else max(self.spare, 1)), errors
-        )
+        ends = around(self.estimate, errors, level, None if is_known else max(self.spare, 1))
         return np.where(self.identified, ends, np.nan)
 
     def safest_intervals(self, level: float, noise_sd: float | None) -> Floats:

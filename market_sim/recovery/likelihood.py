@@ -9,8 +9,9 @@ import numpy as np
 import scipy
 
 from market_sim.core.numeric import Floats, Mask
+from market_sim.core.statistics import spreads, t_multiplier
 from market_sim.recovery.families import Family, Groups, flat_prior, mode
-from market_sim.recovery.least_squares import LeastSquares, multipliers, widest
+from market_sim.recovery.least_squares import LeastSquares, widest
 from market_sim.recovery.linear import with_sampling
 from market_sim.recovery.problem import Problem
 
@@ -107,16 +108,14 @@ class Likelihood:
         """In log-likelihood. With no events it gives the rule of three, where χ² would give 1.9."""
         spare = self.residuals.spare if self.residuals else 0
         noise = max(self._noise_sd, self.residuals.noise_sd if self.residuals and spare else 0)
-        return float(
-            noise**2 * max(-np.log1p(-level), multipliers(level, spare or None)[1] ** 2 / 2)
-        )
+        return float(noise**2 * max(-np.log1p(-level), t_multiplier(spare or None, level) ** 2 / 2))
 
     @cached_property
     def _rows(self) -> tuple[Floats, Floats]:
         """The members' features and a column for the intercept, each divided by its scale."""
         features = self._groups.members.features
         rows = np.column_stack([features, np.full(len(features), float(self._has_intercept))])
-        spread = np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), np.abs(rows[0]))
+        spread = spreads(rows, if_constant=np.abs(rows[0]))
         scales = np.where(spread > 0, spread, 1.0)
         return rows / scales, scales
 
@@ -149,7 +148,7 @@ class Likelihood:
         own = rows[:, place] - basis @ (rows[:, place] @ basis) / len(rows)
         peak = np.append(*self._peak[:2]) * scales
         at_peak, unit = rows @ peak, np.sqrt((own**2).mean())
-        flat = np.full(len(rows), self._has_intercept * self._groups.level(self._family))
+        flat = np.full(len(rows), self._groups.level(self._family) if self._has_intercept else 0.0)
 
         def loss(others: Floats, value: float) -> tuple[float, Floats]:
             total, slopes = self._loss(basis @ others + value * own)

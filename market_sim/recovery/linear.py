@@ -1,23 +1,54 @@
 """One method fitted to group means that are linear in β."""
 
-import warnings
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from market_sim.core.numeric import Floats, covariance_root
-from market_sim.recovery.guard import guarded, shows_in_few_groups
+from market_sim.core import recommended
+from market_sim.core.numeric import Floats, Mask, covariance_root
+from market_sim.core.statistics import standardised, varies
 from market_sim.recovery.l1 import minimise_l1, reweighted_l1
 from market_sim.recovery.least_squares import LeastSquares
 from market_sim.recovery.problem import Problem
 
+GUARD = 0.5
+_AS_IF_OF = 5  # people in a batch; were it the real sizes, large groups would all count alike
+_MOST_UNUSUAL = 3  # or the few groups of a rare category would count for nothing
+_FEW = 3
+
+
+def guarded(sizes: Floats, means: Floats, guard: float) -> Floats:
+    """The groups' sizes, with those whose `means` are far from the others' counting for less.
+
+    A curve departs from its best line most at the edges, and averaging does not remove that error.
+    """
+    standard = standardised(means)[:, varies(means)]
+    if not standard.size:
+        return sizes
+    left, singular, _ = np.linalg.svd(standard / np.sqrt(len(means)), full_matrices=False)
+    # The squared Mahalanobis distance, per feature. The added tenth keeps near-copies of one
+    # feature from making every group look unusual.
+    unusualness = left**2 @ (singular**2 / (singular**2 + 0.1)) * len(means) / standard.shape[1]
+    trust = 1 / (1 + guard * _AS_IF_OF * unusualness.clip(max=_MOST_UNUSUAL))
+    return np.asarray(sizes * trust / np.exp(np.log(trust).mean()))
+
+
+def shows_in_few_groups(means: Floats) -> Mask:
+    """The features that are the same in all but a few groups, or in which one group stands apart.
+
+    Such a feature's spread among the groups can be a thousandth of that among people, so a prior
+    that is scaled to it would let a few groups' noise become an enormous effect.
+    """
+    others = np.abs(means - np.median(means, axis=0)) > 1e-9 * np.ptp(means, axis=0)
+    squares = (means - means.mean(axis=0)) ** 2
+    shares = squares / np.maximum(squares.sum(axis=0), np.finfo(float).tiny)
+    stands_apart = (shares**2).sum(axis=0) > 2 / 3
+    return np.asarray(stands_apart | (others.sum(axis=0) <= min(_FEW, len(means) / 5)))
+
+
 _SURE = 0.9  # the chance of an effect at which `blend` believes a few groups
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, stacklevel=2)
 
 
 def with_sampling(counts: Floats, sampling: Floats | None) -> Floats:
@@ -28,21 +59,23 @@ def with_sampling(counts: Floats, sampling: Floats | None) -> Floats:
     return np.asarray(weighted * weighted.sum() / (weighted @ sampling))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Choices:
-    """The parameters of `AggregateRegressor` that a linear fit reads."""
+    """The parameters of `AggregateRegressor`, which documents them."""
 
-    method: str
-    xi: float | None
-    noise_sd: float | None
-    bin_width: float
-    prior_cov: Any
-    fit_intercept: bool
-    standardize: bool | str
-    draws: int
-    random_state: int
-    robust: bool | str
-    guard: float
+    method: str = recommended.ESTIMATOR
+    xi: float | None = None
+    _: KW_ONLY
+    noise_sd: float | None = None
+    bin_width: float = 0.0
+    prior_cov: Any = None
+    fit_intercept: bool = True
+    standardize: bool | str = "auto"
+    draws: int = 1_000
+    random_state: int = 0
+    family: str = "gaussian"
+    robust: bool | str = "auto"
+    guard: float = GUARD
 
 
 class LinearFit:

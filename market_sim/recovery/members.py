@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, Mask, amounts, finite_array
+from market_sim.core.statistics import effective_sizes, group_means
 
 PerGroup = Sequence[ArrayLike] | Mapping[Any, ArrayLike]
 
@@ -33,9 +34,7 @@ class Members(NamedTuple):
 
     def means(self, of_people: Floats) -> Floats:
         """Each group's weighted mean of a number, or of a row, that every member has."""
-        shares = self.weights / np.bincount(self.group_of, self.weights)[self.group_of]
-        averaging = scipy.sparse.csr_array((shares, (self.group_of, np.arange(len(shares)))))
-        return np.asarray(averaging @ of_people)
+        return group_means(of_people, self.group_of, self.weights)
 
 
 def in_order(name: str, given: PerGroup, X: Any) -> list[Any]:
@@ -83,7 +82,7 @@ def check_agreement(
     """
     rows = np.bincount(members.group_of)
     # Unequal weights make a group worth fewer people than it has, and its size may say so.
-    effective = _effective_sizes(members)
+    effective = effective_sizes(members.group_of, members.weights)
     if (too_many := (rows > sizes + 0.5) & (effective > rows - 1e-9)).any():
         g = int(too_many.argmax())
         raise InputError(
@@ -120,7 +119,7 @@ def completed(members: Members, means: Floats, sizes: Floats) -> Members:
     sampled = np.flatnonzero(_are_samples(members, sizes))
     if not len(sampled):
         return members
-    group_of, seen = members.group_of, _effective_sizes(members)
+    group_of, seen = members.group_of, effective_sizes(members.group_of, members.weights)
     stretch = np.sqrt(seen / np.maximum(seen - 1, 1) * (1 - 1 / sizes.clip(min=1)))
     centred = members.features - members.means(members.features)[group_of]
     cuts = np.bincount(group_of).cumsum()[:-1]
@@ -148,11 +147,6 @@ def are_plainly_shared(means: Floats, sizes: Floats) -> bool:
 
 def _are_samples(members: Members, sizes: Floats) -> Mask:
     return np.asarray(np.bincount(members.group_of) < sizes - 0.5)
-
-
-def _effective_sizes(members: Members) -> Floats:
-    totals, squares = (np.bincount(members.group_of, members.weights**power) for power in (1, 2))
-    return np.asarray(totals**2 / squares)
 
 
 def _rounding(means: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """A model of people, fitted to the means of groups. It loads no scikit-learn, which is slow."""
 
-import warnings
 from copy import deepcopy
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
@@ -8,16 +7,15 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from market_sim.core import recommended
-from market_sim.core.errors import InputError, suggest
+from market_sim.core.errors import InputError, check_known, warn
+from market_sim.core.limits import check_count
 from market_sim.core.numeric import Floats, Mask, amounts, finite_array
-from market_sim.recovery import caveats
-from market_sim.recovery import members as people
+from market_sim.core.statistics import sizes_after_noise
+from market_sim.recovery import caveats, members as people
 from market_sim.recovery.families import FAMILIES, Groups, fit_family
-from market_sim.recovery.guard import GUARD
 from market_sim.recovery.intervals import intervals
 from market_sim.recovery.likelihood import Likelihood
-from market_sim.recovery.linear import Choices, LinearFit, warn
+from market_sim.recovery.linear import Choices, LinearFit
 from market_sim.recovery.members import Members, PerGroup
 
 if TYPE_CHECKING:
@@ -27,37 +25,8 @@ METHODS = ("l1", "reweighted", "ridge", "bayes", "wls", "blend")
 INTERCEPT = "(intercept)"
 
 
-class AggregateModel:
+class AggregateModel(Choices):
     """All of `AggregateRegressor`, which documents it, but for scikit-learn's conventions."""
-
-    def __init__(
-        self,
-        method: str = recommended.ESTIMATOR,
-        xi: float | None = None,
-        *,
-        noise_sd: float | None = None,
-        bin_width: float = 0.0,
-        prior_cov: ArrayLike | None = None,
-        fit_intercept: bool = True,
-        standardize: bool | str = "auto",
-        draws: int = 1_000,
-        random_state: int = 0,
-        family: str = "gaussian",
-        robust: bool | str = "auto",
-        guard: float = GUARD,
-    ) -> None:
-        self.method = method
-        self.xi = xi
-        self.noise_sd = noise_sd
-        self.bin_width = bin_width
-        self.prior_cov = prior_cov
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.draws = draws
-        self.random_state = random_state
-        self.family = family
-        self.robust = robust
-        self.guard = guard
 
     def fit(
         self,
@@ -99,16 +68,17 @@ class AggregateModel:
         sampling = _per_group("sampling_weight", sampling_weight, kept)
         if sampling is not None and not sampling.all():
             raise InputError("sampling_weight must be above zero for every group with people in it")
-        self._names = [*(columns or (f"x{j}" for j in range(X.shape[1]))), INTERCEPT]
+        names = [*(columns or (f"x{j}" for j in range(X.shape[1]))), INTERCEPT]
         found = None
         if tables is not None:
             found = people.gathered(tables, member_weights, kept, columns, X.shape[1])
             groups = np.flatnonzero(kept) if labels is None else np.asarray(labels)[kept]
-            people.check_agreement(found, X, counts, self._names, groups.tolist())
+            people.check_agreement(found, X, counts, names, groups.tolist())
             found = people.completed(found, X, counts)
-        self._solve(
+        self.fit_unchecked(
             X, y, counts, sampling, _per_group("added_variance", added_variance, kept), found
         )
+        self._names = names
         caveats.refuse_if_no_answer(self._fit, self._likelihood)
         caveats.warn_of_gaps(self._fit, self._likelihood, self._names)
         if self._likelihood and found is None and not people.are_plainly_shared(X, counts):
@@ -118,18 +88,19 @@ class AggregateModel:
             )
         return self
 
-    def _solve(
+    def fit_unchecked(
         self,
         X: Floats,
         y: Floats,
         counts: Floats,
         sampling: Floats | None,
-        added: Floats | None,
-        members: Members | None,
-    ) -> None:
+        added: Floats | None = None,
+        members: Members | None = None,
+    ) -> Self:
+        """The fit alone, with no checks, refusals or warnings, as a simulated buyer needs it."""
         given = {field.name: getattr(self, field.name) for field in fields(Choices)}
         self._choices, self._family = Choices(**deepcopy(given)), FAMILIES.get(self.family)
-        self._likelihood = None
+        self._likelihood, self._names = None, [*(f"x{j}" for j in range(X.shape[1])), INTERCEPT]
         if self._family is None:
             fit = LinearFit(self._choices, X, y, self._effective(counts, added), sampling)
         else:
@@ -145,6 +116,8 @@ class AggregateModel:
         self.noise_sd_, self.xi_, self.xi_widened_ = fit.noise_sd, fit.xi, fit.xi_widened
         self.standardized_ = fit.problem.standardized
         self.residual_ = float(np.linalg.norm(y - self._expected(X)))
+        self.converged_ = fit.is_settled
+        return self
 
     def predict(self, X: Any) -> Floats:
         """The answer expected of a person with these features: a chance or a mean count too."""
@@ -205,17 +178,14 @@ class AggregateModel:
         """Our own code always fits first."""
 
     def _check_parameters(self) -> None:
-        if self.method not in METHODS:
-            raise InputError(f"unknown method {self.method!r}. {suggest(self.method, METHODS)}")
-        if self.family not in (families := ("gaussian", *FAMILIES)):
-            raise InputError(f"unknown family {self.family!r}. {suggest(self.family, families)}")
+        check_known("method", self.method, METHODS)
+        check_known("family", self.family, ("gaussian", *FAMILIES))
         if self.family != "gaussian" and self.bin_width:
             raise InputError(f"the {self.family} family needs exact means, not histograms")
         for name in ("standardize", "robust"):
             if getattr(self, name) not in (True, False, "auto"):
                 raise InputError(f"{name} is True, False or 'auto' (got {getattr(self, name)!r})")
-        if not isinstance(self.draws, int | np.integer) or self.draws < 10:
-            raise InputError(f"draws must be a whole number, 10 or more (got {self.draws!r})")
+        check_count("draws", self.draws, 10)
         for name in ("xi", "noise_sd", "bin_width", "guard"):
             if getattr(self, name) is not None:
                 amounts(name, getattr(self, name), 0)
@@ -239,38 +209,9 @@ class AggregateModel:
 
     def _effective(self, counts: Floats, added: Floats | None) -> Floats:
         """How many answers, with no added noise, would be as precise as each mean."""
-        if added is None or not added.any():
-            return counts
-        if not self.noise_sd:
+        if np.any(added) and not self.noise_sd:
             raise InputError("added_variance needs a noise_sd above zero to be weighed against")
-        return counts / (1 + counts * added / self.noise_sd**2)
-
-
-class MarketModel(AggregateModel):
-    """The same fit for a simulated buyer, who is never refused or warned. See `has_answer`."""
-
-    def fit_batches(
-        self,
-        X: Floats,
-        y: Floats,
-        sizes: Floats,
-        sampling: Floats | None,
-        added: Floats | None = None,
-        members: Members | None = None,
-    ) -> Self:
-        """`members` go unchecked, since people may have changed their story since the release."""
-        self._check_parameters()
-        self._names = [*(f"x{j}" for j in range(X.shape[1])), INTERCEPT]
-        self._solve(X, y, sizes, sampling, added, members)
-        return self
-
-    @property
-    def has_answer(self) -> bool:
-        return self._fit.is_settled
-
-    def intervals(self, level: float = 0.95, *, intercept: bool = False) -> "pd.DataFrame":
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return super().intervals(level, intercept=intercept)
+        return sizes_after_noise(counts, added, (self.noise_sd or 0.0) ** 2)
 
 
 def _check_range(y: Floats, highest: float) -> None:

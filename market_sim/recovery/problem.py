@@ -3,9 +3,9 @@
 import numpy as np
 
 from market_sim.core.numeric import Floats
+from market_sim.core.statistics import varies
 from market_sim.recovery.l1 import column_norms, least_squares, minimise_l1
-from market_sim.recovery.sparse_posterior import sparse_posterior
-from market_sim.recovery.spike_slab import Posterior
+from market_sim.recovery.spike_slab import Posterior, sparse_posterior
 
 _DIFFERENT_SCALES = 100
 _SPARE_ROWS = 5  # fewer than this say little about the noise
@@ -17,7 +17,7 @@ class Problem:
     def __init__(
         self, X: Floats, y: Floats, counts: Floats, intercept: bool, standardize: bool | str = False
     ) -> None:
-        self._X, self._y, self.counts, self._intercept = X, y, counts, intercept
+        self._X, self._y, self.counts, self.has_intercept = X, y, counts, intercept
         self.rows = len(X) - intercept
         """Independent rows: an intercept uses one up."""
         self.spare = self.rows
@@ -36,32 +36,29 @@ class Problem:
     def system(self, weights: Floats) -> tuple[Floats, Floats]:
         """M and v with the intercept projected out and row g multiplied by √weights[g]."""
         X, y = self._X, self._y
-        if self._intercept:
-            X = X - np.average(X, axis=0, weights=weights)
-            X[:, np.ptp(self._X, axis=0) <= 1e-13 * np.abs(self._X).max(axis=0)] = 0
-            y = y - np.average(y, weights=weights)
+        if self.has_intercept:
+            centre, level = self.centre(weights)
+            X, y = np.where(varies(X), X - centre, 0.0), y - level
         if (self.scales != 1).any():
             X = X / self.scales
         if (weights != 1).any():
             X, y = X * np.sqrt(weights)[:, None], y * np.sqrt(weights)
         return X, y
 
-    @property
-    def has_intercept(self) -> bool:
-        return self._intercept
-
     def centre(self, weights: Floats) -> tuple[Floats, float]:
         """The means that the intercept takes out: all zero if there is none."""
-        if not self._intercept:
+        if not self.has_intercept:
             return np.zeros(self._X.shape[1]), 0.0
-        return np.average(self._X, axis=0, weights=weights), float(
-            np.average(self._y, weights=weights)
-        )
+        level = float(np.average(self._y, weights=weights))
+        return np.average(self._X, axis=0, weights=weights), level
 
     def intercept(self, coef: Floats, weights: Floats) -> float:
-        if not self._intercept:
-            return 0.0
-        return float(np.average(self._y - self._X @ coef, weights=weights))
+        centre, level = self.centre(weights)
+        return float(level - centre @ coef)
+
+    def level_error(self, noise_sd: float) -> float:
+        """The standard error of the mean answer that the intercept takes out; 0 with none."""
+        return float(noise_sd / np.sqrt(self.counts.sum())) if self.has_intercept else 0.0
 
     def noise_norm(self, noise_sd: float) -> float:
         """The root-mean-square length of the noise in the vector of means."""
@@ -102,7 +99,7 @@ class Problem:
         directions = root @ right.T
         left_over = np.where(singular > 0, noise_sd**2 / total, 1.0)
         variances = ((root - directions @ right) ** 2).sum(axis=1) + directions**2 @ left_over
-        variances[-1] += self._intercept * noise_sd**2 / self.counts.sum()
+        variances[-1] += self.level_error(noise_sd) ** 2
         return directions[:-1] @ (singular / total * (v @ left)), np.sqrt(variances)
 
     def default_prior(self) -> Floats:

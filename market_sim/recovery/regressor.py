@@ -7,9 +7,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from market_sim.core.numeric import Floats
-from market_sim.recovery.model import METHODS, AggregateModel
-
-__all__ = ["METHODS", "AggregateRegressor"]
+from market_sim.recovery.model import AggregateModel
 
 
 class AggregateRegressor(RegressorMixin, AggregateModel, BaseEstimator):
@@ -53,6 +51,8 @@ class AggregateRegressor(RegressorMixin, AggregateModel, BaseEstimator):
         The estimate, and which coefficients it takes to be non-zero.
     identified_
         Which coefficients the data determine without a prior.
+    converged_
+        False if the steps towards a yes/no or count model did not settle.
     knows_noise_
         False if the noise was not given and the groups are too few to estimate it.
     noise_sd_, xi_, xi_widened_, standardized_, residual_

@@ -4,10 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from market_sim.core.errors import InputError
-from market_sim.core.intervals import mean_intervals
-from market_sim.mechanisms.response import Response
+from market_sim.core.statistics import mean_intervals
+from market_sim.mechanisms.response import Response, utility
 from market_sim.report import style
 from market_sim.report.style import Where
+from market_sim.report.text import literal
 from market_sim.study import Results
 from market_sim.study.replay import replay_round
 
@@ -115,8 +116,9 @@ def utility_curve(
     if not len(seats):
         raise InputError(f"name a user who was selling in round {round} (got {user!r})")
     seat = int(seats[0])
-    cost = float(played.costs[played.sellers[seat]])
-    response = Response(played.mechanism, played.auction, seat, cost).search()
+    person = int(played.sellers[seat])
+    cost, rule = float(played.costs[person]), played.own_rules.get(person, utility)
+    response = Response(played.mechanism, played.auction, seat, cost, rule).search()
     reach = 1.4 * max(cost, *response.winning_bids(), 1e-3 * played.auction.budget)
     offers = sorted({*np.linspace(0, reach, 60), *(bid for bid in response.tried if bid < reach)})
     ax, hue = style.new_axes(ax), style.looks(results)[runs["mechanism"].iloc[0]]["color"]
@@ -126,5 +128,5 @@ def utility_curve(
     if regret:
         look = {"color": hue, "markersize": 12, "gid": f"best lie, gains {regret:.3g}"}
         ax.plot(best_bid, response.utility(best_bid), "*", **look)
-    caption += style.literal(f", round {round}, user {ids[seat]}")
+    caption += literal(f", round {round}, user {ids[seat]}")
     return style.finish(ax, "bid (money)", "utility (money)", caption)

@@ -1,11 +1,11 @@
 """The comparison that `market-sim run` prints."""
 
+import numpy as np
 import pandas as pd
 
+from market_sim.market.observation.lies import LIES
 from market_sim.report.findings import caveats, payment_faults
-from market_sim.report.lying import LIES
 from market_sim.study import Results, summary
-from market_sim.study.comparison import Comparison
 
 _LONGEST_TABLE = 40
 
@@ -13,14 +13,14 @@ _LONGEST_TABLE = 40
 def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
     """A table of text, the columns that name its rows, and the notes to print with it."""
     rounds, keys = results.rounds, results.keys
-    if Comparison(results).is_cumulative:
+    if results.compared.is_cumulative:
         wanted, note = ["total_value", "total_efficiency", "spent"], "Totals after the last round"
     else:
         wanted, note = ["value", "payments", "efficiency", "of_ceiling"], "Means per round"
-    error = Comparison(results).error
+    error = results.compared.error
     wanted = [error, *wanted] if error == "excess_error" else [*wanted, error]
     wanted += ["accuracy", "violation_rate"]
-    if rounds.filter(LIES.keys() - {"misreports"}).any(axis=None):
+    if any(rounds[name].any() for name in LIES if name != "misreports"):
         wanted.insert(1, "value_lost")
     scored = results.summary(wanted)
     metrics = scored.dropna(subset="mean")["metric"].unique().tolist()
@@ -28,7 +28,7 @@ def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
     if len(scored.groupby(keys)) > _LONGEST_TABLE:
         notes.append("Averaged over the sweep; the report has every point.")
         scored, keys = _pooled(results, metrics), ["mechanism"]
-        rounds = Comparison(results).described(rounds).assign(mechanism=lambda rows: rows["rival"])
+        rounds = results.compared.described(rounds).assign(mechanism=lambda rows: rows["rival"])
     audits = rounds.groupby(keys)[["truthfulness_violations", "audited"]].sum()
     found = [f"{lies} of {audited}" if audited else "–" for lies, audited in audits.to_numpy()]
     table = summary.overview(scored, keys).join(
@@ -49,6 +49,6 @@ def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
 
 def _pooled(results: Results, metrics: list[str]) -> pd.DataFrame:
     runs = results.per_run(metrics)
-    table = pd.concat(Comparison(results).pooled(runs, m).assign(metric=m) for m in metrics)
+    table = pd.concat(results.compared.pooled(runs, m).assign(metric=m) for m in metrics)
     is_rate = table["metric"] == "violation_rate"
-    return table.assign(audited=results.rounds["audited"].mean() * is_rate)
+    return table.assign(audited=np.where(is_rate, results.rounds["audited"].mean(), 0))

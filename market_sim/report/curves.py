@@ -4,38 +4,32 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from market_sim.core.errors import InputError, suggest
-from market_sim.core.intervals import mean_intervals
+from market_sim.core.statistics import mean_intervals
+from market_sim.core.wording import listed
 from market_sim.report import style
 from market_sim.report.style import Where
-from market_sim.report.wording import listed
-from market_sim.study import Results, audits
-from market_sim.study.comparison import Comparison
+from market_sim.report.text import wrapped
+from market_sim.study import Results
+from market_sim.study.scoring import audit_limits, widened
 
 
 def _lines(ax: Axes, results: Results, rows: pd.DataFrame, x: str, column: str) -> pd.DataFrame:
     table = mean_intervals(rows, ["mechanism", x], column).dropna(subset="mean")
     if x in results.swept:
-        drawn = Comparison(results).rounds([column]).merge(rows[[*results.keys, "replicate"]])
-        limits = audits.limits(drawn, ["mechanism", x])
-        table = audits.widened(table.assign(metric=column).merge(limits, "left"))
+        drawn = results.compared.rounds([column]).merge(rows[[*results.keys, "replicate"]])
+        limits = audit_limits(drawn, ["mechanism", x])
+        table = widened(table.assign(metric=column).merge(limits, "left"))
     if table.empty:
         style.not_measured(ax)
         return table
-    if lacking := [
-        label for label in rows["mechanism"].unique() if label not in {*table.mechanism}
-    ]:
-        note = style.wrapped(f"not measured for {listed(lacking)}", 50)
+    if lacking := [name for name in rows.mechanism.unique() if name not in {*table.mechanism}]:
+        note = wrapped(f"not measured for {listed(lacking)}", 50)
         ax.text(0.02, 0.98, note, transform=ax.transAxes, va="top", fontsize=9)
     looks, numeric = style.looks(results), pd.api.types.is_numeric_dtype(table[x])
     for label, line in table.groupby("mechanism", sort=False):
         line = line.sort_values(x) if numeric else line
-        style.series(
-            ax,
-            line[x] if numeric else line[x].map(lambda name: style.wrapped(name, 16)),
-            line,
-            label,
-            looks[label],
-        )
+        places = line[x] if numeric else line[x].map(lambda name: wrapped(name, 16))
+        style.series(ax, places, line, label, looks[label])
     style.scale_to_means(ax, table["mean"], column)
     return table
 
@@ -79,7 +73,7 @@ def by_round(
     >>> report.by_round(results, "payments").get_xlabel()
     'round'
     """
-    rows, caption = style.narrow(Comparison(results).rounds([column]), where, results.swept)
+    rows, caption = style.narrow(results.compared.rounds([column]), where, results.swept)
     ax = style.new_axes(ax)
     if len(_lines(ax, results, rows, "round", column)):
         style.whole_ticks(ax)
@@ -115,8 +109,7 @@ def by_key(
     ax = style.new_axes(ax)
     x = _lines(ax, results, rows, key, column)[key]
     if pd.api.types.is_numeric_dtype(x) and x.nunique() > 2 and 0 < 8 * x.min() <= x.max():
-        ax.set_xscale("log")
-        style.plain_log_ticks(ax.xaxis)
+        style.log_scale(ax)
         if x.nunique() < 9:
             ax.set_xticks(x.unique())
     caption = style.of_means(results, rows, caption)
@@ -180,14 +173,13 @@ def heat_map(
         The axes that were drawn on.
     """
     fixed = ["mechanism", *others(results, x, y)]
-    compared = Comparison(results)
-    runs = compared.described(results.per_run([column]))
+    runs = results.compared.described(results.per_run([column]))
     rows, caption = style.narrow(runs, where, fixed)
     ax = style.new_axes(ax)
     if (table := rows.pivot_table(column, y, x)).empty:
         style.not_measured(ax)
     else:
-        if compared.mixes_values(runs, column):
+        if results.compared.mixes_values(runs, column):
             runs = runs[runs["function"].isin(rows["function"])]
         cells = runs.groupby(results.keys)[column].mean()
         title = style.axis_title(column, results, rows)
@@ -220,18 +212,16 @@ def error_by_spend(
     Axes
         The axes that were drawn on.
     """
-    compared = Comparison(results)
-    column = column or compared.error
+    column = column or results.compared.error
     if (step := "experimenter.budget") in results.swept:
         rows, fixed = results.per_run(["spent", column]), others(results, step)
     else:
-        rows, fixed, step = compared.rounds(["spent", column]), results.swept, "round"
+        rows, fixed, step = results.compared.rounds(["spent", column]), results.swept, "round"
     rows, caption = style.narrow(rows, where, fixed)
     rows = rows.assign(spent=rows.groupby(["mechanism", step])["spent"].transform("mean"))
     ax = style.new_axes(ax)
     spent = _lines(ax, results, rows, "spent", column)["spent"]
     if 0 < 15 * spent.min() <= spent.max():
-        ax.set_xscale("log")
-        style.plain_log_ticks(ax.xaxis)
+        style.log_scale(ax)
     caption = style.of_means(results, rows, caption)
     return style.finish(ax, style.axis_title("spent"), style.axis_title(column), caption)

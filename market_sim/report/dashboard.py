@@ -7,8 +7,9 @@ from typing import Any
 import solara
 
 from market_sim.core.errors import InputError, PluginError
+from market_sim.core.wording import assigned
 from market_sim.report.live import Controls, LiveMarket, View, mechanisms
-from market_sim.study.plan import Plan, Point, plan
+from market_sim.study.expansion import Point, Study, expand
 
 _FRAMES = 40  # the most times that playing a whole run redraws the charts
 _STYLE = """
@@ -36,10 +37,10 @@ def Layout(children: list[Any]) -> None:
     solara.Column(children=children)
 
 
-def _read() -> Plan | str:
+def _read() -> Study | str:
     """The scenario as its file now stands, or what is wrong with it."""
     try:
-        return plan(os.environ.get("MARKET_SIM_SCENARIO", "quickstart"))
+        return expand(os.environ.get("MARKET_SIM_SCENARIO", "quickstart"))
     except (InputError, PluginError) as error:
         return f"{error}. Then reload this page."
 
@@ -52,15 +53,12 @@ def Page() -> None:
         solara.Text(study, classes=["market"])
     else:
         solara.Title(f"{study.name} · market-sim")
-        Market(study)
+        Controller(study)
 
 
 @solara.component
-def Market(study: Plan) -> None:
-    points = {
-        ", ".join(f"{key} = {value}" for key, value in point.swept.items()): point
-        for point in study.points
-    }
+def Controller(study: Study) -> None:
+    points = {assigned(point.swept): point for point in study.points}
     start = next(iter(points)), Controls.of(study.points[0].scenario)
     (name, controls), set_state = solara.use_state(start)
     starts, set_starts = solara.use_state(0)

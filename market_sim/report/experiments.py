@@ -1,17 +1,25 @@
-"""Plots of the tables from `market_sim.recovery.experiments`."""
+"""The experiments of the recovery paper: their plots, and repeating one with its figure."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from market_sim.recovery.isometry import EXACT_RECOVERY
+from market_sim.core.errors import InputError
+from market_sim.population.loaded import LoadedTable
+from market_sim.population.protocol import recovery_on_table
+from market_sim.recovery import experiments
+from market_sim.recovery.restricted_isometry import EXACT_RECOVERY
 from market_sim.report import style
+from market_sim.study.expansion import expand
 
 
 def _by_group_size(ax: Axes, table: pd.DataFrame, line_key: str, y: str, caption: str) -> Axes:
     for place, (label, line) in enumerate(table.groupby(line_key, sort=False)):
         style.series(ax, line["group_size"], line, label, style.nth_look(place))
-    ax.set_xscale("log")
-    style.plain_log_ticks(ax.xaxis)
+    style.log_scale(ax)
     return style.finish(ax, "people per group", y, caption)
 
 
@@ -95,3 +103,33 @@ def phase_diagram(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     grid = table.pivot_table("probability", "nonzeros", "groups")
     style.grid_of(ax, grid, "probability of recovery", vmin=0, vmax=1)
     return style.finish(ax, "groups", "non-zero coefficients")
+
+
+def replicate(
+    name: str, trials: int | None, seed: int, overrides: Mapping[str, Any]
+) -> tuple[pd.DataFrame, Figure]:
+    """`name` is one of the paper's own experiments, or a scenario with a real table."""
+    if overrides and name in ("figure-1", "isometry", "phase-diagram"):
+        raise InputError(
+            "--set is for scenarios; vary this one from market_sim.recovery.experiments"
+        )
+    is_single = name in ("isometry", "phase-diagram")
+    figure = Figure((6.8 if is_single else 10.5, 4), layout="constrained")
+    if name == "figure-1":
+        table = experiments.recovery_by_group_size(trials=trials or 100, seed=seed)
+        for ensemble, ax in zip(("gaussian", "sign"), figure.subplots(1, 2), strict=True):
+            recovery_chance(table, ensemble, ax)
+    elif name == "isometry":
+        table = experiments.isometry_by_group_size(trials=trials or 20, seed=seed)
+        isometry_curve(table, figure.subplots())
+    elif name == "phase-diagram":
+        table = experiments.phase_diagram(trials=trials or 20, seed=seed)
+        phase_diagram(table, figure.subplots())
+    else:
+        people = expand(name, overrides).points[0].source
+        if not isinstance(people, LoadedTable) or not isinstance(people.groups, int):
+            raise InputError(f"{name}: this needs a real table, with population.groups a number")
+        table = recovery_on_table(people.X, people.y, people.groups, trials=trials or 20, seed=seed)
+        for measure, ax in zip(table["measure"].unique(), figure.subplots(1, 2), strict=True):
+            table_errors(table, measure, ax)
+    return table, figure

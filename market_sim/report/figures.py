@@ -1,5 +1,7 @@
 """Making and saving a figure without pyplot."""
 
+import base64
+import io
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,3 +20,14 @@ def drawn(plot: Callable[..., Any], subject: Any) -> Figure:
 def save(figure: Figure, path: Path, overwrite: bool = False) -> None:
     with saving(path, overwrite) as scratch:
         figure.savefig(scratch, format=path.suffix[1:] or "png", dpi=130)
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130)
+    return buffer.getvalue()
+
+
+def embedded(figure: Figure) -> str:
+    """The figure as the source of an image."""
+    return "data:image/png;base64," + base64.b64encode(png(figure)).decode()

@@ -4,30 +4,25 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from market_sim.core.intervals import mean_intervals
 from market_sim.core.numeric import difference
-from market_sim.mechanisms.best_fixed_price import BestFixedPrice
+from market_sim.core.statistics import mean_intervals
+from market_sim.core.wording import counted, listed
+from market_sim.mechanisms.one_price import BestFixedPrice
 from market_sim.report import lying, unfinished
-from market_sim.report.wording import counted, listed
 from market_sim.study import Results
-from market_sim.study.comparison import Comparison
 from market_sim.study.summary import rounded_up, with_interval
 
 
 def findings(results: Results) -> list[str]:
     faults = payment_faults(results.rounds)
     value, feat = "value", "bought the most value per round"
-    if Comparison(results).is_cumulative:
+    if results.compared.is_cumulative:
         value, feat = "total_value", "bought the most value in all"
-    error = Comparison(results).error
-    is_mixed = Comparison(results).mixes_values(results.runs, value)
+    error = results.compared.error
+    is_mixed = results.compared.mixes_values(results.runs, value)
     if not results.rounds["winners"].any():
-        return [
-            *faults,
-            "Nobody was bought in any round, so there is nothing to compare.",
-            *caveats(results),
-            _truthfulness(results),
-        ]
+        nobody = "Nobody was bought in any round, so there is nothing to compare."
+        return [*faults, nobody, *caveats(results), _truthfulness(results)]
     sentences = [
         *faults,  # first, as these put the rest in doubt
         unfinished.sentence(results),
@@ -38,10 +33,7 @@ def findings(results: Results) -> list[str]:
         *lying.sentences(results),
         _truthfulness(results),
         "" if faults else _payments_kept(results.rounds),
-        *(
-            f"{notice[0].upper()}{notice[1:]}."
-            for notice in Comparison(results).idle_keys().values()
-        ),
+        *(f"{notice[0].upper()}{notice[1:]}." for notice in results.compared.idle_keys().values()),
     ]
     return [sentence for sentence in sentences if sentence]
 
@@ -54,32 +46,27 @@ def caveats(results: Results) -> Iterator[str]:
 
 
 def _how_compared(results: Results) -> Iterator[str]:
-    if Comparison(results).mixes_values(results.runs, "value"):
+    if results.compared.mixes_values(results.runs, "value"):
         yield "Values come from different value functions here, so they cannot be ranked."
     yield from _empty_estimates(results)
     yield from _hindsight(results)
-    tossed = results.rounds.get("expected_value")
-    if tossed is not None and tossed.notna().any() and not Comparison(results).is_cumulative:
+    tossed = results.rounds["expected_value"]
+    if tossed.notna().any() and not results.compared.is_cumulative:
         labels = results.rounds.loc[tossed.notna(), "mechanism"].unique()
         yield f"Value and payments are averaged over the coin toss for {', '.join(labels)}."
 
 
 def _hindsight(results: Results) -> Iterator[str]:
-    labels = dict.fromkeys(
-        label
-        for point in results.manifest.points
-        for label, entry in zip(point.mechanisms, point.scenario["mechanisms"], strict=True)
-        if entry["kind"] == BestFixedPrice.kind
-    )
-    if labels:
+    kinds = {label: entry["kind"] for _, label, entry in results.manifest.entries()}
+    if labels := [label for label, kind in kinds.items() if kind == BestFixedPrice.kind]:
         yield (
-            f"Under {listed(list(labels))}, the price is chosen after seeing the bids. That is a "
+            f"Under {listed(labels)}, the price is chosen after seeing the bids. That is a "
             "benchmark, and is not truthful."
         )
 
 
 def _empty_estimates(results: Results) -> Iterator[str]:
-    table = Comparison(results).described(results.summary("support_errors"))
+    table = results.compared.described(results.summary("support_errors"))
     counts = table.groupby("rival", sort=False)[["no_estimate", "no_coefficient", "estimates_due"]]
     unit = "runs" if (table["estimates_due"] == table["n"]).all() else "rounds"
     openings = {
@@ -94,21 +81,21 @@ def _empty_estimates(results: Results) -> Iterator[str]:
 
 def _leader(results: Results, column: str, feat: str, sign: int) -> str:
     """Who did best by this column. A `sign` of -1 means that less is better."""
-    compared, measured = Comparison(results), results.per_run([column])
-    runs = compared.across_markets(measured, column)
+    measured = results.per_run([column])
+    runs = results.compared.across_markets(measured, column)
     table = mean_intervals(runs, ["mechanism"], column).sort_values("mean", ascending=sign < 0)
     if table.empty:
         return ""
     best, words = table.iloc[0], column.replace("_", " ")
     figure = with_interval(best["mean"], best["high"])
-    scope = _scope(results, compared.balanced(measured, column))
+    scope = _scope(results, results.compared.balanced(measured, column))
     if len(table) == 1:
         return f"Under {best.mechanism}, {words} was {figure}{scope}."
-    planned = compared.described(unfinished.planned(results))["rival"].unique()
-    unranked = [rival for rival in planned if rival not in set(table["mechanism"])]
+    intended = results.compared.described(unfinished.every_run(results))["rival"].unique()
+    unranked = [rival for rival in intended if rival not in set(table["mechanism"])]
     opening = f"Leaving out {listed(unranked)}, " if unranked else ""
     level = table.loc[difference(table["mean"], best["mean"]) == 0, "mechanism"].tolist()
-    if len(level) == len(planned):
+    if len(level) == len(intended):
         return f"All the mechanisms had the same {words}{scope}: {figure}."
     if len(level) > 1:
         rank = "" if len(level) == len(table) else " best"
@@ -129,9 +116,12 @@ def _leader(results: Results, column: str, feat: str, sign: int) -> str:
 
 def _scope(results: Results, used: pd.DataFrame) -> str:
     """The part of the study that a ranking rests on."""
-    compared, planned = Comparison(results), unfinished.planned(results)
-    points, all_points = compared.count_markets(used), compared.count_markets(planned)
-    replicates, all_replicates = used["replicate"].nunique(), planned["replicate"].nunique()
+    intended = unfinished.every_run(results)
+    points, all_points = (
+        results.compared.count_markets(used),
+        results.compared.count_markets(intended),
+    )
+    replicates, all_replicates = used["replicate"].nunique(), intended["replicate"].nunique()
     scope = ""
     if points < all_points:
         scope = f", at {points:,} of the {all_points:,} swept points"
@@ -143,8 +133,7 @@ def _scope(results: Results, used: pd.DataFrame) -> str:
 
 
 def _truthfulness(results: Results) -> str:
-    compared = Comparison(results)
-    rounds = compared.described(results.rounds)
+    rounds = results.compared.described(results.rounds)
     counts = rounds.groupby("rival", sort=False)[["truthfulness_violations", "audited"]].sum()
     counts = counts[counts["audited"] > 0]
     if counts.empty:
@@ -157,20 +146,15 @@ def _truthfulness(results: Results) -> str:
     if clean := counts.index[counts["truthfulness_violations"] == 0].tolist():
         names = listed(clean)
         if len(clean) >= 5:
-            names = (
-                f"the {len(clean)} other audited mechanisms"
-                if gamed
-                else f"the {len(clean)} audited mechanisms"
-            )
+            names = f"the {len(clean)} {'other ' if gamed else ''}audited mechanisms"
         sentences.append(
             f"Under {names}, no audited user could gain, which is evidence and not proof."
         )
-        if "violation_rate" in rounds:
-            rates = compared.described(results.summary("violation_rate"))
-            if (limit := rates.loc[rates["rival"].isin(clean), "high"].max()) > 0:
-                sentences.append(
-                    f"At 95% confidence, up to {rounded_up(100 * limit)}% of sellers still might."
-                )
+        rates = results.compared.described(results.summary("violation_rate"))
+        if (limit := rates.loc[rates["rival"].isin(clean), "high"].max()) > 0:
+            sentences.append(
+                f"At 95% confidence, up to {rounded_up(100 * limit)}% of sellers still might."
+            )
     sentences.append(
         "The audit tests one user at a time, in one round, and tries only false bids, so it does "
         "not see rings, patience or other lies."
@@ -180,7 +164,7 @@ def _truthfulness(results: Results) -> str:
 
 def _payments_kept(rounds: pd.DataFrame) -> str:
     sentence = "Every round kept within the budget and paid each winner at least their bid"
-    if rounds.filter(["caught"]).any(axis=None):
+    if rounds["caught"].any():
         sentence += ", except those who were caught lying, who were paid nothing"
     return f"{sentence}."
 

@@ -5,20 +5,24 @@ from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
+from market_sim.core.wording import assigned
 from market_sim.report import behaviour, curves, outcomes
 from market_sim.study import Results
-from market_sim.study.comparison import Comparison
 
 _MOST_POINTS, _MOST_OF_A_KIND = 12, 24
 
 
 class Plot(NamedTuple):
+    """One figure of the report, not yet drawn."""
+
     title: str
     draw: Callable[..., Any]
     """It takes `ax`."""
 
 
 class Section(NamedTuple):
+    """A heading's figures, with a note on any that are `left_out`."""
+
     title: str
     plots: list[Plot]
     point: dict[str, Any] | None = None
@@ -28,7 +32,7 @@ class Section(NamedTuple):
 
 def sections(results: Results) -> Iterator[Section]:
     points = _combinations(results, results.swept)
-    value = "total_value" if Comparison(results).is_cumulative else "value"
+    value = "total_value" if results.compared.is_cumulative else "value"
     league = Plot("Which mechanism buys the most?", partial(outcomes.league, results, value))
     if len(points) == 1:
         yield Section("", [league, *_at_point(results, points[0], value)], points[0])
@@ -41,26 +45,21 @@ def sections(results: Results) -> Iterator[Section]:
             f"The other {rest:,} swept points are in the tables, but have no figures of their own."
         )
         plots = list(_at_point(results, point, value))
-        yield Section(f"At {_in_words(point)}", plots, point, note if rest else "")
+        yield Section(f"At {assigned(point)}", plots, point, note if rest else "")
 
 
 def _combinations(results: Results, keys: list[str]) -> list[dict[str, Any]]:
     return results.runs[keys].drop_duplicates().to_dict("records") if keys else [{}]
 
 
-def _in_words(point: dict[str, Any]) -> str:
-    return ", ".join(f"{key} = {value}" for key, value in point.items())
-
-
 def _capped(title: str, plots: list[Plot]) -> Section:
     note = f"Only the first {_MOST_OF_A_KIND} of these {len(plots):,} figures are shown."
-    return Section(
-        title, plots[:_MOST_OF_A_KIND], None, note if len(plots) > _MOST_OF_A_KIND else ""
-    )
+    is_cut = len(plots) > _MOST_OF_A_KIND
+    return Section(title, plots[:_MOST_OF_A_KIND], left_out=note if is_cut else "")
 
 
 def _across(results: Results, value: str) -> Iterator[Section]:
-    error = Comparison(results).error
+    error = results.compared.error
     columns = [value, error] if results.rounds[error].notna().any() else [value]
     varied = [key for key in results.swept if results.runs[key].nunique() > 1]
     # Keys that move together make one axis, which the first of them stands for.
@@ -70,9 +69,7 @@ def _across(results: Results, value: str) -> Iterator[Section]:
     for key in axes:
         plots = [
             Plot(
-                ", with ".join(
-                    filter(None, [f"Mean {column.replace('_', ' ')}", _in_words(where)])
-                ),
+                ", with ".join(filter(None, [f"Mean {column.replace('_', ' ')}", assigned(where)])),
                 partial(curves.by_key, results, key, column, where=where),
             )
             for where in _combinations(results, curves.others(results, key))
@@ -99,7 +96,7 @@ def _at_point(results: Results, point: dict[str, Any], value: str) -> Iterator[P
         )
     yield Plot("Where did the budget go?", partial(outcomes.budget_split, here))
     if rounds["recovery_error"].notna().any():
-        if Comparison(results).is_cumulative and "experimenter.budget" not in results.swept:
+        if results.compared.is_cumulative and "experimenter.budget" not in results.swept:
             yield Plot("What does a given error cost?", partial(curves.error_by_spend, here))
         yield Plot("Were the coefficients recovered?", partial(outcomes.coefficients, here))
     if (rounds["max_regret"] > 0).any() and rounds["round"].max() > 1:

@@ -8,22 +8,24 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from market_sim.core.errors import InputError, PluginError
-from market_sim.core.threads import one_thread
+from market_sim.core.running import one_thread
 from market_sim.market import MarketModel
-from market_sim.market.rules import Contender, Followers
-from market_sim.market.rules.schema import followers_of
+from market_sim.market.observation.lies import LIES
+from market_sim.market.rules.schema import Contender, Followers, followers_of
 from market_sim.mechanisms import MECHANISMS
-from market_sim.mechanisms.informed import InformedPrices
+from market_sim.mechanisms.posted_price_informed import InformedPrices
 from market_sim.report import lying, style
 from market_sim.report.behaviour import draw_bids
-from market_sim.report.page import embedded
-from market_sim.study.plan import Point, Run
+from market_sim.report.figures import embedded
+from market_sim.study.expansion import Point, Run
 from market_sim.study.scenario import Scenario
 
 _DRAWING = threading.Lock()  # Matplotlib is shared by all the browser's tabs
 
 
 class Controls(NamedTuple):
+    """Where the dashboard's controls stand."""
+
     mechanism: str
     budget: float
     liars: int
@@ -53,11 +55,8 @@ def mechanisms(scenario: Scenario) -> dict[str, Any]:
     """The scenario's own entries, then the other built-ins with parameters to suit its budget."""
     entries: dict[str, Any] = {str(entry.label): entry for entry in scenario.mechanisms}
     for kind in MECHANISMS:
-        given = (
-            {}
-            if issubclass(kind, InformedPrices)
-            else kind.examples(scenario.experimenter.budget or 1)[0]
-        )
+        budget = scenario.experimenter.budget or 1
+        given = {} if issubclass(kind, InformedPrices) else kind.examples(budget)[0]
         numbers = ", ".join(f"{k}={v:g}" for k, v in given.items() if isinstance(v, float))
         label = f"{kind.kind} ({numbers})" if numbers else kind.kind
         if kind.kind not in entries:
@@ -69,20 +68,14 @@ def _with_liars(entries: list[Followers], share: float) -> list[Any]:
     """The entries keep their order, and with it who is dealt to which."""
     sides = {side: sum(e.share for e in entries if _lies(e) == side) for side in (False, True)}
     wanted = {False: 1 - share, True: share}
-    scaled = [
-        {
-            "kind": e.part,
-            "label": e.label,
-            "lies": e.lies,
-            "share": wanted[side] * e.share / sides[side],
-        }
+    scales = {side: wanted[side] / total for side, total in sides.items() if total}
+    kept = [
+        {"kind": e.part, "label": e.label, "lies": e.lies, "share": e.share * scales[_lies(e)]}
         for e in entries
-        if sides[side := _lies(e)]
+        if _lies(e) in scales
     ]
-    missing = {False: "truthful", True: "markup"}
-    return scaled + [
-        {"kind": missing[side], "share": wanted[side]} for side in sides if not sides[side]
-    ]
+    kinds = {False: "truthful", True: "markup"}
+    return kept + [{"kind": kinds[s], "share": wanted[s]} for s in sides if s not in scales]
 
 
 def run_of(point: Point, controls: Controls) -> Run:
@@ -102,6 +95,8 @@ def run_of(point: Point, controls: Controls) -> Run:
 
 
 class View(NamedTuple):
+    """What the dashboard shows after a round."""
+
     round: int
     is_over: bool
     status: str
@@ -110,6 +105,8 @@ class View(NamedTuple):
 
 
 class LiveMarket:
+    """The model behind one page of the dashboard. It is made when it first advances."""
+
     def __init__(self, point: Point, controls: Controls) -> None:
         self._point, self._controls, self._lock = point, controls, threading.Lock()
         self.model: MarketModel | None = None
@@ -153,7 +150,7 @@ def status(model: MarketModel) -> str:
 def _charts(model: MarketModel, entry: Contender) -> list[tuple[str, str]]:
     history = model.datacollector.get_model_vars_dataframe().astype(float)
     # The first chart shows false bids. Other lies, and their cost to those caught, come next.
-    lies = [name for name in lying.LIES if name != "misreports" and history[name].any()]
+    lies = [name for name in LIES if name != "misreports" and history[name].any()]
     measured = [
         *lies[:1],
         *(["caught"] if history["checks"].any() else []),

@@ -1,39 +1,22 @@
 """Who gained from the lies that were told, and who could have gained from one."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
+from market_sim.core.wording import counted, listed
+from market_sim.market.observation.lies import LIES
 from market_sim.report.style import axis_title
-from market_sim.report.wording import counted, listed
 from market_sim.study import Results
-from market_sim.study.comparison import Comparison
 from market_sim.study.summary import overview, with_interval
 
 _MOST_SENTENCES = 6
 
 
-class Lie(NamedTuple):
-    name: str
-    """What one such lie is called."""
-    gain: str
-    """The column with its tellers' gain."""
-
-
-LIES = {
-    "misreports": Lie("false bid", "bid_gain"),
-    "false_features": Lie("false feature report", "features_gain"),
-    "careless_answers": Lie("careless answer", "careless_gain"),
-    "false_answers": Lie("false answer", "answer_gain"),
-    "sybils": Lie("multiple registration", "sybil_gain"),
-}
-"""By the column of `rounds` that counts them."""
-
-
 def told(counts: Any) -> list[str]:
     """The lies that a round's row or a sum of rows counts, in words."""
-    return [counted(counts[name], lie.name) for name, lie in LIES.items() if counts.get(name)]
+    return [counted(counts[name], lie.name) for name, lie in LIES.items() if counts[name]]
 
 
 def checked(counts: Any) -> str:
@@ -48,7 +31,7 @@ def checked(counts: Any) -> str:
 
 
 def _nonzero(rounds: pd.DataFrame, columns: Any) -> list[str]:
-    return [name for name in columns if name in rounds and rounds[name].any()]
+    return [name for name in columns if rounds[name].any()]
 
 
 def _has_honest_run(results: Results) -> bool:
@@ -69,8 +52,7 @@ def _gains(results: Results) -> pd.DataFrame:
         earned = results.earnings()
         return earned.assign(who=earned["strategy"], mean=earned["gain"], high=earned["gain_high"])
     names = {LIES[name].gain: LIES[name].name for name in _nonzero(results.rounds, LIES)}
-    table = results.summary([name for name in names if name in results.rounds] or "value_lost")
-    table = table[table["metric"].isin(names)].dropna(subset="mean")
+    table = results.summary([*names]).dropna(subset="mean")
     table = table.assign(who="a " + table["metric"].map(names).astype(str))
     return table[[*results.keys, "who", "mean", "high"]]
 
@@ -91,20 +73,19 @@ def sentences(results: Results) -> Iterator[str]:
     """For each mechanism: which lies were told and caught, what they cost, and who gained."""
     if not _nonzero(results.rounds, LIES):
         return
-    compared = Comparison(results)
-    rounds = compared.described(results.rounds)
-    sums = rounds.filter(["rival", *LIES, "checks", "caught", "fines"]).groupby("rival", sort=False)
+    rounds = results.compared.described(results.rounds)
+    sums = rounds.groupby("rival", sort=False)[[*LIES, "checks", "caught", "fines"]]
     effects = _effects(results) if _has_honest_run(results) else {}
     yield from _liars(results)
     for rival, total in sums.sum().head(_MOST_SENTENCES).to_dict("index").items():
         played = counted((rounds["rival"] == rival).sum(), "round")
         sentence = f"Under {rival}, {played} held {listed(told(total)) or 'no lie'}."
-        if total.get("checks"):
+        if total["checks"]:
             sentence += f" In all, {checked(total)}."
         yield sentence + effects.get(rival, "")
     if not effects:
         yield "To measure what the lies gained and cost, set benchmarks.truthful = true."
-    if len(sums) > _MOST_SENTENCES or compared.market_keys:
+    if len(sums) > _MOST_SENTENCES or results.compared.market_keys:
         yield "The tables of lies have every mechanism at every swept point."
 
 
@@ -121,9 +102,9 @@ def _liars(results: Results) -> Iterator[str]:
 
 def _effects(results: Results) -> dict[Any, str]:
     """A sweep can reverse a gain's sign, so its points are given as a range and never averaged."""
-    compared, effects = Comparison(results), {}
-    lost = compared.described(results.summary("value_lost")).dropna(subset="mean")
-    earned = compared.described(_gains(results)).dropna(subset="mean")
+    effects = {}
+    lost = results.compared.described(results.summary("value_lost")).dropna(subset="mean")
+    earned = results.compared.described(_gains(results)).dropna(subset="mean")
     for rival, rows in lost.groupby("rival", sort=False):
         unit = "nats" if "(nats)" in axis_title("value_lost", results, rows) else "in value"
         effects[rival] = f" Lying cost the buyer {_span(rows)} {unit} a round."
@@ -163,9 +144,8 @@ def _who(results: Results, row: dict[Any, Any]) -> str:
     if len(sellers := run.users[run.users["round"] == row["round"]]):
         name, cost = sellers[["user", "cost"]].astype(object).iloc[row["worst_user"]]
         return f"user {name}, whose cost is {cost:.6g},"
-    if "worst_position" not in row:  # version 0.1 did not log it
+    if pd.isna(place := row["worst_position"]):
         return "a user whose round was not logged"
-    place = row["worst_position"]
     who = (
         f"user {run.totals['user'].iloc[place]}"
         if len(run.totals)

@@ -3,12 +3,17 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from market_sim.core.intervals import mean_intervals
+from market_sim.core.statistics import mean_intervals
 from market_sim.report import style
 from market_sim.report.style import Where
+from market_sim.report.text import wrapped
 from market_sim.study import Results
-from market_sim.study.comparison import Comparison
-from market_sim.study.stored import select
+from market_sim.study.reading import select
+
+
+def _dot(ax: Axes, place: int, mean: float, ends: tuple[float, float], look: style.Look) -> None:
+    ax.hlines(place, *ends, color=look["color"])
+    ax.plot(mean, place, color=look["color"], marker=look["marker"])
 
 
 def league(
@@ -38,20 +43,16 @@ def league(
     """
     column = column or league_measure(results)
     rows = select(results.per_run([column]), where or {})
-    table = Comparison(results).pooled(rows, column).sort_values("mean")
+    table = results.compared.pooled(rows, column).sort_values("mean")
     names = table["mechanism"]
-    if (
-        is_split := Comparison(results).mixes_values(rows, column)
-        and table["function"].nunique() > 1
-    ):
+    is_split = results.compared.mixes_values(rows, column) and table["function"].nunique() > 1
+    if is_split:
         table = table.sort_values("function", kind="stable")
         names = table["mechanism"] + "\nby " + table["function"]
-    labels = list(map(style.wrapped, names))
+    labels = list(map(wrapped, names))
     ax, looks = style.new_axes(ax, 1.2 + style.rows_height(labels)), style.looks(results)
     for place, row in enumerate(table.itertuples()):
-        look = looks[row.label]
-        ax.hlines(place, row.low, row.high, color=look["color"])
-        ax.plot(row.mean, place, color=look["color"], marker=look["marker"])
+        _dot(ax, place, row.mean, (row.low, row.high), looks[row.label])
         edge = row.mean if np.isnan(row.high) else row.high
         ax.annotate(f"{row.mean:.3g}", (edge, place), (7, -3), textcoords="offset points", size=8.5)
         if is_split and place and row.function != table["function"].iloc[place - 1]:
@@ -60,8 +61,8 @@ def league(
     ax.margins(x=0.12, y=0.5 / max(len(table), 1))
     if table.empty:
         style.not_measured(ax)
-    used = Comparison(results).balanced(rows, column)
-    points = Comparison(results).count_markets(used)
+    used = results.compared.balanced(rows, column)
+    points = results.compared.count_markets(used)
     caption = style.of_means(
         results, used, f"averaged over {points:,} swept points" if points > 1 else ""
     )
@@ -96,32 +97,32 @@ def differences(
     Axes
         Each mean paired difference, with its 95% interval.
     """
-    summary = Comparison(results).described(results.summary(column, baseline))
+    summary = results.compared.described(results.summary(column, baseline))
     named = summary[(summary["rival"] == baseline) | (summary["mechanism"] == baseline)]
     baseline = (named if len(named) else summary)["rival"].iloc[0]
-    rows, caption = style.narrow(summary, where, Comparison(results).market_keys)
+    rows, caption = style.narrow(summary, where, results.compared.market_keys)
     rows = rows[rows["rival"] != baseline].dropna(subset="difference")[::-1]
-    labels = list(map(style.wrapped, rows["rival"]))
+    labels = list(map(wrapped, rows["rival"]))
     ax, looks = style.new_axes(ax, 1.6 + style.rows_height(labels)), style.looks(results)
     ax.axvline(0, color=style.BLACK, linewidth=0.9)
     for place, row in enumerate(rows.itertuples()):
-        look = looks[row.mechanism]
-        ax.hlines(place, row.difference_low, row.difference_high, color=look["color"])
-        ax.plot(row.difference, place, color=look["color"], marker=look["marker"])
+        ends = row.difference_low, row.difference_high
+        _dot(ax, place, row.difference, ends, looks[row.mechanism])
     ax.set_yticks(range(len(rows)), labels)
     ax.set_ylim(-0.6, max(1, len(rows)) - 0.4)
     if rows.empty:
         style.not_measured(ax)
-    less = style.wrapped(f"less that of {baseline}", 50)
+    less = wrapped(f"less that of {baseline}", 50)
     caption = style.of_means(results, rows, caption)
     return style.finish(ax, f"{style.axis_title(column, results, rows)},\n{less}", "", caption)
 
 
 def league_measure(results: Results) -> str:
     """The value bought, as a share of a public-cost buyer's if that was measured."""
-    prefix = "total_" if Comparison(results).is_cumulative else ""
-    ratio = results.rounds.get(f"{prefix}efficiency")
-    return f"{prefix}efficiency" if ratio is not None and ratio.notna().any() else f"{prefix}value"
+    prefix = "total_" if results.compared.is_cumulative else ""
+    return prefix + (
+        "efficiency" if results.rounds[f"{prefix}efficiency"].notna().any() else "value"
+    )
 
 
 def budget_split(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
@@ -142,12 +143,12 @@ def budget_split(results: Results, ax: Axes | None = None, where: Where = None) 
     Axes
         The axes that were drawn on.
     """
-    columns = ["budget", "payments", "true_cost", *{"check_costs"} & set(results.rounds)]
+    columns = ["budget", "payments", "true_cost", "check_costs"]
     runs = results.per_run(columns)
     runs, caption = style.narrow(runs, where, results.swept)
     means = runs.groupby("mechanism", sort=False)[columns].mean()
-    spent = means["payments"] + means.get("check_costs", 0)
-    labels = list(map(style.wrapped, means.index))
+    spent = means["payments"] + means["check_costs"]
+    labels = list(map(wrapped, means.index))
     ax, places = style.new_axes(ax, 1.7 + style.rows_height(labels)), -np.arange(len(means))
     covered = np.minimum(means["true_cost"], means["payments"])  # under-bidders sell at a loss
     parts = [
@@ -192,7 +193,7 @@ def coefficients(results: Results, ax: Axes | None = None, where: Where = None) 
     ax.axline((0, 0), slope=1, color=style.GREY, linewidth=0.8)
     for label, fit in rows.dropna(subset="estimate").groupby("mechanism", sort=False):
         look: style.Look = looks[label] | {"linestyle": "none"}
-        ax.plot(fit["true"], fit["estimate"], gid=style.wrapped(label), **look)
+        ax.plot(fit["true"], fit["estimate"], gid=wrapped(label), **look)
     if rows["estimate"].isna().all():
         style.not_measured(ax)
     real = results.scenario["population"]["source"] != "synthetic"

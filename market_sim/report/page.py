@@ -1,53 +1,49 @@
 """The one-file HTML report."""
 
-import base64
-import io
 import json
-from importlib.resources import files
 from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
 
-from market_sim.market.observation import ROUNDS
-from market_sim.report import gallery, lying, style
+from market_sim.market.observation.declaration import ROUNDS
+from market_sim.report import gallery, lying
+from market_sim.report.figures import embedded
 from market_sim.report.findings import findings
 from market_sim.report.panels import overview as four_panels
+from market_sim.report.text import wrapped
 from market_sim.study import Results
-from market_sim.study.comparison import Comparison
 from market_sim.study.summary import overview, paired
 
 
 def render(results: Results) -> str:
     """The report as HTML that needs no other file and no network."""
     summary, lies, gains = results.summary(), lying.counts(results), lying.gains(results)
-    rivals = Comparison(results).described(summary)["rival"]
+    rivals = results.compared.described(summary)["rival"]
     others = summary[rivals != rivals.iloc[0]]
     shown = ["excess_error", *summary["metric"].unique()]
     shown += [name for table in (lies, gains) if table is not None for name in table]
-    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    return (
-        jinja2.Environment(autoescape=True)
-        .from_string(template)
-        .render(
-            results=results,
-            findings=findings(results),
-            comparison=overview(summary, results.keys),
-            baseline=rivals.iloc[0],
-            differences=overview(paired(others), results.keys) if len(others) else None,
-            lies=lies,
-            gains=gains,
-            sections=[_drawn(section, results) for section in gallery.sections(results)],
-            violations=lying.worst_violations(results),
-            terms={name: ROUNDS[name].meaning for name in shown if name in ROUNDS},
-            scenario=json.dumps(results.scenario, indent=2, ensure_ascii=False),
-            sweep={key: results.runs[key].unique().tolist() for key in results.swept},
-        )
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("market_sim.report", "."), autoescape=True
+    )
+    return pages.get_template("page.html").render(
+        results=results,
+        findings=findings(results),
+        comparison=overview(summary, results.keys),
+        baseline=rivals.iloc[0],
+        differences=overview(paired(others), results.keys) if len(others) else None,
+        lies=lies,
+        gains=gains,
+        sections=[_drawn(section, results) for section in gallery.sections(results)],
+        violations=lying.worst_violations(results),
+        terms={name: ROUNDS[name].meaning for name in shown if name in ROUNDS},
+        scenario=json.dumps(results.scenario, indent=2, ensure_ascii=False),
+        sweep={key: results.runs[key].unique().tolist() for key in results.swept},
     )
 
 
 def _drawn(section: gallery.Section, results: Results) -> dict[str, Any]:
-    lines = sum(1 + style.wrapped(name).count("\n") for name in results.runs["mechanism"].unique())
+    lines = sum(1 + wrapped(name).count("\n") for name in results.runs["mechanism"].unique())
     figures, lead = [], None
     for title, draw in section.plots:
         figure = Figure((6.8, max(4.0, 1.2 + 0.28 * lines)), layout="constrained")
@@ -56,14 +52,3 @@ def _drawn(section: gallery.Section, results: Results) -> dict[str, Any]:
     if section.point is not None:
         lead = embedded(four_panels(results.subset(section.point), Figure()))
     return section._asdict() | {"figures": figures, "overview": lead}
-
-
-def png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130)
-    return buffer.getvalue()
-
-
-def embedded(figure: Figure) -> str:
-    """The figure as the source of an image."""
-    return "data:image/png;base64," + base64.b64encode(png(figure)).decode()

@@ -7,10 +7,9 @@ from market_sim.report import style
 from market_sim.report.curves import by_round
 from market_sim.report.outcomes import league
 from market_sim.report.style import Where
-from market_sim.report.text import add_fonts
-from market_sim.report.unfinished import planned
+from market_sim.report.text import add_fonts, wrapped
+from market_sim.report.unfinished import every_run
 from market_sim.study import Results
-from market_sim.study.comparison import Comparison
 
 
 def overview(results: Results, figure: Figure | None = None, where: Where = None) -> Figure:
@@ -36,13 +35,13 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
 
         figure = pyplot.figure()
     rounds, caption = style.narrow(
-        Comparison(results).of_matched_runs(results.rounds), where, results.swept
+        results.compared.of_matched_runs(results.rounds), where, results.swept
     )
-    learned = "accuracy" if rounds["accuracy"].notna().any() else Comparison(results).error
-    has_rate = "violation_rate" in rounds and rounds["violation_rate"].notna().any()
+    learned = "accuracy" if rounds["accuracy"].notna().any() else results.compared.error
+    has_rate = rounds["violation_rate"].notna().any()
     violations = "violation_rate" if has_rate else "truthfulness_violations"
     questions = {
-        "total_value" if Comparison(results).is_cumulative else "value": "What did the money buy?",
+        "total_value" if results.compared.is_cumulative else "value": "What did the money buy?",
         "payments": "What was paid?",
         violations: "Could one user gain by a false bid?",
         learned: "How good is the model?",
@@ -62,7 +61,7 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
             legend.remove()
         ax.set_title(question, loc="left", fontsize=11, fontweight="bold", color=style.BLACK)
     if over_time:
-        lines = sum(1 + style.wrapped(name).count("\n") for name in rounds["mechanism"].unique())
+        lines = sum(1 + wrapped(name).count("\n") for name in rounds["mechanism"].unique())
         figure.set_size_inches(10.5, 7 + 0.07 * lines)
     else:
         labels = ([tick.get_text() for tick in ax.get_yticklabels()] for ax in figure.axes)
@@ -75,9 +74,9 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
             ncols=min(count, 3),
             frameon=False,
         )
-    title = f"{style.wrapped(results.name, 60)}: {style.of_means(results, rounds, '')}"
+    title = f"{wrapped(results.name, 60)}: {style.of_means(results, rounds, '')}"
     if results.swept:
-        points = len(planned(results).groupby(results.swept))
+        points = len(every_run(results).groupby(results.swept))
         title += f"\nOne of {points:,} swept points: {caption}" if points > 1 else f"\n{caption}"
     figure.suptitle(title)
     add_fonts(figure)

@@ -10,14 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from market_sim.market import VALUES
-from market_sim.market.observation import ROUNDS
+from market_sim.market.observation.declaration import ROUNDS
 from market_sim.report import unfinished
 from market_sim.report.text import add_fonts, literal, wrapped
-from market_sim.study.comparison import Comparison
+from market_sim.study.reading import select
 from market_sim.study.results import Results
-from market_sim.study.stored import select
-
-__all__ = ["literal", "wrapped"]
 
 Where = Mapping[str, Any] | None
 Look = dict[str, Any]
@@ -28,15 +25,9 @@ BLUE, GREEN, RED, ORANGE = "#0072B2", "#009E73", "#D55E00", "#E69F00"
 SKY, PURPLE, BLACK, GREY = "#56B4E9", "#CC79A7", "#222222", "#888888"
 PALETTE = (BLUE, RED, GREEN, PURPLE, ORANGE, SKY, BLACK, GREY)
 _DASHES, _MARKERS = ("-", "--", ":", "-."), "sox^Dv+P"
+_POSTED = ("", "-marginal", "-ucb", "-bayesian", "-random")
 _FAMILIES = {
-    BLUE: (
-        "posted-price",
-        "posted-price-marginal",
-        "posted-price-ucb",
-        "posted-price-bayesian",
-        "posted-price-random",
-        "best-fixed-price",
-    ),
+    BLUE: (*(f"posted-price{end}" for end in _POSTED), "best-fixed-price"),
     GREEN: tuple(f"proportional-share{end}" for end in ("", "-random", "-exact", "-relaxed")),
     RED: ("knapsack",),
     ORANGE: ("knapsack-truthful", "knapsack-truthful-random"),
@@ -59,14 +50,13 @@ def axis_title(
     title = measure.title or column
     if results is None or rows is None:
         return title.format(unit="nats")
-    scenarios = [point.scenario for point in results.manifest.points]
-    units = {_unit(m.get("value", s["value"])) for s in scenarios for m in s["mechanisms"]}
+    units = {_unit(entry["value"]) for _, _, entry in results.manifest.entries()}
     title = title.format(unit=units.pop() if len(units) == 1 else _NO_UNIT)
     if measure.of_audit and "audited" in results.rounds:
         drawn = results.rounds.merge(rows[results.keys].drop_duplicates())["audited"]
         if drawn.any():
             title += f"\n({_range(drawn[drawn > 0])} audited in each round)"
-    if Comparison(results).mixes_values(rows, column):
+    if results.compared.mixes_values(rows, column):
         title += "\n(different value functions do not compare)"
     return title
 
@@ -114,11 +104,7 @@ def nth_look(place: int) -> Look:
 
 def looks(results: Results) -> dict[str, Look]:
     """Each mechanism's look: its kind's own, or a spare hue when that is taken."""
-    kinds = {
-        label: entry["kind"]
-        for point in results.manifest.points
-        for label, entry in zip(point.mechanisms, point.scenario["mechanisms"], strict=True)
-    }
+    kinds = {label: entry["kind"] for _, label, entry in results.manifest.entries()}
     places: dict[str, tuple[str, int]] = {}
     for label in sorted(kinds, key=lambda label: label != kinds[label]):
         if kinds[label] in _PLACES and _PLACES[kinds[label]] not in places.values():
@@ -151,9 +137,10 @@ def new_axes(ax: Axes | None, height: float = 4.0) -> Axes:
 
 def narrow(frame: pd.DataFrame, where: Where, fixed: Sequence[str]) -> tuple[pd.DataFrame, str]:
     """The rows that match `where`, at the first value of each `fixed` key, and a caption."""
-    frame = select(frame, where or {})
-    caption = []
-    for key in fixed if len(frame) else ():
+    frame, caption = select(frame, where or {}), []
+    if frame.empty:
+        return frame, ""
+    for key in fixed:
         first = frame[key].iloc[0]
         frame = frame[frame[key] == first]
         caption.append(str(first) if key == "mechanism" else f"{key} = {first}")
@@ -200,7 +187,10 @@ def scale_to_means(ax: Axes, means: pd.Series, column: str) -> None:
         ax.set_ylim(-0.03 * high, min(max(ax.get_ylim()[1], 1.05 * high), 1.5 * high))
 
 
-def plain_log_ticks(axis: Any) -> None:
+def log_scale(ax: Axes) -> None:
+    """Put the x axis on a log scale, with ticks in plain numbers."""
+    ax.set_xscale("log")
+    axis = ax.xaxis
     low, high = axis.get_view_interval()
     widths = ((500, [1]), (40, [1, 3]), (6, [1, 2, 5]), (0, [1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8]))
     steps = next(steps for width, steps in widths if high > width * low)

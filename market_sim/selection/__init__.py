@@ -1,4 +1,4 @@
-"""The most valuable set within a budget, when costs are known, and the best batches of it."""
+"""The most valuable set within a budget, when costs are known."""
 
 from market_sim.selection.exact import exact
 from market_sim.selection.greedy import affordable, greedy, sviridenko

@@ -55,6 +55,8 @@ def exact(
 
 
 class _BranchAndBound:
+    """A depth-first search for the `best` set. Any set that is worth more than `beat` ends it."""
+
     def __init__(
         self, value: ValueFunction, costs: Floats, budget: float, beat: float | None
     ) -> None:

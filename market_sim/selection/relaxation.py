@@ -1,6 +1,5 @@
 """A certified upper bound on the Gaussian knapsack, from its concave relaxation."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,6 @@ from market_sim.value import ValueFunction
 from market_sim.value.gaussian import is_gaussian
 from market_sim.value.gaussian_basket import factorise
 
-_CVXPY_USERS, _CVXPY_FEATURES = 30, 8
 _MOST_STEPS = 5_000
 
 
@@ -71,26 +69,10 @@ def relax(
     users = affordable(value, costs, budget)
     z, shares = value.z[users], costs[users] / (budget or 1.0)
     start = np.full(len(users), 1 / max(1.0, shares.sum()))
-    small = len(users) <= _CVXPY_USERS and z.shape[1] <= _CVXPY_FEATURES
-    if small and against is None and shares.sum() > 1:
-        start = _solve_with_cvxpy(z, shares, start)
     found = _ascend(z, shares, _project(start, shares), gap, against)
     weights = np.zeros(len(value))
     weights[users] = found.weights
     return Relaxation(found.lower, found.upper, weights)
-
-
-def _solve_with_cvxpy(z: Floats, shares: Floats, otherwise: Floats) -> Floats:
-    import cvxpy as cp
-
-    weights = cp.Variable(len(z), bounds=[0, 1])
-    information = cp.log_det(np.eye(z.shape[1]) + z.T @ cp.diag(weights) @ z)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # the duality gap judges the answer
-            cp.Problem(cp.Maximize(information), [shares @ weights <= 1]).solve(cp.CLARABEL)
-    except cp.SolverError:
-        return otherwise
-    return otherwise if weights.value is None else np.asarray(weights.value)
 
 
 def _ascend(

@@ -13,6 +13,7 @@ import numpy as np
 
 from market_sim.core.numeric import Floats, Mask
 from market_sim.core.registry import Component, Registry
+from market_sim.mechanisms.response import utility
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,8 @@ class Feedback:
         Each follower's bid, whether it won, and what they received.
     hindsight
         Replays the round with one bid changed, for strategies whose `sees` allows it.
+    gains
+        Their utilities as the round logged them. By default these follow from the payments.
     """
 
     situation: Situation
@@ -70,10 +73,13 @@ class Feedback:
     won: Mask
     payments: Floats
     hindsight: Hindsight | None = None
+    gains: Floats | None = None
 
     @property
     def utilities(self) -> Floats:
-        return self.payments - self.won * self.situation.costs
+        """What each follower gained in the round, before any side payments."""
+        usual: Floats = utility(self.won, self.payments, self.situation.costs)
+        return usual if self.gains is None else self.gains
 
 
 class Strategy(Component):
@@ -105,15 +111,12 @@ class Strategy(Component):
 
 
 class _FunctionStrategy(Strategy):
+    """Wraps a function from a situation to bids."""
+
     def bids(self, situation: Situation) -> Floats:
         bids: Floats = type(self).origin(situation)
         return bids
 
 
-STRATEGIES: Registry[Strategy] = Registry(
-    "strategy",
-    "market_sim.strategies",
-    Strategy,  # type: ignore[type-abstract]
-    _FunctionStrategy,
-)
+STRATEGIES: Registry[Strategy] = Registry("strategy", "market_sim.strategies", _FunctionStrategy)
 """The known strategies. Decorate a class with its `register` to use that class's `kind` by name."""

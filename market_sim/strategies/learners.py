@@ -1,4 +1,4 @@
-"""Users who each learn a markup from a grid, by their own experience."""
+"""Users who each learn a markup, by their own experience or in hindsight."""
 
 from abc import abstractmethod
 
@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeFloat
 
 from market_sim.core.numeric import Floats, Indices
-from market_sim.strategies.base import STRATEGIES, Feedback, Situation, Strategy
+from market_sim.strategies.base import STRATEGIES, Feedback, Hindsight, Situation, Strategy
 
 
 def _softmax(scores: Floats) -> Floats:
@@ -16,6 +16,8 @@ def _softmax(scores: Floats) -> Floats:
 
 
 class GridStrategy(Strategy):
+    """A strategy that picks its markups, or its bids, from a list."""
+
     factors: list[NonNegativeFloat] = Field(
         [0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0],
         min_length=1,
@@ -54,10 +56,6 @@ class Learner(GridStrategy):
     def _rows(self, costs: Floats) -> Indices:
         bands = np.searchsorted(sorted(self.cost_bands), costs)
         return np.asarray(np.arange(len(costs)) * (len(self.cost_bands) + 1) + bands)
-
-    def policy(self, costs: Floats) -> Floats:
-        """The factor, or the bid of `bid_grid`, that each user now rates best at these costs."""
-        return np.asarray(np.take(self._levels, self._scores[self._rows(costs)].argmax(axis=1)))
 
     def bids(self, situation: Situation) -> Floats:
         return self._priced(np.take(self._levels, self.choose(situation)), situation.costs)
@@ -150,3 +148,33 @@ class Hedge(Learner):
             bids = self._priced(np.array(self._levels), costs[member])
             utilities[member] = [would_earn(member, bid) for bid in bids]
         self._scores[self._used] += self._unit_free(utilities)
+
+
+@STRATEGIES.register
+class BestResponse(Strategy):
+    """Best reply to last round's bids. It has full information, which no real seller would."""
+
+    kind = "best-response"
+    sees = "everything"
+
+    update_rate: float = Field(
+        0.3, gt=0, le=1, description="The chance of revising each round; others keep their markup."
+    )
+
+    _hindsight: Hindsight | None = None
+
+    def start(self, members: int, rng: np.random.Generator) -> None:
+        self._held = np.ones(members)
+
+    def bids(self, situation: Situation) -> Floats:
+        costs = situation.costs
+        bids: Floats = self._held * costs
+        revising = situation.present & (situation.rng.random(len(costs)) < self.update_rate)
+        if self._hindsight is not None:
+            for member in np.flatnonzero(revising).tolist():
+                bids[member] = self._hindsight.best_bid(member, costs[member])
+                self._held[member] = bids[member] / costs[member] if costs[member] else 1.0
+        return bids
+
+    def learn(self, feedback: Feedback) -> None:
+        self._hindsight = feedback.hindsight

@@ -86,4 +86,6 @@ class Liars:
 
     def learn(self, utilities: Floats) -> None:
         nothing = np.zeros(len(utilities))
-        self._learner.learn(Feedback(self._situation, nothing, nothing > 0, utilities))
+        self._learner.learn(
+            Feedback(self._situation, nothing, nothing > 0, nothing, gains=utilities)
+        )

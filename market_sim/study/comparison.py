@@ -1,42 +1,140 @@
-"""A study's runs, made ready to be compared fairly."""
+"""Which of a study's runs may be compared with which, and how their rounds are counted."""
 
+import json
+import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from hashlib import sha256
+from typing import Any
 
 import pandas as pd
 
-from market_sim.core.errors import InputError, suggest
-from market_sim.core.intervals import mean_intervals
-from market_sim.study import audits, idle, scoring
-from market_sim.study.layout import Layout
-from market_sim.study.stored import Stored
+from market_sim.core.errors import check_known
+from market_sim.core.statistics import mean_intervals
+from market_sim.market.observation.declaration import ROUNDS
+from market_sim.study import idle, scoring
+from market_sim.study.reading import Stored
+from market_sim.study.scoring import audit_limits, widened
+
+_PICKS_A_MECHANISM = r"mechanisms(\.[^.]+(\.kind)?)?"
 
 
-class Comparison(Layout):
+class Comparison:
+    """A study's runs, made ready to be compared fairly.
+
+    A sweep varies the market, or swaps one mechanism for another within the same market.
+
+    A *rival* is one mechanism among those compared. It goes by its label, with the swept kind
+    added if the label alone would not tell two apart.
+    """
+
     def __init__(self, study: Stored) -> None:
-        super().__init__(study.manifest)
-        self._study, self._run = study, [*study.keys, "replicate"]
-        self.is_cumulative = any(
-            p.scenario["market"] == "cumulative" for p in study.manifest.points
+        manifest, self._study, self._run = study.manifest, study, [*study.keys, "replicate"]
+        self.is_cumulative = any(p.scenario["market"] == "cumulative" for p in manifest.points)
+        points = pd.DataFrame([point.swept for point in manifest.points])
+        kinds = [key for key in points if re.fullmatch(_PICKS_A_MECHANISM, key)]
+        of_mechanisms = [key for key in points if key.startswith("mechanisms") and kinds]
+        swapped = [key for key in of_mechanisms if points.groupby(kinds)[key].nunique().max() == 1]
+        self.market_keys = [key for key in points if key not in swapped]
+        entries = pd.DataFrame(
+            {"mechanism": label, **point.swept, "function": _in_words(entry["value"])}
+            for point, label, entry in manifest.entries()
         )
+        entries["(entry)"] = [
+            json.dumps(e) for p in manifest.points for e in p.scenario["mechanisms"]
+        ]
+        by_label = entries.groupby(["mechanism", *self.market_keys])["(entry)"]
+        is_shared = (
+            (by_label.transform("nunique") > 1).groupby(entries["mechanism"]).transform("any")
+        )
+        entries["rival"] = [
+            f"{row['mechanism']} ({', '.join(str(row[key]) for key in kinds)})"
+            if shared
+            else row["mechanism"]
+            for row, shared in zip(entries.to_dict("records"), is_shared, strict=True)
+        ]
+        self._entries = entries.drop(columns="(entry)")
+
+    def described(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With the columns `rival` and `function`, the value function in words."""
+        return frame.merge(self._entries, "left", self._study.keys)
+
+    @cached_property
+    def _matched(self) -> pd.DataFrame:
+        """In each market, the replicates that every rival with a run there has finished.
+
+        Each has what scoring must know of its scenario.
+        """
+        rivals, market = self.described(self._study.runs).assign(all=0), ["all", *self.market_keys]
+        entered = rivals.groupby(market)["rival"].transform("nunique")
+        finished = rivals.groupby([*market, "replicate"])["rival"].transform("nunique")
+        runs = self._study.runs.loc[(finished == entered).to_numpy(), self._run]
+        return runs.merge(scoring.settings_of_runs(self._study.manifest), "left")
+
+    def balanced(self, runs: pd.DataFrame, column: str) -> pd.DataFrame:
+        """The runs with a number, cut down until every rival and replicate has the same markets."""
+        rows = self.described(runs).dropna(subset=column).assign(all=0)
+        market = ["all", *self.market_keys]
+        rivals = rows.groupby([*market, "replicate"])["rival"].transform("nunique")
+        rows = rows[rivals == rows["rival"].nunique()]
+        place, replicate = rows.groupby(market).ngroup(), rows["replicate"]
+        whole_replicates = place.groupby(replicate).transform("nunique") == place.nunique()
+        whole_markets = replicate.groupby(place).transform("nunique") == replicate.nunique()
+        return rows[max(whole_replicates, whole_markets, key=pd.Series.sum)]
+
+    def count_markets(self, runs: pd.DataFrame) -> int:
+        return len(runs.groupby(self.market_keys)) if self.market_keys else 1
+
+    def across_markets(self, runs: pd.DataFrame, column: str) -> pd.DataFrame:
+        """A row per rival and replicate: its mean over the markets that `balanced` keeps.
+
+        Markets share seeds, so the replicate stays the unit of chance. `mechanism` names the rival.
+        """
+        rows = self.balanced(runs, column)
+        means = rows.groupby(["rival", "replicate"], sort=False).agg(
+            **{column: (column, "mean")},
+            label=("mechanism", "first"),
+            function=("function", lambda names: ", ".join(dict.fromkeys(names))),
+        )
+        return means.reset_index().rename(columns={"rival": "mechanism"})
+
+    def mixes_values(self, runs: pd.DataFrame, column: str) -> bool:
+        """Would ranking these runs by this column set one value function against another?"""
+        if column not in ROUNDS or ROUNDS[column].of_value is None:
+            return False
+        rows = self.described(runs[self._study.keys].drop_duplicates()).assign(all=0)
+        # Ratios have no unit, so it is enough that rivals share a function within each market.
+        within = self.market_keys if ROUNDS[column].of_value == "ratio" else []
+        return bool((rows.groupby(["all", *within])["function"].nunique() > 1).any())
 
     @property
     def error(self) -> str:
         """The headline error. A real table has no true β, and its units decide `recovery_error`."""
         points, logged = self._study.manifest.points, self._study.rounds
         is_real = any(point.scenario["population"]["source"] != "synthetic" for point in points)
-        return "excess_error" if is_real and "excess_error" in logged else "recovery_error"
+        measured = logged.filter(["excess_error", "recovery_error"]).dropna(axis=1, how="all")
+        return "excess_error" if is_real and [*measured] != ["recovery_error"] else "recovery_error"
+
+    @property
+    def headline(self) -> list[str]:
+        """The columns of a summary that names none, as far as they were loaded."""
+        totals = ["total_value", "total_efficiency"] if self.is_cumulative else []
+        usual = ["value", "payments", "efficiency", "truthfulness_violations", "recovery_error"]
+        lead = [self.error] if self.error not in usual else []
+        return [
+            name
+            for name in (*totals, *lead, *usual, "violation_rate")
+            if name in self._study.rounds
+        ]
 
     def of_matched_runs(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table.merge(self.matched(self._study.runs)[self._run], on=self._run)
+        return table.merge(self._matched[self._run], on=self._run)
 
     def rounds(self, metrics: Sequence[str], window: tuple[int, int] | None = None) -> pd.DataFrame:
         """The rounds of the runs that can be compared, with these metrics as they are counted."""
         study = self._study
-        if unknown := [metric for metric in metrics if metric not in study.rounds]:
-            hint = suggest(unknown[0], study.rounds.columns)
-            raise InputError(f"there is no column {unknown[0]!r}. {hint}")
+        for metric in metrics:
+            check_known("column", metric, study.rounds)
         helpers = study._also_reading([*scoring.HELPERS, "true"])
 
         def nonzeros() -> pd.DataFrame:
@@ -46,8 +144,9 @@ class Comparison(Layout):
         table = study.rounds.join(
             helpers.rounds.drop(columns=study.rounds.columns, errors="ignore")
         )
-        table = self.of_matched_runs(table).merge(scoring.settings_of_runs(study.manifest), "left")
-        table = scoring.scored(table, metrics, nonzeros)
+        table = scoring.scored(
+            table.merge(self._matched, on=self._run), study.keys, metrics, nonzeros
+        )
         return table if window is None else table[table["round"].between(*window)]
 
     def pooled(self, runs: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -55,11 +154,13 @@ class Comparison(Layout):
         replicates = self.across_markets(runs, column)
         names = replicates[["mechanism", "label", "function"]].drop_duplicates("mechanism")
         table = mean_intervals(replicates, ["mechanism"], column).merge(names)
+        if not (column in ROUNDS and ROUNDS[column].of_audit):
+            return table
         keys, used = self._study.keys, self.balanced(runs, column)[self._run]
-        limits = self.described(audits.limits(self.rounds([column]).merge(used), keys))
+        limits = self.described(audit_limits(self.rounds([column]).merge(used), keys))
         # Swept points audit the same people, so together they show no more than one does.
         limits = limits[limits["metric"] == column].groupby("rival")["limit"].mean()
-        table = audits.widened(table.assign(limit=table["mechanism"].map(limits).astype(float)))
+        table = widened(table.assign(limit=table["mechanism"].map(limits).astype(float)))
         return table.drop(columns="limit")
 
     def idle_keys(self) -> dict[str, str]:
@@ -72,3 +173,8 @@ class Comparison(Layout):
             return sha256(rounds.astype(float).to_numpy().tobytes()).digest()
 
         return dict(idle.keys_without_effect(study.runs, study.swept, numbers))
+
+
+def _in_words(value: dict[str, Any]) -> str:
+    settings = (f"{key}={x}" for key, x in value.items() if key != "kind" and x is not False)
+    return " ".join([value["kind"], *settings])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from market_sim.market.rules import Contender
+from market_sim.market.rules.schema import Contender
 from market_sim.study.scenario import Scenario
 
 if TYPE_CHECKING:

@@ -1,6 +1,5 @@
 """A summary as a table for a paper."""
 
-import re
 import unicodedata
 
 import pandas as pd
@@ -31,9 +30,8 @@ def escaped(text: object) -> str:
 
 def _escape(character: str) -> str:
     if character in _GREEK:
-        return (
-            "$\\" + unicodedata.name(character).split()[-1].lower().replace("lamda", "lambda") + "$"
-        )
+        name = unicodedata.name(character).split()[-1].lower().replace("lamda", "lambda")
+        return f"$\\{name}$"
     return _ESCAPES.get(character, character)
 
 
@@ -44,14 +42,10 @@ def booktabs(summary: pd.DataFrame, keys: list[str], baseline: str | None) -> st
     if baseline is not None:
         table = table.join(overview(paired(summary), keys)[metrics].add_suffix(f" − {baseline}"))
         columns = [*keys, *(name for m in metrics for name in (m, f"{m} − {baseline}"))]
-    table = table[[*columns, *{"no_coefficient"} & set(table)]].fillna("–")
-    rows = [
-        [
-            *map(escaped, row[: len(keys)]),
-            *(re.sub("^-", "$-$", escaped(c)) for c in row[len(keys) :]),
-        ]
-        for row in table.itertuples(index=False)
-    ]
+    table = table[[*columns, *table.filter(["no_coefficient"])]].fillna("–")
+    cells = table.map(escaped)
+    numbers = cells.iloc[:, len(keys) :].replace("^-", "$-$", regex=True)
+    rows = cells[keys].join(numbers).to_numpy().tolist()
     names = [escaped(name if name in keys else _spaced(name)) for name in table]
     header, *body = (" & ".join(row) + r" \\" for row in [names, *rows])
     shape = "l" * len(keys) + "r" * (table.shape[1] - len(keys))

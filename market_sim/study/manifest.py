@@ -19,6 +19,8 @@ _PACKAGES = ("mesa", "numpy", "scipy", "numba", "cvxpy", "scikit-learn", "pandas
 
 
 class StoredPoint(BaseModel):
+    """One point of a sweep, as the manifest records it."""
+
     swept: dict[str, Any]
     mechanisms: list[str]
     replicates: int = Field(ge=1)
@@ -39,6 +41,8 @@ class StoredPoint(BaseModel):
 
 
 class Manifest(BaseModel):
+    """What a results folder is meant to hold, and which versions made it."""
+
     format: int
     name: str
     versions: dict[str, str]
@@ -77,6 +81,12 @@ class Manifest(BaseModel):
             runs = sum(point.replicates * len(point.mechanisms) for point in manifest.points)
             check_limit("runs", runs, "restore this file from a backup")
         return manifest
+
+    def entries(self) -> Iterator[tuple[StoredPoint, str, dict[str, Any]]]:
+        """Each point's mechanisms: the label, and the entry on top of the scenario's own keys."""
+        for point in self.points:
+            for label, entry in zip(point.mechanisms, point.scenario["mechanisms"], strict=True):
+                yield point, label, point.scenario | entry
 
     def runs(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each run's id and key columns."""

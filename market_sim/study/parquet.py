@@ -1,8 +1,26 @@
-"""Joining parts of one results table."""
+"""A results table's types, joining its parts, and bringing a stored one up to date."""
 
 import pyarrow as pa
 
 from market_sim.core.errors import PluginError
+from market_sim.market.observation.declaration import ROUNDS
+
+ROUND_TYPES = {
+    name: pa.int64() if measure.kind is int else pa.float64() for name, measure in ROUNDS.items()
+}
+_COLUMNS = {"rounds": ROUND_TYPES, "users": {"lies": pa.string(), "fine": pa.float64()}}
+"""The columns that a stored table may lack. Those of the defences were 0 before they existed."""
+_DEFENCES = ("checks", "check_costs", "caught", "fines", "bonuses", "fine")
+
+
+def upgraded(stored: pa.Table, table: str) -> pa.Table:
+    """With every column of this version. One that was not logged then is null: not measured."""
+    logged = set(stored.column_names)
+    for name, kind in _COLUMNS.get(table, {}).items():
+        if name not in logged:
+            filler = pa.scalar(0 if name in _DEFENCES else None, kind)
+            stored = stored.append_column(name, pa.repeat(filler, len(stored)))
+    return stored
 
 
 def joined(parts: list[pa.Table], widen: bool = True) -> pa.Table:
@@ -23,7 +41,5 @@ def joined(parts: list[pa.Table], widen: bool = True) -> pa.Table:
 
 
 def _with_text(part: pa.Table, text: set[str]) -> pa.Table:
-    fields = [
-        field.with_type(pa.string()) if field.name in text else field for field in part.schema
-    ]
+    fields = [f.with_type(pa.string()) if f.name in text else f for f in part.schema]
     return part.cast(pa.schema(fields))

@@ -11,13 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from market_sim.market import MarketModel
-from market_sim.market.observation import ROUNDS, TABLES
-from market_sim.study.parquet import joined
-from market_sim.study.plan import Run
+from market_sim.market.observation.columns import TABLES
+from market_sim.study.expansion import Run
+from market_sim.study.parquet import ROUND_TYPES, joined
 
-_ROUND_TYPES = {
-    name: pa.int64() if measure.kind is int else pa.float64() for name, measure in ROUNDS.items()
-}
 _ROUNDS_HELD = 1_000
 _ROWS_HELD = 100_000
 
@@ -93,9 +90,7 @@ class Recorder:
     """Writes a run's tables, to a folder or to memory. Call `note` after every round."""
 
     def __init__(self, folder: Path | None, keys: Mapping[str, Any]) -> None:
-        self._writers = [
-            _TableWriter(folder and folder / f"{name}.parquet", keys) for name in TABLES
-        ]
+        self._writers = [_TableWriter(folder and folder / f"{t}.parquet", keys) for t in TABLES]
 
     def kept(self) -> dict[str, pa.Table]:
         """The tables of a recorder with no folder, once it is closed."""
@@ -136,7 +131,7 @@ def _add_people(writer: _TableWriter, columns: Mapping[str, Any], with_rows: boo
 
 def _drain(model: MarketModel, rounds: _TableWriter) -> None:
     collected = model.datacollector.model_vars
-    rounds.add(collected, _ROUND_TYPES)
+    rounds.add(collected, ROUND_TYPES)
     rounds.flush()
     for column in collected.values():
         column.clear()

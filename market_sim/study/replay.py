@@ -1,31 +1,29 @@
 """Going back to one round of a stored run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from market_sim.core.errors import InputError, located, suggest
-from market_sim.core.threads import one_thread
+from market_sim.core.errors import InputError, check_known, located
+from market_sim.core.running import one_thread
 from market_sim.incentives import Counterexample
 from market_sim.market.rules.round import Round
 from market_sim.market.rules.schema import Auditing, Benchmarks
+from market_sim.study.expansion import Point, Run, expand
 from market_sim.study.manifest import StoredPoint
-from market_sim.study.plan import Point, Run, plan
+from market_sim.study.reading import select
 from market_sim.study.results import Results
-from market_sim.study.stored import select
 
 
 def stored_run(results: Results, run: str) -> Run:
     """A finished run, ready to be played again."""
     known = results.runs["run"].tolist()
-    if run not in known:
-        raise InputError(f"there is no finished run {run!r}. {suggest(run, known)}")
+    check_known("finished run", run, known)
     place, mechanism, replicate = (int(part[1:]) for part in run.split("-"))
     stored = results.manifest.points[place]
-    point = results.plan.points[place] if results.plan else _restore(stored)
+    point = results.study.points[place] if results.study else _restore(stored)
     return Run(run, point, mechanism, replicate)
 
 
@@ -58,21 +56,15 @@ def _unobserved(point: Point) -> Point:
 
 def _restore(stored: StoredPoint) -> Point:
     with located("the stored scenario"):
-        study = plan(stored.scenario)
+        study = expand(stored.scenario)
     if study.points[0].stored().hashes != stored.hashes:
         raise InputError("the input table or a plug-in has changed since this run; restore it")
     return study.points[0]
 
 
-def _round_row(results: Results, run: str, round: int) -> Mapping[str, Any]:
-    keys = select(results.runs, {"run": run}).drop(columns="run").iloc[0].to_dict()
-    row: dict[str, Any] = select(results.rounds, keys | {"round": round}).iloc[0].to_dict()
-    return row
-
-
 def replay_violation(results: Results, run: str, round: int) -> Counterexample:
     """The largest truthfulness violation logged in that round, ready to be measured again."""
-    row = _round_row(results, run, round)
+    row = select(results.subset({"run": run}).rounds, {"round": round}).iloc[0]
     if not row["max_regret"] > 0:
         raise InputError(f"no truthfulness violation was logged in round {round} of {run}")
     played, seller = replay_round(results, run, round)[0], int(row["worst_user"])

@@ -1,20 +1,20 @@
 """A study's results, and the summaries that users ask of them."""
 
-import warnings
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from market_sim.core.errors import InputError
+from market_sim.core.errors import InputError, warn
 from market_sim.core.numeric import difference
-from market_sim.study import audits, latex, summary
+from market_sim.study import latex, summary
 from market_sim.study.comparison import Comparison
 from market_sim.study.manifest import Manifest
-from market_sim.study.stored import Stored
-from market_sim.study.summary import HEADLINE
+from market_sim.study.reading import Stored
+from market_sim.study.scoring import audit_limits
 
 
 class Results(Stored):
@@ -32,14 +32,20 @@ class Results(Stored):
         Every key of the scenario with its value, at the sweep's first point.
     """
 
+    @cached_property
+    def compared(self) -> Comparison:
+        """The runs, as summaries and plots compare them."""
+        return Comparison(self)
+
     def summary(
         self,
-        metrics: Sequence[str] | str = HEADLINE,
+        metrics: Sequence[str] | str | None = None,
         baseline: str | None = None,
         rounds: tuple[int, int] | None = None,
     ) -> pd.DataFrame:
         """Means over replicates with 95% intervals, and paired differences from `baseline`.
 
+        By default the `metrics` are the value, payments, efficiency, profitable lies and error.
         A replicate counts as its mean over rounds (from `rounds[0]` to `rounds[1]` if given), but
         in a cumulative market what has been learned or spent so far counts as its last value. A
         round with no estimate counts as an estimate of zero, and `no_estimate` says how many of
@@ -47,20 +53,17 @@ class Results(Stored):
         which every coefficient was zero. `audited` is the number of users audited per round.
         Where an audit found few violations or none, `high` allows for those it may have missed.
         """
-        compared = Comparison(self)
-        names = [metrics] if isinstance(metrics, str) else list(metrics)
-        if metrics is HEADLINE and "total_efficiency" in self.rounds:
-            lead = ["total_value", "total_efficiency"] if compared.is_cumulative else []
-            lead += [compared.error] if compared.error not in names else []
-            names = [*lead, *names, "violation_rate"]
-        scored = compared.rounds(names, rounds)
+        names = [metrics] if isinstance(metrics, str) else list(metrics or self.compared.headline)
+        scored = self.compared.rounds(names, rounds)
         runs = summary.per_run(scored, [*self.keys, "replicate"], names)
         runs = runs.melt([*self.keys, "replicate"], names, "metric", "number")
-        runs = runs.merge(audits.limits(scored, self.keys), "left")
-        table = summary.compare(runs, self.keys, compared, baseline)
+        runs = runs.merge(audit_limits(scored, self.keys), "left")
+        table = summary.compare(runs, self.keys, self.compared, baseline)
         return summary.with_counts(table, scored, self.keys)
 
-    def to_latex(self, metrics: Sequence[str] | str = HEADLINE, baseline: str | None = None) -> str:
+    def to_latex(
+        self, metrics: Sequence[str] | str | None = None, baseline: str | None = None
+    ) -> str:
         """The summary as a LaTeX table, which needs the booktabs package.
 
         Parameters
@@ -85,7 +88,7 @@ class Results(Stored):
         At each swept point, it keeps only the replicates that all the mechanisms have finished.
         """
         return summary.per_run(
-            Comparison(self).rounds(metrics, rounds), [*self.keys, "replicate"], metrics
+            self.compared.rounds(metrics, rounds), [*self.keys, "replicate"], metrics
         )
 
     def earnings(self, by: str = "strategy", rounds: tuple[int, int] | None = None) -> pd.DataFrame:
@@ -93,14 +96,13 @@ class Results(Stored):
 
         With `rounds`, it is per seller in those logged rounds of a repeated market.
         """
-        compared = Comparison(self)
         if rounds is None:
             length = self.totals.get("rounds", self.scenario["rounds"])
             earned, baseline = self.totals["earned"], self.totals["baseline_earned"]
             people = self.totals.assign(
                 earned=earned / length, gain=difference(earned, baseline) / length
             )
-        elif compared.is_cumulative:
+        elif self.compared.is_cumulative:
             raise InputError(
                 "in a cumulative market lying changes when people sell, so earnings compare only "
                 "over the whole run; leave rounds out"
@@ -111,7 +113,7 @@ class Results(Stored):
             people = people.assign(
                 earned=earned, gain=difference(earned, people["baseline_utility"])
             )
-        return summary.earnings(compared.of_matched_runs(people), self.keys, by)
+        return summary.earnings(self.compared.of_matched_runs(people), self.keys, by)
 
     def _repr_html_(self) -> str:
         table = summary.overview(self.summary(), self.keys).to_html(index=False, max_rows=40)
@@ -143,9 +145,8 @@ def load(
     """
     results = Results(Manifest.read(Path(folder)), Path(folder), where, columns)
     if results.missing:
-        warnings.warn(
+        warn(
             f"{folder}: {results.missing:,} of {results.missing + len(results.runs):,} runs failed "
-            "or are unfinished; run the study again to finish it",
-            stacklevel=2,
+            "or are unfinished; run the study again to finish it"
         )
     return results

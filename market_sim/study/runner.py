@@ -1,22 +1,17 @@
 """Running a study, or finishing one."""
 
-import logging
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from market_sim.core.errors import InputError, PluginError
-from market_sim.core.limits import check_limit
-from market_sim.core.progress import progress_bar
+from market_sim.core.errors import InputError, PluginError, log, warn
+from market_sim.core.limits import check_count
+from market_sim.core.running import progress_bar
 from market_sim.study import workers
-from market_sim.study.comparison import Comparison
-from market_sim.study.plan import Plan, ScenarioLike, plan
+from market_sim.study.expansion import ScenarioLike, Study, expand
 from market_sim.study.results import Results
-from market_sim.study.store import Failure, open_store
-
-_log = logging.getLogger("market_sim")
+from market_sim.study.writing import Failure, open_store
 
 
 def run(
@@ -62,7 +57,7 @@ def run(
     >>> results.rounds.mechanism.unique().tolist()
     ['posted-price', 'proportional-share', 'knapsack', 'best-fixed-price']
     """
-    study = plan(scenario, overrides)
+    study = expand(scenario, overrides)
     if out is not None:
         results, failures = execute(study, Path(out), jobs, scheduler, overwrite, progress)
     else:
@@ -73,7 +68,7 @@ def run(
         message = "\n".join(describe(failures, len(study.runs)))
         if results.runs.empty:
             raise (InputError if all(f.bad_input for _, f in failures) else PluginError)(message)
-        warnings.warn(f"{message}\nSee results.failures.", stacklevel=2)
+        warn(f"{message}\nSee results.failures.")
     return results
 
 
@@ -83,7 +78,7 @@ def describe(failures: list[tuple[str, Failure]], total: int) -> list[str]:
 
 
 def execute(
-    study: Plan,
+    study: Study,
     folder: Path,
     jobs: int,
     scheduler: str | None,
@@ -91,34 +86,26 @@ def execute(
     progress: bool | None,
 ) -> tuple[Results, list[tuple[str, Failure]]]:
     """The results, and each failure with its mechanism's label."""
-    if jobs < 1 or (scheduler and jobs > 1):
-        raise InputError("jobs must be 1 or more, and is not used together with a scheduler")
-    check_limit("jobs", jobs, "use about one for each core")
+    check_count("jobs", jobs, 1)
+    if scheduler and jobs > 1:
+        raise InputError("jobs (--jobs) has no effect on a scheduler's workers; leave it out")
     manifest, failures = study.manifest(), []
-    with open_store(folder, manifest, overwrite) as store, progress_bar(progress) as bar:
+    with open_store(folder, manifest, overwrite) as store:
         runs = study.runs
         missing = [run for run in runs if not store.finished(run.id)]
         if len(missing) < len(runs):
-            _log.info("%s already holds %d of %d runs", folder, len(runs) - len(missing), len(runs))
+            log.info("%s already holds %d of %d runs", folder, len(runs) - len(missing), len(runs))
         rounds = sum(run.point.scenario.rounds for run in missing)
-        task, done = bar.add_task(study.name, total=rounds, visible=bool(missing)), 0
-        if scheduler and missing:
-            finished = workers.on_cluster(missing, store.scratch, scheduler)
-        elif jobs > 1 and len(missing) > 1:
-            finished = workers.in_local_processes(missing, store.scratch, min(jobs, len(missing)))
-        else:
-            finished = workers.in_this_process(missing, store.scratch, lambda: bar.advance(task))
-        for run, result in finished:
-            if isinstance(result, Failure):
-                store.record_failure(run.id, result)
-                failures.append((run.keys["mechanism"], result))
-            else:
-                store.commit(run.id, result)
-            done += run.point.scenario.rounds
-            bar.update(task, completed=done)
+        with progress_bar(study.name, rounds, progress) as advance:
+            for run, result in workers.carry_out(missing, store.scratch, jobs, scheduler, advance):
+                if isinstance(result, Failure):
+                    store.record_failure(run.id, result)
+                    failures.append((run.keys["mechanism"], result))
+                else:
+                    store.commit(run.id, result)
     results = Results(manifest, folder)
-    results.plan = study
-    for key, notice in Comparison(results).idle_keys().items():
+    results.study = study
+    for key, notice in results.compared.idle_keys().items():
         if key not in study.unread:
-            warnings.warn(notice, stacklevel=3)
+            warn(notice)
     return results, failures

@@ -1,5 +1,6 @@
 """The scenario schema."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -13,18 +14,64 @@ from pydantic import (
     model_validator,
 )
 
+from market_sim import market
 from market_sim.core.errors import InputError, blamed_on, located, suggest
 from market_sim.core.numeric import covariance_root
+from market_sim.core.plugins import code_digest, load_reference, reference_to
 from market_sim.core.registry import Component
-from market_sim.market.buyer import ESTIMATORS, Valuation
-from market_sim.market.observation import USERS
+from market_sim.core.settings import Settings, folder_of
+from market_sim.market.buyer.valuations import Valuation
+from market_sim.market.observation.columns import USERS
 from market_sim.market.rules.schema import Contender, ContenderEntry, Rules, with_labels
 from market_sim.population import RealTable, Source, Synthetic
 from market_sim.population.loaded import LoadedTable
-from market_sim.study.agent_classes import Agents
+
+
+def _subclass_of(name: str) -> PlainValidator:
+    def find(given: Any, info: ValidationInfo) -> type:
+        is_reference = isinstance(given, str) and ":" in given
+        found = load_reference(given, folder_of(info)) if is_reference else given
+        if inspect.isclass(found) and issubclass(found, getattr(market, name)):
+            return found
+        raise ValueError(
+            f"give a subclass of market_sim.market.{name}, or name one as "
+            f'"file.py:Class" (got {given!r:.60})'
+        )
+
+    return PlainValidator(find)
+
+
+_BY_REFERENCE = PlainSerializer(lambda cls: reference_to(cls) or cls.__name__)
+
+
+class Agents(Settings):
+    """Mesa agent classes of your own. Naming one runs its code."""
+
+    user: Annotated[Any, _subclass_of("User"), _BY_REFERENCE] | None = Field(
+        None, description='A subclass of `User`: the class, or `"file.py:Class"`.'
+    )
+    experimenter: Annotated[Any, _subclass_of("Experimenter"), _BY_REFERENCE] | None = Field(
+        None, description="A subclass of `Experimenter`, given in the same way."
+    )
+
+    def classes(self) -> dict[str, Any]:
+        """Those that are set, as keywords for `MarketModel`."""
+        return {f"{role}_class": cls for role, cls in self if cls is not None}
+
+    def digests(self) -> dict[str, str]:
+        """Each changes when its class's code does."""
+        return {f"the {role} class": _digest(cls) for role, cls in self if cls is not None}
+
+
+def _digest(cls: type) -> str:
+    own = [c for c in cls.__mro__ if not c.__module__.startswith(("market_sim.", "mesa."))][:-1]
+    members = [member for c in own for member in vars(c).values()]
+    # `code_digest` passes over constructors and properties, where agents keep much of their code.
+    getters = [member.fget for member in members if isinstance(member, property)]
+    return code_digest([*own, *(vars(c).get("__init__") for c in own), *getters])
+
 
 _SOURCES = ("synthetic", "table", "diabetes", "breast-cancer", "digits")
-_FAMILY_KEYS = {"binary": "binomial", "counts": "poisson"}
 
 
 def source_of(population: Mapping[str, Any]) -> Any:
@@ -45,6 +92,24 @@ def _dump(population: Synthetic | RealTable) -> Any:
     return population.model_dump(mode="json", exclude_none=True)
 
 
+def _has(keys: Any, name: str) -> bool:
+    return isinstance(keys, Mapping) and isinstance(keys.get(name), Mapping)
+
+
+def _table(keys: Any, name: str) -> dict[str, Any]:
+    """One table of keys that are not yet checked; empty if it is absent or is no table."""
+    return dict(keys[name]) if _has(keys, name) else {}
+
+
+def _suited_method(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Yes/no answers and counts get a model of their own, unless they come as histograms."""
+    is_binned = _table(given, "aggregation").get("release") == "histogram"
+    for key, method in (("binary", "logistic"), ("counts", "poisson")):
+        if _table(given, "population").get(key) is True and not is_binned:
+            return {"method": method}
+    return {}
+
+
 class Scenario(Rules):
     """One market, the mechanisms to compare in it, and how often to repeat it."""
 
@@ -59,45 +124,21 @@ class Scenario(Rules):
 
     @model_validator(mode="before")
     @classmethod
-    def _suit_recovery_to_answers(cls, given: Any) -> Any:
-        population = given.get("population") if isinstance(given, Mapping) else None
-        if not isinstance(population, Mapping):
-            return given
-        family = next((f for key, f in _FAMILY_KEYS.items() if population.get(key) is True), None)
-        aggregation = given.get("aggregation")
-        is_binned = isinstance(aggregation, Mapping) and aggregation.get("release") == "histogram"
-        if family is None or is_binned:
-            return given
-        method = next(kind.kind for kind in ESTIMATORS if kind.family == family)
-
-        def with_method(table: Any) -> Any:
-            if isinstance(table, Mapping) and isinstance(table.get("recovery"), Mapping):
-                return {**table, "recovery": {"method": method, **table["recovery"]}}
-            return table
-
-        given = with_method({"recovery": {}, **given})
-        if isinstance(given.get("mechanisms"), list):
-            given = {**given, "mechanisms": [with_method(entry) for entry in given["mechanisms"]]}
-        return given
-
-    @model_validator(mode="before")
-    @classmethod
     def _share_with_entries(cls, given: Any) -> Any:
         """An entry's own keys add to the shared ones. Of `recovery` it keeps the intercept."""
         if not (isinstance(given, Mapping) and isinstance(given.get("mechanisms"), list)):
             return given
+        method, recovery = _suited_method(given), given.get("recovery", {})
+        shared = {name: _table(given, name) for name in ("aggregation", "defences", "audit")}
+        intercept = {k: v for k, v in _table(given, "recovery").items() if k == "intercept"}
+        shared["recovery"] = method | intercept
 
-        def completed(entry: Any, name: str) -> Any:
-            own, shared = entry.get(name) if isinstance(entry, Mapping) else None, given.get(name)
-            if not (isinstance(own, Mapping) and isinstance(shared, Mapping)):
-                return entry
-            kept = {k: v for k, v in shared.items() if name != "recovery" or k == "intercept"}
-            return {**entry, name: {**kept, **own}}
+        def completed(entry: Any) -> Any:
+            own = {name: keys | entry[name] for name, keys in shared.items() if _has(entry, name)}
+            return {**entry, **own} if own else entry
 
-        entries = given["mechanisms"]
-        for name in ("aggregation", "recovery", "defences", "audit"):
-            entries = [completed(entry, name) for entry in entries]
-        return {**given, "mechanisms": entries}
+        recovery = {**method, **recovery} if isinstance(recovery, Mapping) else recovery
+        return {**given, "recovery": recovery, "mechanisms": [*map(completed, given["mechanisms"])]}
 
     @field_validator("mechanisms")
     @classmethod
@@ -121,8 +162,7 @@ class Scenario(Rules):
             estimator = (contender.recovery or self.recovery).part
             with blamed_on(f"the estimator {estimator.kind!r}"):
                 estimator.check(self.population, contender.aggregation or self.aggregation)
-        values = [entry.value or self.value for entry in self.mechanisms]
-        listed = any(getattr(v, "values", None) or getattr(v, "answers", None) for v in values)
+        listed = any(value.lists_users and value.is_built_in() for value in self.valuations())
         if listed and any(e.lies and "identities" in e.lies.kinds for e in self.strategies):
             raise ValueError(
                 "a value that lists its users has no entry for their further identities; "

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from market_sim.core.errors import InputError, suggest
-from market_sim.core.intervals import mean_intervals
 from market_sim.core.numeric import difference
-from market_sim.market.observation import ROUNDS
-from market_sim.study import audits
-from market_sim.study.layout import Layout
+from market_sim.core.statistics import mean_intervals
+from market_sim.market.observation.declaration import ROUNDS
+from market_sim.study.comparison import Comparison
+from market_sim.study.scoring import widened
 
-HEADLINE = ("value", "payments", "efficiency", "truthfulness_violations", "recovery_error")
 _OF_ESTIMATES = ["no_estimate", "no_coefficient", "estimates_due"]
 
 
@@ -32,7 +31,7 @@ def per_run(rounds: pd.DataFrame, keys: list[str], metrics: Sequence[str]) -> pd
 
 
 def compare(
-    runs: pd.DataFrame, keys: list[str], layout: Layout, baseline: str | None
+    runs: pd.DataFrame, keys: list[str], layout: Comparison, baseline: str | None
 ) -> pd.DataFrame:
     """Means and paired differences. Values of different functions have no difference.
 
@@ -53,7 +52,7 @@ def compare(
     runs["difference"] = difference(runs["number"], runs["number_base"]).mask(apart)
     runs["is_base"] = is_base
     cells = runs.groupby(by, sort=False)[["limit", "limit_base", "is_base"]].first().reset_index()
-    table = audits.widened(mean_intervals(runs, by, "number").assign(limit=cells["limit"]))
+    table = widened(mean_intervals(runs, by, "number").assign(limit=cells["limit"]))
     gaps = mean_intervals(runs, by, "difference")
     # Either side of a difference may hide as many violations as its own audit allows.
     most = (cells["limit"] - (table["mean"] - gaps["mean"])).mask(cells["is_base"])
@@ -69,7 +68,7 @@ def with_counts(table: pd.DataFrame, rounds: pd.DataFrame, keys: list[str]) -> p
     """A summary with what its figures rest on, in the rows of the metrics that each concerns."""
     counted = rounds[~_superseded(rounds, [*keys, "replicate"])].assign(estimates_due=1)
     counts = counted.groupby(keys)[_OF_ESTIMATES].sum().astype(float)
-    counts["audited"] = rounds.groupby(keys)["audited"].mean() if "audited" in rounds else np.nan
+    counts["audited"] = rounds.groupby(keys)["audited"].mean()
     counts = table[keys].join(counts, on=keys)
     measures = [ROUNDS.get(metric) for metric in table["metric"]]
     of_audit = np.array([bool(measure and measure.of_audit) for measure in measures], dtype=bool)

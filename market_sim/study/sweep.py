@@ -1,25 +1,73 @@
 """Overrides and the `[sweep]` table: from one scenario to the scenario at each point."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from market_sim.core.errors import InputError
+from market_sim.core.errors import InputError, suggest
 from market_sim.core.limits import check_limit, check_nesting
-from market_sim.market.observation import COEFFICIENTS, ROUNDS, TOTALS, USERS
-from market_sim.study.keys import Path, covers, holds, with_key
+from market_sim.market.observation.columns import COEFFICIENTS, TOTALS, USERS
+from market_sim.market.observation.declaration import ROUNDS
+
+KeyPath = tuple[str, ...]
+"""A key with each list entry named by its position, so that two spellings compare equal."""
+
+
+def with_key(table: Any, key: str, value: Any, seen: KeyPath = ()) -> tuple[Any, KeyPath]:
+    """A copy with one dotted key set, and its path. Entries go by position, label or kind."""
+    head, _, rest = key.partition(".")
+    if isinstance(table, list):
+        place = _position(table, head, seen)
+        path = (*seen, str(place))
+        changed, path = with_key(table[place], rest, value, path) if rest else (value, path)
+        return [*table[:place], changed, *table[place + 1 :]], path
+    if isinstance(table, str) and seen[0] in ("mechanisms", "strategies", "value"):
+        table = {"kind": table}
+    if not isinstance(table, Mapping):
+        above = ".".join(seen)
+        raise InputError(f"{above}.{key}: {above} is not a table, so it has no keys")
+    path = (*seen, head)
+    inner, path = with_key(table.get(head, {}), rest, value, path) if rest else (value, path)
+    return {**table, head: inner}, path
+
+
+def _position(entries: list[Any], name: str, seen: KeyPath) -> int:
+    if name.isdecimal() and int(name) < len(entries):
+        return int(name)
+    names = [str(e.get("label", e.get("kind")) if isinstance(e, Mapping) else e) for e in entries]
+    if names.count(name) != 1:
+        choices = [*names, *map(str, range(len(names)))]
+        raise InputError(
+            f"{'.'.join((*seen, name))}: name exactly one entry. {suggest('', choices)}"
+        )
+    return names.index(name)
+
+
+def covers(wide: KeyPath, narrow: KeyPath) -> bool:
+    return narrow[: len(wide)] == wide
+
+
+def holds(value: Any, path: KeyPath) -> bool:
+    """Does this value itself say something at `path`?"""
+    if not path:
+        return True
+    if isinstance(value, list):
+        return int(path[0]) < len(value) and holds(value[int(path[0])], path[1:])
+    if isinstance(value, Mapping):
+        return path[0] in value and holds(value[path[0]], path[1:])
+    return path == ("kind",)  # a bare name stands for a table with that kind
 
 
 def overridden(
     table: dict[str, Any], overrides: Mapping[str, Any]
-) -> tuple[dict[str, Any], dict[str, Path]]:
+) -> tuple[dict[str, Any], dict[str, KeyPath]]:
     """The scenario with its overrides, and the path that each one set."""
     check_nesting(table)
     check_nesting(overrides)
-    paths: dict[str, Path] = {}
+    paths: dict[str, KeyPath] = {}
     for key, value in overrides.items():
         if key.startswith("sweep."):
             sweep = _with_axis(table.get("sweep", {}), key.removeprefix("sweep."), value)
@@ -27,7 +75,7 @@ def overridden(
             table, path = {**table, "sweep": sweep}, tuple(key.split(".", depth))
         else:
             table, path = with_key(table, key, value)
-        for earlier in (name for name in paths if covers(path, paths[name])):
+        if earlier := next((name for name in paths if covers(path, paths[name])), None):
             fix = "keep one" if path == paths[earlier] else f"set {key} first"
             raise InputError(f"setting {key} would undo setting {earlier}; {fix}")
         paths[key] = path
@@ -75,10 +123,10 @@ def _refuse_repeats(keys: list[str]) -> None:
 
 
 def at_point(
-    table: dict[str, Any], point: Mapping[str, Any], overrides: Mapping[str, Path]
+    table: dict[str, Any], point: Mapping[str, Any], overrides: Mapping[str, KeyPath]
 ) -> dict[str, Any]:
     """The scenario at one point. Whole tables are set before the keys inside them."""
-    paths: dict[str, Path] = {}
+    paths: dict[str, KeyPath] = {}
     for key in sorted(point, key=lambda key: key.count(".")):
         table, path = with_key(table, key, point[key])
         for other, wide in paths.items():
@@ -89,16 +137,17 @@ def at_point(
                     f"sweep: {key} would undo part of {other}; take that key out of the values "
                     f"of {other}, or stop sweeping it"
                 )
-        for other in (name for name in overrides if covers(path, overrides[name])):
+        if undone := [name for name in overrides if covers(path, overrides[name])]:
             raise InputError(
-                f"{key} is swept, which would undo setting {other}; set sweep.{key} to a list "
-                f"instead (sweep.paired.{key} if it is paired), or sweep={{}} to drop the sweep"
+                f"{key} is swept, which would undo setting {undone[0]}; set sweep.{key} to a "
+                f"list instead (sweep.paired.{key} if it is paired), or sweep={{}} to drop the "
+                "sweep"
             )
         paths[key] = path
     return table
 
 
-def expand(sweep: Any) -> list[dict[str, Any]]:
+def points_of(sweep: Any) -> list[dict[str, Any]]:
     """Each point of the sweep as {key: value}. Lists form a grid; `paired` lists move together."""
     grid, groups = _parts(sweep)
     groups += [{key: values} for key, values in grid.items()]
@@ -122,10 +171,7 @@ def _lists(table: Any, prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
         if isinstance(values, Mapping):  # TOML reads an unquoted dotted key as nested tables
             yield from _lists(values, f"{prefix}{key}.")
         elif isinstance(values, list | tuple | range | np.ndarray) and len(values):
-            yield (
-                f"{prefix}{key}",
-                values.tolist() if isinstance(values, np.ndarray) else list(values),
-            )
+            yield f"{prefix}{key}", values.tolist() if isinstance(values, np.ndarray) else [*values]
         else:
             raise InputError(f"sweep.{prefix}{key}: give a list of values, such as [1, 2]")
 
@@ -155,3 +201,13 @@ def _spell(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_spell, value))}]"
     return str(getattr(value, "__name__", value))
+
+
+def first_point(
+    table: dict[str, Any], overrides: Mapping[str, Any], wanted: Callable[[str], bool] = bool
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The scenario at its sweep's first point, and the `wanted` swept keys that this set."""
+    table, paths = overridden(table, overrides)
+    first = points_of(table.pop("sweep", {}))[0]
+    point = {key: value for key, value in first.items() if wanted(key) and key not in overrides}
+    return at_point(table, point, paths), point

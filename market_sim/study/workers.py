@@ -17,10 +17,10 @@ from joblib import Parallel, delayed, parallel_config
 
 from market_sim import __version__
 from market_sim.core.errors import InputError, PluginError
-from market_sim.core.threads import one_thread
-from market_sim.study.plan import Run
+from market_sim.core.running import one_thread
+from market_sim.study.expansion import Run
 from market_sim.study.recording import record
-from market_sim.study.store import Failure
+from market_sim.study.writing import Failure
 
 Finished = tuple[Run, Path | Failure]
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -60,19 +60,29 @@ def attempt(run: Run, scratch: Path, on_round: Callable[[], None] = lambda: None
     return scratch
 
 
-def in_this_process(
-    runs: list[Run], scratch: Callable[[], Path], on_round: Callable[[], None]
+def carry_out(
+    runs: list[Run],
+    scratch: Callable[[], Path],
+    jobs: int,
+    scheduler: str | None,
+    advance: Callable[..., None],
 ) -> Iterator[Finished]:
-    return ((run, attempt(run, scratch(), on_round)) for run in runs)
+    """Each run as it finishes, with the folder of its tables or its failure. Rounds `advance`."""
+    jobs = min(jobs, len(runs))
+    if not runs or (jobs == 1 and not scheduler):
+        yield from ((run, attempt(run, scratch(), advance)) for run in runs)
+        return
+    away = on_cluster(runs, scratch, scheduler) if scheduler else in_processes(runs, scratch, jobs)
+    for run, result in away:
+        advance(run.point.scenario.rounds)
+        yield run, result
 
 
 def _attempt_packed(place: int, packed: bytes, scratch: Path) -> tuple[int, Path | Failure]:
     return place, attempt(cloudpickle.loads(packed), scratch)
 
 
-def in_local_processes(
-    runs: list[Run], scratch: Callable[[], Path], jobs: int
-) -> Iterator[Finished]:
+def in_processes(runs: list[Run], scratch: Callable[[], Path], jobs: int) -> Iterator[Finished]:
     # Packed by us, so that plug-ins from files and notebooks travel as code and not by name.
     tasks = (
         delayed(_attempt_packed)(place, cloudpickle.dumps(run), scratch())

@@ -1,15 +1,15 @@
-"""What a cell's text looks like."""
+"""What a cell's text looks like, and which labels were merely typed differently."""
 
 import re
+import unicodedata
 
+import numpy as np
 import pandas as pd
 
 from market_sim.core.numeric import Mask
 
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₪₺₫₴₦₱฿])"
-NUL = "␀"
-"""Stands for a NUL byte, at which pandas would end the cell."""
 _DOTTED_DATE = r"\d\d?\.\d\d?\.\d{2,4}"
 
 
@@ -43,5 +43,27 @@ def without_sign(text: pd.Series, sign: str) -> pd.Series:
 
 def looks_numeric(text: pd.Series) -> Mask:
     """Cells that are a number, however written, even if we cannot tell which."""
-    bare = text.str.replace(rf"{CURRENCY}|[\s%,.'’(){NUL}]", "", regex=True)
+    bare = text.str.replace(rf"{CURRENCY}|[\s%,.'’()]", "", regex=True)
     return fits(bare, NUMBER) & ~fits(text, _DOTTED_DATE)
+
+
+def label_key(label: str) -> str:
+    """What is left of a label without its letter case, spacing, width and final stop."""
+    plain = "".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return plain.rstrip(".。") or plain
+
+
+def spelt_alike(labels: np.ndarray) -> np.ndarray:
+    """Each label in the commonest spelling of its category."""
+    codes, spellings = pd.factorize(labels, sort=True)
+    keys = [label_key(spelling) for spelling in spellings]
+    usual: dict[str, str] = {}
+    for place in np.argsort(-np.bincount(codes), kind="stable"):
+        usual.setdefault(keys[place], spellings[place])
+    return np.asarray(np.array([usual[key] for key in keys], dtype=object)[codes])
+
+
+def having(labels: np.ndarray, wanted: str) -> Mask:
+    """Which of the labels are this category."""
+    spellings = [label for label in pd.unique(labels) if label_key(label) == label_key(wanted)]
+    return np.isin(labels, spellings)

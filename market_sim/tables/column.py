@@ -1,18 +1,66 @@
 """One column's cells as text or as numbers, and what is wrong with them as either."""
 
+from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from market_sim.core.numeric import Mask
-from market_sim.tables.cells import NUL, NUMBER, as_text, fits, looks_numeric, plain_signs
-from market_sim.tables.faults import Fault
+from market_sim.core.wording import abridged, counted
+from market_sim.tables.cells import NUMBER, as_text, fits, looks_numeric, plain_signs
 from market_sim.tables.format import TableFormat, stated_decimal
 from market_sim.tables.notation import Notation, Reading
 
+SCREENFUL = 15
+
+
+class Fault(NamedTuple):
+    """The rows whose cells in one column have the same problem."""
+
+    column: str
+    rows: Mask
+    problem: str | Callable[[int], str]
+    """`{cell}` stands for the cell's text. A function is given the row's position."""
+    skippable: bool = True
+
+
+def rows_of(faults: Iterable[Fault], length: int) -> Mask:
+    rows = np.zeros(length, dtype=bool)
+    for fault in faults:
+        rows |= fault.rows
+    return rows
+
+
+def listing(faults: list[Fault], text: Callable[[str], pd.Series]) -> list[str]:
+    """A line for each of the first bad cells, then a count of the rest by column."""
+    cells = sorted(
+        (int(place), kind)
+        for kind, fault in enumerate(faults)
+        for place in np.flatnonzero(fault.rows)[:SCREENFUL]
+    )
+    unlisted: Counter[str] = Counter()
+    for fault in faults:
+        unlisted[fault.column] += int(fault.rows.sum())
+    lines = []
+    for place, kind in cells[:SCREENFUL]:
+        column, _, problem, _ = faults[kind]
+        typed = text(column)
+        problem = problem if isinstance(problem, str) else problem(place)
+        problem = problem.replace("{cell}", repr(typed.iloc[place][:60]))
+        lines.append(f"row {typed.index[place]}, column {column!r}: {problem}")
+        unlisted[column] -= 1
+    if rest := (+unlisted).most_common():
+        columns = abridged([f"{count:,} in {column!r}" for column, count in rest])
+        lines.append(f"and {counted(unlisted.total(), 'more bad cell')}: {columns}")
+    return lines
+
 
 class Column:
+    """One column's cells, read as text or as numbers when they are first asked for."""
+
     def __init__(self, cells: pd.Series, format: TableFormat, notation: Notation) -> None:
         self._name, self._cells = str(cells.name), cells
         self._format, self._notation = format, notation
@@ -102,14 +150,11 @@ class Column:
 
     def label_faults(self, unique: bool) -> list[Fault]:
         labels = self.text
-        broken, damaged = (
-            self.typed.str.contains(mark, regex=False).to_numpy(dtype=bool) for mark in ("\n", NUL)
-        )
+        broken = self.typed.str.contains("\n", regex=False).to_numpy(dtype=bool)
         stray_quote = "{cell} runs over several lines; look for a stray quote"
         faults = [
             Fault(self._name, self.blanks, "this cell is empty; fill it in"),
             Fault(self._name, broken, stray_quote, skippable=False),
-            Fault(self._name, damaged, "{cell} holds a NUL byte; export the file again"),
         ]
 
         def repeats(place: int) -> str:

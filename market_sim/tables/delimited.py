@@ -1,68 +1,75 @@
 """From delimited text to cells."""
 
+import bz2
 import csv
+import gzip
 import io
-import logging
+import lzma
 import re
 from collections import Counter
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 from zipfile import ZipFile
 
 import pandas as pd
-from pandas.io.common import get_handle
 
-from market_sim.core.errors import InputError
-from market_sim.core.limits import LIMITS
-from market_sim.tables.cells import NUL, looks_numeric
-from market_sim.tables.faults import abridged
+from market_sim.core.errors import InputError, log
+from market_sim.core.limits import LIMITS, check_table_shape
 from market_sim.tables.format import TableFormat, setting, stated_decimal
 from market_sim.tables.layout import SAMPLE, find_header
-from market_sim.tables.size import check_table_shape
 
 _SEPARATORS = ",;\t|"
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _QUOTE_ADVICE = 'remove it, or put the cell in quotes and write the quote twice ("")'
-_log = logging.getLogger("market_sim")
 
 
 class _Text(io.TextIOBase):
-    """Lines already read, then the rest of their file, with NUL bytes made visible."""
+    """Lines already read, then the rest of their file. `above` lines were skipped."""
 
-    def __init__(self, lines: list[str], rest: IO[str]) -> None:
-        self._first, self._rest = "".join(lines), rest
-        self.has_quotes = self.has_nul = False
+    def __init__(self, lines: list[str], rest: IO[str], above: int) -> None:
+        self._first, self._rest, self._above = "".join(lines), rest, above
+        self.has_quotes = False
 
     def read(self, size: int | None = -1) -> str:
         text, self._first = self._first or self._rest.read(size or -1), ""
-        text = text.replace("\0", NUL)
+        _refuse_nul(text, self._above)
+        self._above += text.count("\n")
         self.has_quotes |= '"' in text
-        self.has_nul |= NUL in text
         return text
+
+
+def _refuse_nul(text: str, above: int) -> None:
+    """pandas would end the cell there, and so lose digits."""
+    if "\0" in text:
+        row = above + 1 + text.count("\n", 0, text.index("\0"))
+        raise InputError(
+            f"row {row} holds a NUL byte, so the file is damaged or is UTF-16; export it again as "
+            f"UTF-8, or set {setting('encoding', 'utf-16-le')}"
+        )
 
 
 def read_delimited(path: Path, format: TableFormat) -> tuple[pd.DataFrame, str]:
     """The stripped cells from the header down, by row number, and their separator."""
-    with get_handle(_unzipped(path), "r", encoding=format.encoding, compression="infer") as opened:
-        lines = list(islice(opened.handle, (format.skip_rows or 0) + SAMPLE))
+    with io.TextIOWrapper(_unpacked(path), format.encoding, newline="") as file:
+        lines = list(islice(file, (format.skip_rows or 0) + SAMPLE))
+        _refuse_nul("".join(lines), 0)
         lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
         # The csv module's own limit would let one long comment stop the whole file.
         csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
         separator, start, width = _find_table(path, lines, format)
-        text = _Text(lines[start:], opened.handle)
+        text = _Text(lines[start:], file, start)
         cells = _parse(text, separator, start, width)
     if text.has_quotes:
         _refuse_swallowed_rows(cells, separator)
-    if text.has_nul:
-        cells = _without_padding(path, cells)
     return cells.apply(lambda column: column.str.strip()), separator
 
 
-def _unzipped(path: Path) -> Path | IO[bytes]:
-    """pandas would refuse an archive that has a folder in it, or the extras that macOS adds."""
-    if path.suffix.lower() != ".zip":
-        return path
+def _unpacked(path: Path) -> Any:
+    """The file's bytes. An archive may also hold folders, and the extras that macOS adds."""
+    if (suffix := path.suffix.lower()) != ".zip":
+        return _OPENERS.get(suffix, open)(path, "rb")
     with ZipFile(path) as archive:
         names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store$", n)]
         if len(names) != 1:
@@ -75,18 +82,13 @@ def _find_table(path: Path, lines: list[str], format: TableFormat) -> tuple[str,
     skipped, separator = format.skip_rows or 0, format.separator
     if not skipped and lines and (excel := re.match(r'(?i)"?sep=(.)"?[,;\t|]*\s*$', lines[0])):
         skipped, separator = 1, separator or excel[1]
-        _log.warning("%s: skipped Excel's sep= line, and split the cells at %r", path, separator)
+        log.warning("%s: skipped Excel's sep= line, and split the cells at %r", path, separator)
     filled = [line for line in lines[skipped:] if not _is_empty(line)]
     if not filled:
         raise pd.errors.EmptyDataError
-    if re.match("\0?([^\0]\0){2}", filled[0]):
-        raise InputError(
-            f"this is not {format.encoding} text; save it as UTF-8, or set "
-            f"{setting('encoding', 'utf-16-le')}"
-        )
     separator = separator or _find_separator(filled, format)
     if (whole := _end_of_row(lines, skipped, separator)) > skipped:
-        _log.warning("%s: skipped %d lines, to the end of a quoted title", path, whole)
+        log.warning("%s: skipped %d lines, to the end of a quoted title", path, whole)
     rows = _rows(lines, whole, separator)
     if not rows:
         raise pd.errors.EmptyDataError
@@ -96,7 +98,7 @@ def _find_table(path: Path, lines: list[str], format: TableFormat) -> tuple[str,
 
 
 def _is_empty(line: str) -> bool:
-    return not line.strip(_SEPARATORS + ' "\r\n\0')
+    return not line.strip(_SEPARATORS + ' "\r\n')
 
 
 def _find_separator(lines: list[str], format: TableFormat) -> str:
@@ -165,7 +167,7 @@ def _parse(text: _Text, separator: str, start: int, width: int) -> pd.DataFrame:
         raise
     check_table_shape(len(cells) - 1, width)
     cells = cells.set_axis(cells.index + start + 1).fillna("")
-    if (spilled := cells.pop(width).str.strip(f" \t{NUL}") != "").any():
+    if (spilled := cells.pop(width).str.strip(" \t") != "").any():
         raise too_wide(spilled.idxmax(), width + 1)
     return cells
 
@@ -191,12 +193,3 @@ def _refuse_swallowed_rows(cells: pd.DataFrame, separator: str) -> None:
             f"row {row} has a stray quote, which swallows the rows below it ({cell[:60]!r}); "
             f"{_QUOTE_ADVICE}. If that really is one cell, take out its line breaks"
         )
-
-
-def _without_padding(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
-    """Fixed-width exports pad text with NULs. After a number, they may stand for lost digits."""
-    marked = cells.apply(lambda column: column.str.contains(NUL, regex=False)).any(axis=1)
-    if marked.any():
-        rows = abridged([f"row {row}" for row in cells.index[marked]])
-        _log.warning("%s: there are NUL bytes in %s; check that it is not damaged", path, rows)
-    return cells.apply(lambda column: column.where(looks_numeric(column), column.str.rstrip(NUL)))

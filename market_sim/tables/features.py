@@ -1,29 +1,26 @@
 """Which of a table's columns are features. One is taken unasked only if it plainly is one."""
 
-import logging
 import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from market_sim.core.errors import InputError
-from market_sim.core.shell import listed, quoted
+from market_sim.core.errors import InputError, log
+from market_sim.core.wording import abridged, comma_separated, quoted
 from market_sim.tables.cells import NUMBER, fits
-from market_sim.tables.faults import abridged
 
 if TYPE_CHECKING:
     from market_sim.tables.table import Table
 
-_NAMES_AN_ID = r"(.*_)?(id|pid|uid|identifier|phone|telephone|timestamp)"
+_NAMES_AN_ID = r"(.* )?(id|pid|uid|identifier|phone|telephone|timestamp)"
 _NAMES_A_CODE = (
-    r"(.*_)?(code|cd|zip|zipcode|postcode|site|region|state|county|country|city|district|ward"
+    r"(.* )?(code|cd|zip|zipcode|postcode|site|region|state|county|country|city|district|ward"
     r"|race|ethnicity|religion|occupation|type|category)"
 )
 _DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?"
 _WITH_UNIT = rf"(?:{NUMBER}|\d+,\d+) ?[^\d\s+.,<>=/-][^\d\s]{{0,11}}"
 _FEWEST_NUMBERED = 10  # in a shorter table, a quantity may well run 1, 2, 3
-_log = logging.getLogger("market_sim")
 
 
 def names_people(table: "Table", column: str) -> bool:
@@ -53,7 +50,7 @@ def choose_features(
         raise InputError(f"{table.name}: {twice[0]!r} has another role; it cannot be a feature")
     ignored = table.others([*used, *features])
     unused = f" (not used: {abridged(ignored, 30)})" if ignored else ""
-    _log.info("features: %s%s", abridged(features, 30) or "none", unused)
+    log.info("features: %s%s", abridged(features, 30) or "none", unused)
     return features
 
 
@@ -78,7 +75,7 @@ def _refuse_doubts(table: "Table", columns: list[str], takes_labels: bool) -> No
         return
     lines = [f"{name!r} may not be a feature: {doubt}" for name, doubt in doubts.items()]
     plain = [name for name in columns if name not in doubts]
-    example = f", as in --features {quoted(listed(plain))}" if 0 < len(plain) <= 12 else ""
+    example = f", as in --features {quoted(comma_separated(plain))}" if 0 < len(plain) <= 12 else ""
     lines.append(f"name the features with --features{example}")
     if takes_labels:
         lines[-1] += ", and any whose values are labels with --categorical"
@@ -93,8 +90,7 @@ def _doubt(table: "Table", column: str) -> str | None:
         return "it holds dates" if fits(cells, _DATE).mean() > 0.5 else None
     if not fits(cells, "[0-9]+").all():
         return None
-    words = re.sub(r"[\W_]+", "_", re.sub("(?<=[a-z])(?=[A-Z])", "_", column)).casefold()
-    values = np.unique(cells.astype(float))
+    words, values = words_of(column), np.unique(cells.astype(float))
     if len(values) <= 2:  # as a quantity or as two labels, it means the same
         return None
     if re.fullmatch(_NAMES_AN_ID, words):
@@ -103,3 +99,9 @@ def _doubt(table: "Table", column: str) -> str | None:
         return "its numbers look like codes, not quantities"
     is_run = len(values) == len(table) >= _FEWEST_NUMBERED and np.ptp(values) == len(values) - 1
     return "it numbers the rows" if is_run and values[0] <= 1 else None
+
+
+def words_of(name: str) -> str:
+    """A column's name as lower-case words, with spaces between."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.replace("#", " no "))
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from market_sim.core.settings import Settings
-from market_sim.core.shell import quoted
+from market_sim.core.wording import quoted
 
 
 class TableFormat(Settings):
@@ -65,3 +65,6 @@ def setting(name: str, value: object) -> str:
     if name in ("missing", "header"):
         key = json.dumps(str(value).split(","), ensure_ascii=False)
     return f"{name} = {key} (or {option} {quoted(str(value))})"
+
+
+SAVE_AGAIN = "save it again as CSV, xlsx or Parquet"

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from market_sim.core.errors import InputError
+from market_sim.core.limits import check_table_shape
 from market_sim.tables.cells import NUMBER, as_text
-from market_sim.tables.faults import SAVE_AGAIN
-from market_sim.tables.size import check_table_shape
+from market_sim.tables.format import SAVE_AGAIN
 
 SUFFIXES = (".dta", ".sav", ".zsav")
 _NO_ANSWER = (

@@ -1,19 +1,17 @@
 """Where the header and the data are, among the rows of a text file or a worksheet."""
 
-import logging
 import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from market_sim.core.errors import InputError
+from market_sim.core.errors import InputError, log
 from market_sim.tables.cells import NUMBER, fits, looks_numeric
 from market_sim.tables.format import TableFormat, setting
 
 SAMPLE = 50
 """How many rows are looked at to find the separator and the header."""
-_log = logging.getLogger("market_sim")
 
 
 def find_header(path: Path, rows: dict[int, list[str]], format: TableFormat) -> int:
@@ -27,7 +25,7 @@ def find_header(path: Path, rows: dict[int, list[str]], format: TableFormat) -> 
             f"row {above[0] + 1} looks like a title, not the header; "
             f"set {setting('skip_rows', above[place])}, or add a header if there is none"
         )
-    _log.warning("%s: took row %d as the header, and skipped what is above", path, above[place] + 1)
+    log.warning("%s: took row %d as the header, and skipped what is above", path, above[place] + 1)
     return above[place]
 
 
@@ -71,7 +69,7 @@ def apply_header(path: Path, cells: pd.DataFrame, format: TableFormat) -> pd.Dat
     data = cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis=1)
     if extra := _qualtrics_rows(data):
         rows = " and ".join(f"row {row}" for row in data.index[:extra])
-        _log.warning("%s: skipped %s, where Qualtrics describes the columns", path, rows)
+        log.warning("%s: skipped %s, where Qualtrics describes the columns", path, rows)
     return data.iloc[extra:]
 
 

@@ -8,15 +8,7 @@ import numpy as np
 import pandas as pd
 
 from market_sim.core.numeric import Floats, Mask
-from market_sim.tables.cells import (
-    CURRENCY,
-    NUL,
-    NUMBER,
-    as_text,
-    fits,
-    plain_signs,
-    without_sign,
-)
+from market_sim.tables.cells import CURRENCY, NUMBER, as_text, fits, plain_signs, without_sign
 from market_sim.tables.format import TableFormat, setting, stated_decimal
 
 _OTHER = {".": ",", ",": "."}
@@ -29,6 +21,8 @@ _POINT_OR_GROUP = r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}"
 
 
 class Reading(NamedTuple):
+    """A column's cells as numbers, with what was `assumed` to read them."""
+
     values: Floats
     """nan where a cell gives no number."""
     blanks: Mask
@@ -87,12 +81,13 @@ class Notation:
         for mark in self._format.thousands or self._grouping_marks(column, decimal):
             if (grouped := fits(text, _grouped(mark, decimal))).any():
                 text = text.mask(grouped, text.str.replace(mark, "", regex=False))
-                assumed += [f"{mark!r} as grouping thousands"] * (not self._format.thousands)
+                if not self._format.thousands:
+                    assumed.append(f"{mark!r} as grouping thousands")
         values = _values(text, decimal)
         read = ~np.isnan(values)
-        if not self._stated and "," in self._evidence(column):
-            marked = text[read].str.contains(decimal, regex=False).any()
-            assumed += [f"{decimal!r} as the decimal mark"] * bool(marked)
+        is_guessed = not self._stated and "," in self._evidence(column)
+        if is_guessed and text[read].str.contains(decimal, regex=False).any():
+            assumed.append(f"{decimal!r} as the decimal mark")
         currencies = signs[read | ambiguous].dropna().unique().tolist()
         if len(currencies) == 1:
             assumed.append(f"{currencies[0]!r} as a currency sign")
@@ -122,8 +117,6 @@ class Notation:
 
     def advice(self, column: str, cell: str, currencies: list[str]) -> str:
         """How to mend a cell that gives no number."""
-        if NUL in cell:
-            return "it holds a NUL byte, so the file may be damaged; export it again"
         if cell.casefold() in _PERHAPS_NO_VALUE or re.match(f"{NUMBER} = ", cell):  # a value label
             return f"if it means no value, set {setting('missing', cell.partition(' = ')[0])}"
         if len(currencies) > 1 and re.search(CURRENCY, cell):

@@ -1,33 +1,28 @@
 """The one reader for populations, bids and aggregates. Cells stay as typed until asked for."""
 
 import csv
-import logging
 import lzma
 import zlib
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 from zipfile import BadZipFile
 
 import pandas as pd
 
-from market_sim.core.errors import InputError, located, suggest
+from market_sim.core.errors import InputError, located, log, suggest
+from market_sim.core.limits import check_table_shape
 from market_sim.tables import labelled
 from market_sim.tables.cells import as_text
 from market_sim.tables.delimited import read_delimited
-from market_sim.tables.faults import SAVE_AGAIN
-from market_sim.tables.format import TableFormat, setting, stated_decimal
+from market_sim.tables.format import SAVE_AGAIN, TableFormat, setting, stated_decimal
 from market_sim.tables.layout import SAMPLE, apply_header, find_header, refuse_spilled_cells
-from market_sim.tables.size import check_table_shape
 from market_sim.tables.table import Table
 
 _DAMAGED = (OSError, ValueError, LookupError, EOFError, BadZipFile, csv.Error)
-_BADLY_PACKED = (zlib.error, lzma.LZMAError)
 _NOT_FOR = {
     "text": ("sheet",),
     "workbook": ("separator", "encoding"),
     "typed": ("separator", "encoding", "skip_rows", "header", "sheet"),  # it stores names and types
 }
-_log = logging.getLogger("market_sim")
 
 
 def read_table(path: Path | str, format: TableFormat | None = None) -> Table:
@@ -59,16 +54,13 @@ def read_table(path: Path | str, format: TableFormat | None = None) -> Table:
             raise
         except UnicodeError as error:
             # Python names the bytes that it stopped at, and these two begin a UTF-16 file.
-            is_utf_16 = getattr(error, "object", b"")[:2] in (BOM_UTF16_LE, BOM_UTF16_BE)
-            raise InputError(
-                f"this is not {format.encoding} text; save it as UTF-8 CSV, or set "
-                + setting("encoding", "utf-16" if is_utf_16 else "cp1252")
-            ) from None
+            is_utf_16 = getattr(error, "object", b"")[:2] in (b"\xff\xfe", b"\xfe\xff")
+            fix = f"set {setting('encoding', 'utf-16' if is_utf_16 else 'cp1252')}, or use UTF-8"
+            raise InputError(f"this is not {format.encoding} text; {fix}") from None
         except pd.errors.EmptyDataError:
             raise InputError("the file is empty; it needs a header and rows") from None
-        except _DAMAGED + _BADLY_PACKED as error:
-            problem = str(error).strip()
-            raise InputError(f"cannot be read as a table ({problem}); {SAVE_AGAIN}") from None
+        except (*_DAMAGED, zlib.error, lzma.LZMAError) as error:
+            raise InputError(f"cannot be read as a table ({error}); {SAVE_AGAIN}") from None
     if kind == "typed":
         return from_frame(frame, str(path), format)
     return Table(cells, str(path), format, separator)
@@ -168,7 +160,7 @@ def _choose_sheet(path: Path, workbook: pd.ExcelFile, named: str | None) -> str:
         )
     if len(visible) > 1:
         other = setting("sheet", visible[1])
-        _log.warning("%s: reading the sheet %r; for another, set %s", path, visible[0], other)
+        log.warning("%s: reading the sheet %r; for another, set %s", path, visible[0], other)
     return visible[0]
 
 

@@ -1,13 +1,12 @@
 """What the exports of Qualtrics and Prolific hold besides people's answers."""
 
-import logging
 import re
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable
 
-import numpy as np
 import pandas as pd
 
-from market_sim.core.errors import InputError
+from market_sim.core.errors import InputError, log
 from market_sim.tables.cells import as_text, fits
 
 # Names are compared without case or punctuation, as SPSS and R respell them.
@@ -34,7 +33,6 @@ _PROLIFIC_MARKS = [
     ("rejected or screened out", "status", "rejected|screened.out"),
     ("unfinished", "status", "timed.out|active|reserved"),
 ]
-_log = logging.getLogger("market_sim")
 
 
 def _plain(name: str) -> str:
@@ -74,13 +72,8 @@ def responses(cells: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[str]]:
     is_kept = (reasons == "").to_numpy(dtype=bool)
     if is_kept.all():
         return cells, bookkeeping
-    counted = _counted(reasons[~is_kept])
+    counted = ", ".join(f"{n:,} {why}" for why, n in sorted(Counter(reasons[~is_kept]).items()))
     if not is_kept.any():
         raise InputError(f"{name}: no row is a finished response ({counted}); export it again")
-    _log.warning("%s: left out %d of %d rows: %s", name, (~is_kept).sum(), len(cells), counted)
+    log.warning("%s: left out %d of %d rows: %s", name, (~is_kept).sum(), len(cells), counted)
     return cells[is_kept], bookkeeping
-
-
-def _counted(reasons: Iterable[str]) -> str:
-    kinds, counts = np.unique(list(reasons), return_counts=True)
-    return ", ".join(f"{count:,} {kind}" for kind, count in zip(kinds, counts, strict=True))

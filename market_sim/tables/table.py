@@ -1,7 +1,6 @@
 """Named columns of cells, turned into numbers or text with errors that name the row."""
 
 import copy
-import logging
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,20 +10,18 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from market_sim.core.errors import InputError, suggest
+from market_sim.core.errors import InputError, log, suggest
 from market_sim.core.numeric import Floats, Indices, Mask
-from market_sim.tables.cells import NUMBER
-from market_sim.tables.column import Column
-from market_sim.tables.faults import Fault, abridged, listing, rows_of
+from market_sim.core.wording import abridged, counted
+from market_sim.tables.cells import NUMBER, spelt_alike
+from market_sim.tables.column import Column, Fault, listing, rows_of
 from market_sim.tables.features import choose_features
 from market_sim.tables.format import TableFormat, setting
-from market_sim.tables.labels import spelt_alike
 from market_sim.tables.notation import Notation
 from market_sim.tables.surveys import responses
 
 _NO_NAME = r"(Unnamed: \d+)?"  # as pandas calls a column with no name, and then saves it
 _SINGLE_PRECISION = 2.0**-23
-_log = logging.getLogger("market_sim")
 
 
 def _key(name: str) -> str:
@@ -81,7 +78,7 @@ class Table:
         seen = {cell.lower(): cell for c in columns for cell in c.typed.unique()[:1_000]}
         close = get_close_matches(mark.lower(), seen, n=1)
         guess = f" Did you mean {seen[close[0]]!r}?" if close else ""
-        _log.warning("%s: missing lists %r, which is in no cell.%s", self.name, mark, guess)
+        log.warning("%s: missing lists %r, which is in no cell.%s", self.name, mark, guess)
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -178,7 +175,7 @@ class Table:
         skippable = [fault for fault in faults if fault.skippable]
         bad = rows_of(skippable, len(self))
         if not self._format.skip_bad_rows:
-            rows = "1 bad row" if bad.sum() == 1 else f"{bad.sum():,} bad rows"
+            rows = counted(bad.sum(), "bad row")
             offer = f"to leave out {rows}, set {setting('skip_bad_rows', True)}"
             self._check(faults, offer if bad.any() and not bad.all() else "")
             return self
@@ -190,7 +187,7 @@ class Table:
         if bad.all():
             self._check(skippable, "skipping the bad rows would leave none")
         whole = f", with all other rows of the same {together!r}" if together else ""
-        _log.warning(
+        log.warning(
             "%s: skipped %s of %s rows for bad cells%s:\n  %s",
             *(self.name, f"{bad.sum():,}", f"{len(self):,}", whole),
             "\n  ".join(self._listing(skippable)),
@@ -220,7 +217,7 @@ class Table:
             if new:
                 alike.setdefault(" and ".join(new), []).append(repr(name))
         for assumed, names in alike.items():
-            _log.warning("%s: in %s, read %s", self.name, abridged(names), assumed)
+            log.warning("%s: in %s, read %s", self.name, abridged(names), assumed)
 
     def blanks(self, column: str, numeric: bool = False) -> Mask:
         """The cells with no value. Where numbers are wanted, NA is one of them."""
@@ -244,7 +241,7 @@ class Table:
         if (respelt := np.flatnonzero(labels != typed)).size and (column, "") not in self._told:
             self._told.add((column, ""))
             pairs = dict.fromkeys(f"{typed[row]!r} as {labels[row]!r}" for row in respelt)
-            _log.warning("%s: in %r, read %s", self.name, column, abridged(list(pairs)))
+            log.warning("%s: in %r, read %s", self.name, column, abridged(list(pairs)))
         return labels
 
     def text(self, column: str) -> np.ndarray:

@@ -154,6 +154,8 @@ class View(ValueFunction):
 
 
 class _ViewBasket(Basket):
+    """A basket of the whole function that also holds what is already owned."""
+
     def __init__(self, view: View, users: Iterable[int]) -> None:
         chosen = view.indices(users)
         self._view = view

@@ -17,6 +17,8 @@ _SHORTLIST = 48
 
 
 class _Leavable(Protocol):
+    """What a clock's head start needs of a value function."""
+
     def first_exits(self, asks: Floats, users: Indices, count: int) -> Exits: ...
 
 

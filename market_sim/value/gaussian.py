@@ -18,8 +18,7 @@ from market_sim.core.numeric import (
     finite_array,
     ranked,
 )
-from market_sim.value import exits
-from market_sim.value import gaussian_kernels as kernels
+from market_sim.value import exits, gaussian_kernels as kernels
 from market_sim.value.base import ValueFunction
 from market_sim.value.basket import Basket
 from market_sim.value.dual_basket import DUAL_USERS, DualBasket

@@ -34,6 +34,7 @@ def leverage(whitener: Floats, z: Floats, user: int) -> float:
 
 @compiled
 def leverages(z: Floats, users: Indices, whitener: Floats) -> Floats:
+    """zᵀA⁻¹z for each of these users."""
     result = np.empty(len(users))
     for place in range(len(users)):
         result[place] = leverage(whitener, z, users[place])
@@ -64,6 +65,7 @@ def update(whitener: Floats, row: Floats, sign: float) -> float:
 
 @compiled
 def add_all(whitener: Floats, z: Floats, users: Indices) -> float:
+    """Add these users' rows to A, in place. Returns the nats that this gains."""
     gained = 0.0
     for user in users:
         gained += 0.5 * np.log1p(update(whitener, z[user], 1.0))
@@ -72,6 +74,7 @@ def add_all(whitener: Floats, z: Floats, users: Indices) -> float:
 
 @compiled
 def _score(whitener: Floats, z: Floats, user: int, bid: float) -> float:
+    """The nats that this user would add, per unit of their bid."""
     return 0.5 * np.log1p(leverage(whitener, z, user)) / bid if bid > 0 else np.inf
 
 
@@ -258,7 +261,11 @@ def lower_offers(
     members: int,
     lowest: Floats,
 ) -> None:
-    """As `exits.lowest_offers`, in place, but with nan for a user whose leverage was too high."""
+    """Lower each of `lowest` to the least price that the clock offered that user of `among`.
+
+    It is `exits.lowest_offers` in place, from the `whitener` of the `members` who stayed, with nan
+    for a user whose leverage was too high.
+    """
     end = len(leavers)
     while end:
         start = max(0, end - max(4, (members + len(leavers) - end) // 16))

@@ -54,6 +54,8 @@ class _Survey:
 
 
 class GaussianWalk(GreedyWalk):
+    """The greedy walk in compiled stretches, each among the users who could be picked next."""
+
     _function: Gaussian
 
     def __init__(

@@ -7,20 +7,19 @@ from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, Mask, amounts, finite_array
+from market_sim.core.statistics import group_means, sizes_after_noise
 from market_sim.value.base import ValueFunction
 from market_sim.value.basket import Basket
 from market_sim.value.gaussian import InformationGain, is_gaussian
 
 
-def group_means(X: ArrayLike, groups: ArrayLike) -> tuple[Floats, Indices]:
+def means_by_label(X: ArrayLike, groups: ArrayLike) -> tuple[Floats, Indices]:
     """Each group's mean row, and each user's group renumbered from 0."""
     features = finite_array("X", X, 2)
     if np.shape(groups) != (len(features),):
         raise InputError(f"groups needs one label for each of the {len(features)} users")
-    _, codes, sizes = np.unique(np.asarray(groups), return_inverse=True, return_counts=True)
-    sums = np.zeros((len(sizes), features.shape[1]))
-    np.add.at(sums, codes, features)
-    return sums / sizes[:, None], codes
+    codes = np.unique(np.asarray(groups), return_inverse=True)[1]
+    return group_means(features, codes), codes
 
 
 class GroupInformation(InformationGain):
@@ -41,7 +40,7 @@ class GroupInformation(InformationGain):
     def __init__(
         self, X: ArrayLike, groups: ArrayLike, noise_sd: float = 1.0, prior_cov: ArrayLike = 1.0
     ) -> None:
-        means, codes = group_means(X, groups)
+        means, codes = means_by_label(X, groups)
         super().__init__(means[codes], noise_sd, prior_cov)
 
 
@@ -79,7 +78,7 @@ class BatchInformation(ValueFunction):
         if not is_gaussian(information):
             raise InputError("information must be a Gaussian value, such as GroupInformation")
         super().__init__(len(information))
-        self.rows, self.groups = group_means(information.z, groups)
+        self.rows, self.groups = means_by_label(information.z, groups)
         if len(self.rows) < self.rows.shape[1]:  # the same inner products in fewer columns
             self.rows = np.linalg.qr(self.rows.T).R.T
         self.min_group_size, self._privacy = min_group_size, float(amounts("privacy", privacy, 0))
@@ -101,7 +100,7 @@ class BatchInformation(ValueFunction):
     def _weights(self, sizes: Floats) -> Floats:
         """How many times a batch counts its row. Larger batches get less noise per answer."""
         least = 1 + self._privacy / self.min_group_size
-        return sizes * least / (1 + self._privacy / np.maximum(sizes, 1))
+        return least * sizes_after_noise(sizes, self._privacy / np.maximum(sizes, 1) ** 2, 1.0)
 
     def evaluate(self, users: Indices) -> float:
         batches = np.sqrt(self._weights(self.released(users)))[:, None] * self.rows
@@ -112,6 +111,8 @@ class BatchInformation(ValueFunction):
 
 
 class _BatchBasket(Basket):
+    """Values a set by its batches, with one row for each."""
+
     _function: BatchInformation
 
     def _refresh(self) -> None:

@@ -17,6 +17,8 @@ MOST_PATTERNS = 2**14
 
 
 class _Hypotheses(ValueFunction):
+    """A value that depends only on which hypotheses the answers can tell apart."""
+
     def __init__(self, answers: ArrayLike, prior: ArrayLike | None = None) -> None:
         table = np.asarray(answers)
         if table.ndim != 2 or not len(table):
@@ -66,6 +68,8 @@ class _Hypotheses(ValueFunction):
 
 
 class _PartitionBasket(Basket):
+    """Finds gains by splitting the members' classes of hypotheses further."""
+
     _function: _Hypotheses
 
     def gains(self, users: Indices) -> Floats:

@@ -166,6 +166,7 @@ class _PredictionBasket(Basket):
 # Unlike BLAS, these loops give identical rows identical results, so that ties stay ties.
 @compiled_sums
 def _measure(z: Floats, covariance: Floats, image: Floats) -> tuple[Floats, Floats]:
+    """zᵀA⁻¹z and ‖RᵀA⁻¹z‖² for each row z, from `covariance` A⁻¹ and `image` A⁻¹R."""
     leverages, reaches, across = np.zeros(len(z)), np.zeros(len(z)), image.T.copy()
     for user in range(len(z)):
         for i in range(len(covariance)):
@@ -188,7 +189,10 @@ def _shift(
     leverages: Floats,
     reaches: Floats,
 ) -> None:
-    """Follow A⁻¹ ← A⁻¹ − step·direction·directionᵀ."""
+    """Update `leverages` and `reaches` in place, for A⁻¹ ← A⁻¹ − step·direction·directionᵀ.
+
+    `reach` is ‖Rᵀ·direction‖², and `across` is A⁻¹RRᵀ·direction.
+    """
     for user in range(len(z)):
         along = overlap = 0.0
         for j in range(len(direction)):

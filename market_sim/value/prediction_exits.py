@@ -37,11 +37,8 @@ def _epoch(rows: Floats, root: Floats, asks: Floats, count: int) -> Exits:
     """Exits until a third have left or A has shrunk much, when new coordinates are needed."""
     precision, parts = np.eye(len(root)), list[Exits]()
     count, size = min(count, len(rows) // 3 + 1), int(12 * np.sqrt(len(rows)))
-    lengths, is_gone, steps = (
-        np.linalg.norm(rows, axis=1),
-        np.zeros(len(rows), dtype=bool),
-        size // 12,
-    )
+    lengths, is_gone = np.linalg.norm(rows, axis=1), np.zeros(len(rows), dtype=bool)
+    steps = size // 12
     while count and np.linalg.eigvalsh(precision)[0] > 0.25:
         covariance = np.linalg.inv(precision)
         reaches = _lengths(rows, covariance @ root)
@@ -67,8 +64,13 @@ def _epoch(rows: Floats, root: Floats, asks: Floats, count: int) -> Exits:
         proven = int(np.logical_and.accumulate(scores * _SAFETY > floors).sum())
         if not len(places) or (not proven and not others.any()):
             break
-        steps = max(proven, steps // 2, 1) if proven < len(places) else steps + steps // 8 + 1
-        size *= 1 if proven else 2
+        # Unproven steps were wasted, so shorten the stride after any, and else try a longer one.
+        if proven < len(places):
+            steps = max(proven, steps // 2, 1)
+        else:
+            steps += steps // 8 + 1
+        if not proven:
+            size *= 2
         leavers = shortlist[places[:proven]]
         parts.append((leavers, scores[:proven]))
         precision -= rows[leavers].T @ rows[leavers]
@@ -92,7 +94,7 @@ def lowest_offers(
 
 @compiled_sums
 def _lengths(rows: Floats, turn: Floats) -> Floats:
-    """Of the rows of `rows @ turn`, made in pieces that stay in the cache."""
+    """The lengths of the rows of `rows @ turn`, made in pieces that stay in the cache."""
     lengths = np.empty(len(rows))
     for start in range(0, len(rows), 256):
         images = rows[start : start + 256] @ turn
@@ -167,6 +169,11 @@ def _highest(scores: Floats) -> tuple[float, int]:
 
 @compiled_sums
 def _run(listed: Floats, asks: Floats, covariance: Floats, root: Floats, steps: int) -> Exits:
+    """Up to `steps` exits among the users whose rows are the columns of `listed`.
+
+    It returns their places and scores, and leaves A⁻¹ after them in `covariance`. It stops early
+    where rounding would start to matter.
+    """
     leverages, reaches = _measure(listed, covariance, root)
     places, scores, now = np.empty(steps, np.intp), np.empty(steps), np.empty(len(asks))
     asks, shrunk = asks.copy(), 1.0

@@ -44,7 +44,7 @@ class Additive(ValueFunction):
 
     def first_exits(self, asks: Floats, users: Indices, count: int) -> exits.Exits:
         scores = per(asks[users], self.values[users])[::-1]
-        order = ranked(scores)[: count * np.isfinite(scores).all()]
+        order = ranked(scores)[: count if np.isfinite(scores).all() else 0]
         return users[::-1][order], scores[order]
 
     def lowest_offers(
@@ -59,6 +59,8 @@ def is_additive(value: ValueFunction) -> TypeGuard[Additive]:
 
 
 class _AdditiveBasket(Basket):
+    """Keeps a running sum."""
+
     _function: Additive
 
     def _refresh(self) -> None:
@@ -130,6 +132,8 @@ class Symmetric(ValueFunction):
 
 
 class _SymmetricGiven(View):
+    """A symmetric value on top of some users who are already owned."""
+
     whole: Symmetric
 
     def subset(self, users: Iterable[int]) -> ValueFunction:
@@ -141,6 +145,8 @@ class _SymmetricGiven(View):
 
 
 class _SymmetricBasket(Basket):
+    """Looks its value up by the number of members."""
+
     _function: Symmetric
 
     def _refresh(self) -> None:
@@ -184,10 +190,12 @@ class Concave(ValueFunction):
     def first_exits(self, asks: Floats, users: Indices, count: int) -> exits.Exits:
         # A user's own function only vouches for submodularity, so it gets no shortcut from it.
         is_proven = is_gaussian(self.inner) or is_additive(self.inner)
-        return exits.lazily(self.basket(users), asks, users, count * is_proven)
+        return exits.lazily(self.basket(users), asks, users, count if is_proven else 0)
 
 
 class _ConcaveBasket(Basket):
+    """Transforms the value of a basket of the inner function."""
+
     _function: Concave
 
     def __init__(self, function: Concave, users: Iterable[int]) -> None:

@@ -11,7 +11,7 @@ from market_sim.core.numeric import Floats, Indices, Mask, amounts
 from market_sim.market.rules.round import Offer, Round
 from market_sim.market.rules.schema import Followers
 from market_sim.market.rules.streams import Purpose, Streams
-from market_sim.mechanisms.response import responses
+from market_sim.mechanisms.response import Response, responses, utility
 from market_sim.strategies import Feedback, Situation
 from market_sim.strategies.lies import Liars
 
@@ -29,7 +29,7 @@ class Cohort:
         with blamed_on(self._name):
             self.strategy.start(len(members), rng)
 
-    def plan(self, costs: Floats, selling: Mask, offer: Offer) -> None:
+    def suggest(self, costs: Floats, selling: Mask, offer: Offer) -> None:
         """Work out the suggestions from everyone's reserves, which a strategy takes as costs."""
         members = self.members
         known = costs[members], selling[members], offer.round, offer.budget, self._rng
@@ -65,6 +65,7 @@ class Cohort:
             won,
             played.payments[members] - played.fines[members] - foreseen,
             _Hindsight(played, members) if informed else None,
+            played.utilities[members],
         )
         if self.liars:
             self.liars.learn(played.utilities[members])
@@ -93,28 +94,30 @@ def form_cohorts(
 
 @dataclass(frozen=True, eq=False)
 class _Hindsight:
+    """A round that has been played, for a strategy that asks what other bids would have earned."""
+
     _played: Round
     _members: Indices
 
-    def _seat(self, member: int) -> Indices:
-        """The member's place in the auction; empty if they were not in it."""
-        return np.flatnonzero(self._played.sellers == self._members[member])
+    def _response(self, member: int, cost: float | None = None) -> Response | None:
+        """None if the member was not in the auction. By default, their cost is as it was then."""
+        played, user = self._played, int(self._members[member])
+        if not len(seat := np.flatnonzero(played.sellers == user)):
+            return None
+        cost, rule = (
+            played.reserves[user] if cost is None else cost,
+            played.own_rules.get(user, utility),
+        )
+        return Response(played.mechanism, played.auction, int(seat[0]), cost, rule)
 
     def utility(self, member: int, bid: float) -> float:
-        played = self._played
-        if not len(seat := self._seat(member)):
-            return 0.0
-        won, payment = played.mechanism.outcome_for(played.auction, int(seat[0]), bid)
-        return float(payment - won * played.reserves[self._members[member]])
+        return response.utility(bid) if (response := self._response(member)) else 0.0
 
     def best_bid(self, member: int, cost: float) -> float:
-        played, seat = self._played, self._seat(member)
-        found = responses(
-            played.mechanism,
-            played.auction,
-            played.outcome,
-            seat,
-            np.full(len(seat), cost),
-            thorough=False,
-        )
-        return next((response.best()[0] for response in found), cost)
+        played, response = self._played, self._response(member, cost)
+        if response is None:
+            return cost
+        if self._members[member] in played.own_rules:  # the shortcuts hold for the usual rule
+            return response.search().best()[0]
+        market, seat = (played.mechanism, played.auction, played.outcome), np.array([response.user])
+        return next(responses(*market, seat, np.array([cost]), thorough=False)).best()[0]

@@ -7,7 +7,9 @@ import numpy as np
 
 from market_sim.core.errors import InputError, blamed_on, checked_reply
 from market_sim.core.numeric import Floats, Indices, amounts
-from market_sim.market.buyer import Buyer, Knowledge, Valuation
+from market_sim.market.buyer.buyer import Buyer
+from market_sim.market.buyer.knowledge import Knowledge
+from market_sim.market.buyer.valuations import Valuation
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 
 

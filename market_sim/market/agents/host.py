@@ -1,19 +1,27 @@
-"""A Mesa model that is home to a market and its experimenter."""
+"""Mesa models that are home to a market and its experimenter, but to no users.
 
+The real model builds on `Host`. The others shadow it for comparison, with the same people and a
+history of their own.
+"""
+
+from copy import copy
 from itertools import count
 from typing import Any, cast
 
 import mesa
+import numpy as np
 
-from market_sim.core.errors import blamed_on
+from market_sim.aggregation.aggregator import Aggregator
+from market_sim.core.errors import InputError, blamed_on
 from market_sim.core.plugins import PluginFiles
 from market_sim.market.agents.experimenter import Experimenter, Supervised
-from market_sim.market.aggregator import Aggregator
-from market_sim.market.buyer import Buyer
-from market_sim.market.rules import Contender, Offer, Rules
-from market_sim.market.rules.assembly import assemble
-from market_sim.market.rules.streams import Purpose, Streams
+from market_sim.market.buyer.buyer import Buyer
+from market_sim.market.rules.market import assemble
+from market_sim.market.rules.round import Offer, Round
+from market_sim.market.rules.schema import Contender, Rules
+from market_sim.market.rules.streams import Purpose
 from market_sim.market.rules.world import DrawnWorld
+from market_sim.mechanisms.knapsack import Knapsack
 
 
 class Host(mesa.Model):
@@ -24,12 +32,11 @@ class Host(mesa.Model):
         rules: Rules,
         contender: Contender,
         world: DrawnWorld,
-        streams: Streams,
         experimenter_class: type[Experimenter],
     ) -> None:
-        super().__init__(rng=streams.seed(Purpose.POPULATION))
-        self.rules, self.world, self.streams = rules, world, streams
-        self.market = assemble(rules, contender, world, streams)
+        super().__init__(rng=world.streams.seed(Purpose.POPULATION))
+        self.rules, self.world, self.streams = rules, world, world.streams
+        self.market = assemble(rules, contender, world)
         plain, valuation = self.market.buyer, contender.value or rules.value
         with blamed_on(f"the experimenter class {experimenter_class.__name__!r}"):
             self.experimenter = experimenter_class(
@@ -82,3 +89,62 @@ class Host(mesa.Model):
 def _id_counters() -> dict[mesa.Model, Any]:
     """Mesa 3.3 counts each model's agents in one table outside it. Later versions have none."""
     return getattr(mesa.Agent, "_ids", {})
+
+
+class HonestRun(Host):
+    """The same people, costs and coins as a real market, but every report is true."""
+
+    played: Round | None = None
+    """The latest round, or None if it is not known."""
+    is_level = False
+    """While nobody has lied, the real market is the honest one and need not be played twice."""
+
+    def follow(self, real: Host, played: Round) -> None:
+        """Play the round that `real` has just played."""
+        self.is_level = self.is_level and not any(told.any() for told in played.lies.values())
+        if self.is_level:
+            self.played = played
+            self.market.round, self.market.aggregator = real.round, copy(real.aggregator)
+            self.market.register = real.market.register
+            self.experimenter.mechanism = real.experimenter.mechanism
+            self.experimenter.knowledge = real.experimenter.knowledge
+        elif self._would_repeat():
+            self.market.round += 1
+        elif self.rules.benchmarks.truthful:
+            self.played = self.market.resolve(self.open().honest_reports())
+            self.played.utilities  # noqa: B018 (before a `settle` can change an agent's own)
+        else:
+            self.played = None
+
+    def _would_repeat(self) -> bool:
+        """Would this round be the last one again, in all that is logged of it?"""
+        last, rules, buyer = self.played, self.rules, self.experimenter
+        has_own_code = type(buyer) is not Experimenter or self.world.own_rules
+        if last is None or rules.market == "cumulative" or has_own_code:
+            return False
+        return (
+            rules.benchmarks.truthful
+            and not (rules.scores_honest_estimate or self.market.aggregator.bonus)
+            and buyer.mechanism is last.mechanism
+            and last.mechanism.is_built_in()
+            and not last.outcome.used_coins
+            and np.array_equal(self.world.costs, last.costs)
+            and np.array_equal(self.world.present(self.round + 1).nonzero()[0], last.sellers)
+        )
+
+
+class PublicCostRun(Host):
+    """A buyer who sees true costs, and pays them for the greedy knapsack's choice each round."""
+
+    total: float | None = 0.0
+    """The value of all that it has bought, or None if the greedy rule cannot take this value."""
+
+    def follow(self) -> None:
+        if self.total is None:
+            return
+        offer = self.open()
+        self.experimenter.mechanism = Knapsack.parse({})
+        try:
+            self.total += self.market.resolve(offer.honest_reports()).outcome.value
+        except InputError:  # or it has passed a limit that the real buyer has not reached
+            self.total = None

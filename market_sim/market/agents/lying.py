@@ -1,13 +1,10 @@
 """Carrying out the strategies' lies beyond the bid."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from market_sim.core.numeric import Floats, Indices
 from market_sim.market.agents.cohort import Cohort
-from market_sim.market.rules import Offer, Reports
-from market_sim.market.rules.round import Effort
+from market_sim.market.rules.round import Effort, Offer, Reports
 from market_sim.market.rules.world import World
 from market_sim.population import Public
 from market_sim.strategies import Situation
@@ -60,13 +57,8 @@ class Intentions:
             features = factors[:, None] * (truth if features is None else features)
         seats = np.arange(len(sellers))
         rows = np.append(seats, np.repeat(seats, aliases))
-        return replace(
-            reports,
-            owners=sellers[rows],
-            bids=reports.bids[rows],
-            features=None if features is None else features[rows],
-            answers=self._answers(reports)[rows],
-        )
+        claimed, answers = None if features is None else features[rows], self._answers(reports)
+        return Reports(sellers[rows], reports.bids[rows], claimed, answers[rows], reports.effort)
 
     def _answers(self, reports: Reports) -> Floats:
         true, public = self._world.answers, self._world.population.public

@@ -14,13 +14,13 @@ from market_sim.core.numeric import Floats
 from market_sim.market.agents.cohort import Cohort, form_cohorts
 from market_sim.market.agents.crowd import Crowd
 from market_sim.market.agents.experimenter import Experimenter
-from market_sim.market.agents.host import Host
-from market_sim.market.agents.shadows import HonestRun, PublicCostRun
+from market_sim.market.agents.host import HonestRun, Host, PublicCostRun
 from market_sim.market.agents.user import User
-from market_sim.market.observation import ROUNDS, Comparisons, Observer
-from market_sim.market.rules import Contender, Offer, Round, Rules
+from market_sim.market.observation.declaration import ROUNDS
+from market_sim.market.observation.observer import Comparisons, Observer
 from market_sim.market.rules.defences import Defences
-from market_sim.market.rules.schema import followers_of
+from market_sim.market.rules.round import Offer, Round
+from market_sim.market.rules.schema import Contender, Rules, followers_of
 from market_sim.market.rules.streams import Purpose, Streams
 from market_sim.market.rules.world import DrawnWorld
 from market_sim.population import Population
@@ -72,25 +72,22 @@ class MarketModel(Host):
         user_class: type[User] = User,
         experimenter_class: type[Experimenter] = Experimenter,
     ) -> None:
-        streams = Streams(rules.seed, replicate)
-        world = DrawnWorld(rules, population, streams)
+        world = DrawnWorld(rules, population, Streams(rules.seed, replicate))
         self.played: Round | None = None
         self._user_class, self._crowd = user_class, Crowd(self, world)
         self.users, self.cohorts = self._crowd.users, self._crowd.cohorts
         with located("before round 1"):
-            setup = rules, contender, world, streams, experimenter_class
-            super().__init__(*setup)
-            self.honest = HonestRun(*setup)
-            needs_history = rules.market == "cumulative" and rules.benchmarks.public_costs
-            undefended = contender.model_copy(update={"defences": Defences.parse({})})
-            self._public_costs = (
-                PublicCostRun(rules, undefended, *setup[2:]) if needs_history else None
-            )
+            super().__init__(rules, contender, world, experimenter_class)
+            self.honest = HonestRun(rules, contender, world, experimenter_class)
+            self._public_costs = None
+            if rules.market == "cumulative" and rules.benchmarks.public_costs:
+                undefended = contender.model_copy(update={"defences": Defences.parse({})})
+                self._public_costs = PublicCostRun(rules, undefended, world, experimenter_class)
             self._crowd.enrol(self._first_cohorts(), user_class)
         kinds = {cohort.strategy.kind for cohort in self.cohorts}
         self.honest.is_level = user_class is User and kinds == {"truthful"} and not rules.has_lies
         audited = rules.model_copy(update={"audit": contender.audit or rules.audit})
-        self.observer = Observer(audited, world, streams, self._crowd)
+        self.observer = Observer(audited, world, self._crowd)
         self.datacollector = _RowCollector({name: partial(_logged, name) for name in ROUNDS})
         self._is_in_round, self._is_torn = False, False
         # After an error Mesa 3.5 skips `step` in silence, so the check goes around Mesa's calls.
@@ -201,11 +198,6 @@ class MarketModel(Host):
             [Cohort(entry, np.array([position]), rng)], user_class or self._user_class
         )
         return self.users[position]
-
-    @property
-    def twin(self) -> HonestRun | None:
-        """The honest run, if it is being played apart from the real one."""
-        return self.honest if self.rules.benchmarks.truthful and not self.honest.is_level else None
 
     def close(self) -> None:
         super().close()

@@ -10,6 +10,7 @@ from market_sim.core.errors import PluginError
 from market_sim.core.numeric import Floats
 from market_sim.market.agents.cohort import Cohort
 from market_sim.market.rules.world import DrawnWorld
+from market_sim.mechanisms.response import utility
 from market_sim.strategies import Strategy
 
 
@@ -33,11 +34,11 @@ class Report:
 
 
 class User(mesa.Agent):
-    """A person with data to sell. Override `step`, `bid`, `report` or `settle` to change them.
+    """A person with data to sell. Override `step`, `bid`, `report`, `utility` or `settle`.
 
     In each round in which the user is selling, the model calls `step`, then `report`, and after
-    the auction `settle`. `position` is their place in `model.users`, and `earnings` is their
-    utility so far, side payments included.
+    the auction `settle`. `position` is their place in `model.users`, and the model keeps
+    their `earnings`: their utility so far, side payments included.
 
     Parameters
     ----------
@@ -82,13 +83,16 @@ class User(mesa.Agent):
         features = self._world.population.public.features[self._position].copy()
         return Report(self.bid(), features, self._world.answers.item(self._position))
 
+    def utility(self, won: bool, payment: float, cost: float) -> float:
+        """What a round's result is worth to this user: by default `payment`, less `cost` if `won`.
+
+        `payment` is net of any fine. It is also asked about results that did not come to pass, so
+        it must change nothing.
+        """
+        return float(utility(won, payment, cost))
+
     def settle(self, won: bool, payment: float) -> None:
         """Called after the auction, with this user's own result. `payment` is net of any fine."""
-        if won:
-            played = self.model.played
-            self.earnings += payment - (played.borne.item(self._position) if played else self.cost)
-        else:
-            self.earnings += payment
 
     def remove(self) -> None:
         """Leave the market for good. The user keeps their place in `model.users` and the totals."""

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from market_sim.aggregation.aggregator import Aggregator
 from market_sim.core.errors import PluginError, blamed_on
 from market_sim.core.numeric import Floats, Indices
-from market_sim.market.aggregator import Aggregator
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.buyer.valuations import Valuation
 from market_sim.mechanisms import Auction, Mechanism, Outcome

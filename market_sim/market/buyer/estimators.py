@@ -7,13 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from market_sim.core.choice import Choice
+from market_sim.aggregation.releases import Aggregation
 from market_sim.core.errors import InputError, blamed_on, checked_reply
 from market_sim.core.numeric import Floats, Mask, finite_array
-from market_sim.core.registry import Component, Registry
-from market_sim.market.aggregator import Aggregation
+from market_sim.core.registry import Choice, Component, Registry
+from market_sim.core.statistics import spreads, varies
 from market_sim.market.buyer.evidence import Evidence
 from market_sim.population import RealTable, Synthetic
+from market_sim.recovery.families import FAMILIES
+from market_sim.recovery.linear import GUARD
+from market_sim.recovery.model import AggregateModel
 
 
 class Estimate(NamedTuple):
@@ -82,63 +85,63 @@ class Estimator(Component):
 
 
 class _FunctionEstimator(Estimator):
+    """Wraps a function of the evidence."""
+
     def fit(self, evidence: Evidence) -> Any:
         return type(self).origin(evidence)
 
 
-ESTIMATORS: Registry[Estimator] = Registry(
-    "estimator",
-    "market_sim.estimators",
-    Estimator,  # type: ignore[type-abstract]
-    _FunctionEstimator,
-)
+ESTIMATORS: Registry[Estimator] = Registry("estimator", "market_sim.estimators", _FunctionEstimator)
 """The known estimators. Decorate a class with its `register` to use that class's `kind` by name."""
 
 
+def _estimate_of(model: AggregateModel) -> Estimate:
+    return Estimate(model.coef_, model.intercept_, model.support_)
+
+
 class _Regression(Estimator):
-    method: ClassVar[str]
+    """The method of `AggregateRegressor` that has this kind's name."""
 
     def fit(self, evidence: Evidence) -> Estimate | None:
-        model = evidence.regression(self.method)
-        return Estimate(model.coef_, model.intercept_, model.support_)
+        return _estimate_of(evidence.regression(self.kind))
 
 
 @ESTIMATORS.register
 class Bayes(_Regression):
     """The posterior mean under a sparse, spike-and-slab prior."""
 
-    kind = method = "bayes"
+    kind = "bayes"
 
 
 @ESTIMATORS.register
 class L1(_Regression):
     """The coefficients of least ℓ1 norm that fit the means to within ξ."""
 
-    kind = method = "l1"
+    kind = "l1"
 
 
 @ESTIMATORS.register
 class Reweighted(_Regression):
     """ℓ1 on rows weighted by batch size, reweighted twice, and refitted on its support."""
 
-    kind = method = "reweighted"
+    kind = "reweighted"
 
 
 @ESTIMATORS.register
 class Ridge(_Regression):
     """The posterior mean under the experimenter's Gaussian prior."""
 
-    kind = method = "ridge"
+    kind = "ridge"
 
 
 @ESTIMATORS.register
 class WeightedLeastSquares(_Regression):
     """Least squares weighted by precision. It has no estimate until it has a batch per unknown."""
 
-    kind = method = "wls"
+    kind = "wls"
 
     def fit(self, evidence: Evidence) -> Estimate | None:
-        batches, varying = evidence.batches, np.ptp(evidence.public.features, axis=0) > 0
+        batches, varying = evidence.batches, varies(evidence.public.features)
         is_determined = len(batches.sizes) >= varying.sum() + evidence.intercept
         return super().fit(evidence) if is_determined else None
 
@@ -151,6 +154,85 @@ class NoEstimate(Estimator):
 
     def fit(self, evidence: Evidence) -> None:
         return None
+
+
+@ESTIMATORS.register
+class Blend(Estimator):
+    """What `recover` fits: a mean of `ridge` and `bayes`, with unusual batches counting less."""
+
+    kind = "blend"
+
+    guard: float = Field(
+        GUARD,
+        ge=0,
+        description="How far to distrust the line at unusual features; 0 for not at all.",
+    )
+
+    def fit(self, evidence: Evidence) -> Estimate:
+        # `recover` has only the table of means, so this reads nothing of the pool or the pilot.
+        model = evidence.regressor("blend", None)
+        model.prior_cov, model.standardize, model.guard = evidence.stated_prior, "auto", self.guard
+        batches, noise_sd = evidence.batches, evidence.weighing_noise_sd
+        sizes = batches.effective_sizes(noise_sd)
+        table = batches.features, batches.answers, sizes, batches.sampling_weights()
+        if not model.fit_unchecked(*table).knows_noise_:  # `recover` would ask for --noise-sd
+            model.noise_sd = noise_sd
+            model.fit_unchecked(*table)
+        return _estimate_of(model)
+
+
+class Generalised(Estimator):
+    """The most probable model of its `family` under a Gaussian prior."""
+
+    def check(self, population: Synthetic | RealTable, aggregation: Aggregation) -> None:
+        if aggregation.part.bin_width(aggregation):
+            raise InputError(f"{self.kind} needs exact means or rows; do not release histograms")
+
+    def prior(self, evidence: Evidence) -> Any:
+        return evidence.prior_cov
+
+    def fit(self, evidence: Evidence) -> Estimate | None:
+        level = np.average(evidence.batches.answers, weights=evidence.batches.sizes)
+        if not 0 < level < FAMILIES[self.family].highest:  # every answer so far is the same extreme
+            return None
+        model = AggregateModel("ridge", fit_intercept=evidence.intercept, family=self.family)
+        model.prior_cov = self.prior(evidence)
+        return _estimate_of(model) if evidence.fitted(model).converged_ else None
+
+    def predict(self, estimate: Estimate, features: Floats) -> Floats:
+        return FAMILIES[self.family].mean(super().predict(estimate, features))
+
+
+@ESTIMATORS.register
+class Poisson(Generalised):
+    """The most probable log-linear model of counts, from batch means or rows."""
+
+    kind = family = "poisson"
+
+    def check(self, population: Synthetic | RealTable, aggregation: Aggregation) -> None:
+        super().check(population, aggregation)
+        if isinstance(population, Synthetic) and not population.counts:
+            raise InputError('recovery.method = "poisson" needs population.counts = true')
+
+    def prior(self, evidence: Evidence) -> Any:
+        """A table's default prior is in the answers' units. On the log scale, expect about 1."""
+        if evidence.stated_prior is not None or evidence.public.counts:
+            return evidence.prior_cov
+        scales = spreads(evidence.public.features, if_constant=1)
+        return 1 / (len(scales) * scales**2)
+
+
+@ESTIMATORS.register
+class LogisticFit(Generalised):
+    """The most probable logistic model of 0/1 answers, from batch means or rows."""
+
+    kind = "logistic"
+    family = "binomial"
+
+    def check(self, population: Synthetic | RealTable, aggregation: Aggregation) -> None:
+        super().check(population, aggregation)
+        if not population.binary:
+            raise InputError('recovery.method = "logistic" needs population.binary = true')
 
 
 class Recovery(Choice):

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from market_sim.market.aggregator import Batches
+from market_sim.aggregation.batches import Batches
 from market_sim.population import Public
 from market_sim.recovery.members import Members
-from market_sim.recovery.model import MarketModel
+from market_sim.recovery.model import AggregateModel
 
 DRAWS = 400
 
@@ -27,7 +27,7 @@ class Evidence:
     bin_width: float
     xi: float | None
     seed: int
-    _fits: dict[str, MarketModel] = field(default_factory=dict, repr=False)
+    _fits: dict[str, AggregateModel] = field(default_factory=dict, repr=False)
 
     @property
     def prior_cov(self) -> Any:
@@ -38,9 +38,9 @@ class Evidence:
         """`noise_sd`, but never 0 if noise was added, since weights compare the two."""
         return self.noise_sd or 1e-3 * float(np.sqrt(self.batches.added_variance.max()))
 
-    def regressor(self, method: str, noise_sd: float | None) -> MarketModel:
+    def regressor(self, method: str, noise_sd: float | None) -> AggregateModel:
         """A linear model with the buyer's assumptions, not yet fitted."""
-        return MarketModel(
+        return AggregateModel(
             method,
             self.xi,
             noise_sd=noise_sd,
@@ -52,24 +52,18 @@ class Evidence:
             random_state=self.seed,
         )
 
-    def regression(self, method: str) -> MarketModel:
+    def regression(self, method: str) -> AggregateModel:
         """That model fitted to the batches. Each method is fitted only once."""
         if method not in self._fits:
             self._fits[method] = self.fitted(self.regressor(method, self.weighing_noise_sd))
         return self._fits[method]
 
-    def fitted(self, model: MarketModel) -> MarketModel:
+    def fitted(self, model: AggregateModel) -> AggregateModel:
         """The model, fitted with all that is known of the batches."""
-        batches = self.batches
-        members = None
+        batches, members = self.batches, None
         if model.family != "gaussian":
-            features = self.public.features[batches.members]
-            members = Members(features, batches.batch_of, batches.weights)
-        return model.fit_batches(
-            batches.features,
-            batches.answers,
-            batches.plain_sizes(),
-            batches.sampling_weights(),
-            batches.added_variance,
-            members,
-        )
+            members = Members(
+                self.public.features[batches.members], batches.batch_of, batches.weights
+            )
+        table = batches.features, batches.answers, batches.plain_sizes(), batches.sampling_weights()
+        return model.fit_unchecked(*table, batches.added_variance, members)

@@ -7,13 +7,18 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, field_validator
 
+from market_sim.aggregation.batches import Batches
+from market_sim.aggregation.design import Assumptions
+from market_sim.aggregation.releases import Aggregation
 from market_sim.core.numeric import Floats, Indices
 from market_sim.core.settings import Settings, refuse_booleans
-from market_sim.market.aggregator import Aggregation, Batches
 from market_sim.market.buyer.estimators import Estimate, Recovery
 from market_sim.market.buyer.evidence import Evidence
 from market_sim.population import Public
 from market_sim.value import InformationGain
+from market_sim.value.linear_model import Explained
+
+_PLAIN_RELEASE, _NO_ESTIMATE = Aggregation.parse({}), Recovery.parse({"method": "none"})
 
 
 class Beliefs(Settings):
@@ -72,6 +77,12 @@ class Knowledge:
         nobody, nothing = np.empty(0, dtype=np.intp), Batches.none(public.features.shape[1])
         return cls(public, beliefs, rules, recovery, seed, nobody, nobody, nothing)
 
+    @classmethod
+    def of(cls, public: Public, budget: float = 0.0) -> Self:
+        """The same for a buyer with no scenario, who makes no estimate."""
+        rules = Beliefs.parse({"budget": budget}), _PLAIN_RELEASE, _NO_ESTIMATE
+        return cls.prior(public, *rules, seed=0)
+
     @property
     def noise_sd(self) -> float:
         """For valuing data. Noise-free answers would have infinite value, so 0 counts as 1."""
@@ -83,8 +94,12 @@ class Knowledge:
         return self.public.prior_variance if given is None else given
 
     @property
-    def min_group_size(self) -> int:
-        return self.aggregation.batch_size
+    def assumptions(self) -> Assumptions:
+        """The model by which predictions are valued and batches designed, real or simulated."""
+        explained = self.public.explained_variance
+        is_default = self.beliefs.prior_cov is None and explained is not None
+        prior = Explained(explained or 0.0) if is_default else self.prior_cov
+        return Assumptions(self.noise_sd, prior, self.has_intercept)
 
     @property
     def released_noise_sd(self) -> float:
@@ -121,13 +136,6 @@ class Knowledge:
 
     @cached_property
     def evidence(self) -> Evidence:
-        return Evidence(
-            self.released,
-            self.public,
-            self.beliefs.noise_sd or self.public.noise_sd,
-            self.beliefs.prior_cov,
-            self.has_intercept,
-            self.aggregation.blur(self.public),
-            self.recovery.xi,
-            self.seed,
-        )
+        noise_sd, prior = self.beliefs.noise_sd or self.public.noise_sd, self.beliefs.prior_cov
+        assumed = noise_sd, prior, self.has_intercept, self.aggregation.blur(self.public)
+        return Evidence(self.released, self.public, *assumed, self.recovery.xi, self.seed)

@@ -13,7 +13,7 @@ from market_sim.core.errors import InputError, located
 from market_sim.core.numeric import Floats, Indices
 from market_sim.core.registry import Component, Registry
 from market_sim.market.buyer.knowledge import Knowledge
-from market_sim.value.groups import group_means
+from market_sim.value.groups import means_by_label
 
 _TRANSFORMS: dict[str, Callable[[float], float]] = {"sqrt": np.sqrt, "log1p": np.log1p}
 
@@ -56,16 +56,12 @@ class Valuation(Component):
 class _FunctionValuation(Valuation):
     """Wraps a function of the feature rows of a set of users."""
 
-    submodular: bool | None = None  # left out of stored scenarios unless it is set
+    submodular: bool = True
 
     def build(self, knowledge: Knowledge) -> value.ValueFunction:
-        features, worth = knowledge.public.features, type(self).origin
-        whole = value.SetFunction(
-            len(features),
-            partial(_worth_of_rows, worth, features),
-            self.kind,
-            submodular=self.submodular is not False,
-        )
+        features = knowledge.public.features
+        worth = partial(_worth_of_rows, type(self).origin, features)
+        whole = value.SetFunction(len(features), worth, self.kind, submodular=self.submodular)
         return whole.given(knowledge.bought)
 
 
@@ -73,12 +69,7 @@ def _worth_of_rows(worth: Callable[[Floats], float], features: Floats, users: In
     return worth(features[users])
 
 
-VALUES: Registry[Valuation] = Registry(
-    "value function",
-    "market_sim.values",
-    Valuation,  # type: ignore[type-abstract]
-    _FunctionValuation,
-)
+VALUES: Registry[Valuation] = Registry("value function", "market_sim.values", _FunctionValuation)
 """The known values. Decorate a class with its `register` to use that class's `kind` by name."""
 
 
@@ -107,7 +98,7 @@ class Prediction(Valuation):
     )
 
     def build(self, knowledge: Knowledge) -> value.ValueFunction:
-        assumed = knowledge.released_noise_sd, knowledge.prior_cov
+        assumed = knowledge.released_noise_sd, knowledge.assumptions.prior_cov
         features, intercept = knowledge.public.features, knowledge.has_intercept
         with located("value"):
             whole = value.PredictionGain(features, *assumed, self.targets, intercept)
@@ -127,7 +118,7 @@ class GroupInformation(Valuation):
 
     def released_only(self, knowledge: Knowledge) -> value.InformationGain:
         """Group information given the released batches, but not the answers still pending."""
-        means, codes = group_means(knowledge.public.features, knowledge.public.groups)
+        means, codes = means_by_label(knowledge.public.features, knowledge.public.groups)
         if self.steer and len(knowledge.released.sizes) > 1:
             by_group = value.InformationGain(means, knowledge.released_noise_sd, knowledge.doubt())
         else:
@@ -150,7 +141,7 @@ class BatchInformation(GroupInformation):
         information = self.released_only(knowledge)
         privacy = knowledge.aggregation.added_variance(1) / knowledge.noise_sd**2
         return value.BatchInformation(
-            information, groups, knowledge.min_group_size, pending, privacy
+            information, groups, knowledge.aggregation.batch_size, pending, privacy
         )
 
 
@@ -228,4 +219,20 @@ class Symmetric(Valuation):
     def build(self, knowledge: Knowledge) -> value.ValueFunction:
         users, cap = len(knowledge.public.features), self.cap or np.inf
         whole = value.Symmetric(users, lambda count: float(min(count, cap) ** self.power))
+        return whole.given(knowledge.bought)
+
+
+@VALUES.register
+class Logistic(Valuation):
+    """Nats about a logistic model in 0/1 answers, by Laplace's approximation at the estimate."""
+
+    kind = "logistic"
+    unit = "nats"
+
+    def build(self, knowledge: Knowledge) -> value.ValueFunction:
+        fit = knowledge.estimate
+        coef, intercept = (fit.coef, fit.intercept) if fit else (None, 0.0)
+        features = knowledge.public.features
+        added = knowledge.aggregation.added_per_answer
+        whole = value.LogisticInformation(features, coef, knowledge.prior_cov, intercept, added)
         return whole.given(knowledge.bought)

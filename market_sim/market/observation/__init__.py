@@ -1,7 +1,6 @@
-"""What is measured in a run, by the one party who knows the truth."""
+"""What is measured in a run, by the one party who knows the truth.
 
-from market_sim.market.observation.columns import COEFFICIENTS, TABLES, TOTALS, USERS
-from market_sim.market.observation.lies import ROUNDS
-from market_sim.market.observation.observer import Comparisons, Observer
+Importing a module of measures declares its columns, so their order here is that of the log.
+"""
 
-__all__ = ["COEFFICIENTS", "ROUNDS", "TABLES", "TOTALS", "USERS", "Comparisons", "Observer"]
+from market_sim.market.observation import purchases, estimates, violations, lies  # noqa: F401, I001

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from itertools import compress, product
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +14,15 @@ TABLES = ("rounds", "users", "totals", "coefficients")
 
 
 class Column(NamedTuple):
+    """One column of a table of users or coefficients: its meaning, and how it is computed."""
+
     meaning: str
     compute: Callable[[Observation], Any]
 
 
-def _of_sellers(column: Column) -> Column:
-    """From a column with an entry for every user."""
-    return Column(column.meaning, lambda seen: column.compute(seen)[seen.played.sellers])
-
-
-def _baseline_utility(seen: Observation) -> Any:
-    return seen.honest.utilities if seen.honest else np.full(len(seen.played.costs), np.nan)
+def _of_sellers(meaning: str, attribute: str) -> Column:
+    """The sellers' entries of an attribute of the observation that has one for every user."""
+    return Column(meaning, lambda seen: attrgetter(attribute)(seen)[seen.played.sellers])
 
 
 @cache
@@ -44,17 +43,11 @@ def _estimate(seen: Observation) -> Any:
 
 
 _WHO = {
-    "user": Column(
-        "The id column's text, or else the user's position from 0.",
-        lambda seen: seen.population.ids,
-    ),
-    "group": Column(
-        "The group's label.",
-        lambda seen: seen.population.group_names[seen.population.public.groups],
-    ),
-    "strategy": Column(
+    "user": ("The id column's text, or else the user's position from 0.", "population.ids"),
+    "group": ("The group's label.", "group_labels"),
+    "strategy": (
         "The strategy's label, or the class of a user who overrides bidding.",
-        lambda seen: seen.strategies,
+        "strategies",
     ),
 }
 
@@ -63,30 +56,23 @@ USERS = {
         "Counted from 1. A user has a row in each logged round in which they are selling.",
         lambda seen: np.full(len(seen.costs), seen.played.number),
     ),
-    **{name: _of_sellers(column) for name, column in _WHO.items()},
+    **{name: _of_sellers(*column) for name, column in _WHO.items()},
     "cost": Column("The true cost, less any effort saved.", lambda seen: seen.costs),
-    "bid": _of_sellers(Column("The cost reported.", lambda seen: seen.played.bids)),
-    "won": _of_sellers(Column("Whether they were bought.", lambda seen: seen.played.won)),
+    "bid": _of_sellers("The cost reported.", "played.bids"),
+    "won": _of_sellers("Whether they were bought.", "played.won"),
     "payment": _of_sellers(
-        Column(
-            "Money received from the experimenter, with any bonus, under all their identities.",
-            lambda seen: seen.played.payments,
-        )
+        "Money received from the experimenter, with any bonus, under all their identities.",
+        "played.payments",
     ),
     "utility": _of_sellers(
-        Column(
-            "payment − cost − fine for a winner; otherwise the payment, which should be 0.",
-            lambda seen: seen.played.utilities,
-        )
+        "payment − fine, less the cost if they won, unless their class has a `utility` of its own.",
+        "played.utilities",
     ),
     "transfer": _of_sellers(
-        Column(
-            "Side payments received within a ring; negative when paid.",
-            lambda seen: seen.transfers,
-        )
+        "Side payments received within a ring; negative when paid.", "transfers"
     ),
     "baseline_utility": _of_sellers(
-        Column("Their utility in this round of the honest run.", _baseline_utility)
+        "Their utility in this round of the honest run.", "baseline_utilities"
     ),
     "truthful_utility": Column(
         "If audited: their utility had they alone bid their cost.",
@@ -103,11 +89,11 @@ USERS = {
         "What they lied about in this round, from bid, features, careless, answer and identities.",
         _lies,
     ),
-    "fine": _of_sellers(Column("Paid for failing a spot check.", lambda seen: seen.played.fines)),
+    "fine": _of_sellers("Paid for failing a spot check.", "played.fines"),
 }
 
 TOTALS = {
-    **_WHO,
+    **{name: Column(meaning, attrgetter(source)) for name, (meaning, source) in _WHO.items()},
     "earned": Column(
         "Utility plus transfers, over the whole run. Everyone has a row, whenever they sold.",
         lambda seen: seen.ledger.earned,

@@ -1,4 +1,8 @@
-"""What is said of a logged measure, so that storing, summarising and plotting can follow it."""
+"""What is said of a logged measure, so that storing, summarising and plotting can follow it.
+
+A measure is a function that computes its column, or gives None for "not measured". Its docstring
+is its meaning in the manual.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +17,8 @@ FromRows = Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class Measure:
+    """One column of `results.rounds`."""
+
     compute: Compute
     meaning: str
     title: str | None = None

@@ -1,12 +1,12 @@
-"""The columns of `results.rounds` about lies beyond the bid, and the defences against them."""
+"""The columns of `results.rounds` about the lies that were told, and the defences against them."""
+
+from functools import partial
+from operator import itemgetter
+from typing import NamedTuple
 
 from market_sim.core.numeric import difference
-from market_sim.market.buyer import Knowledge
-from market_sim.market.observation.declaration import measure
-from market_sim.market.observation.measures import ROUNDS
-from market_sim.market.observation.observation import Observation
-
-__all__ = ["ROUNDS"]
+from market_sim.market.observation.declaration import ROUNDS, Measure, measure
+from market_sim.market.observation.observation import Observation, over_the_coin
 
 
 def _gain(seen: Observation, lie: str) -> float | None:
@@ -17,79 +17,70 @@ def _gain(seen: Observation, lie: str) -> float | None:
     return float(gains[liars].mean())
 
 
-def _error(seen: Observation, knowledge: Knowledge) -> float | None:
-    if knowledge.recovery.method == "none":
-        return None
-    coef = knowledge.estimate.coef if knowledge.estimate else 0 * seen.beta
-    return seen.population.excess_error(coef, knowledge.recovery.part.family)
+class Lie(NamedTuple):
+    """One kind of lie, with the words for its two columns."""
+
+    kind: str
+    """Its key in `Round.lies`."""
+    name: str
+    gain: str
+    """The column with its tellers' gain."""
+    meaning: str
 
 
-@measure("users with false features", int)
-def false_features(seen: Observation) -> int:
-    """Users who reported false features."""
-    return int(seen.played.lies["features"].sum())
+LIES = {
+    "misreports": Lie("bid", "false bid", "bid_gain", "did not bid their cost, net of any bonus"),
+    "false_features": Lie("features", "false feature report", "features_gain", "altered features"),
+    "careless_answers": Lie("careless", "careless answer", "careless_gain", "took no care"),
+    "false_answers": Lie("answer", "false answer", "answer_gain", "knowingly misanswered"),
+    "sybils": Lie("identities", "multiple registration", "sybil_gain", "used several identities"),
+}
+"""By the column that counts them."""
 
 
-@measure("careless users", int)
-def careless_answers(seen: Observation) -> int:
-    """Users who answered without care, or would have done so if bought."""
-    return int(seen.played.lies["careless"].sum())
+def _count(seen: Observation, lie: str) -> int:
+    return int(seen.played.lies[lie].sum())
 
 
-@measure("users with false answers", int)
-def false_answers(seen: Observation) -> int:
-    """Users who knew their answer and gave another, or would have done so if bought."""
-    return int(seen.played.lies["answer"].sum())
+for column, (kind, name, gain, meaning) in LIES.items():
+    ROUNDS[column] = Measure(
+        partial(_count, lie=kind), f"Users who {meaning}, bought or not.", f"{name}s", int
+    )
+    earned = f"What the `{column}` users earned, on average, beyond their lot in the honest run."
+    ROUNDS[gain] = Measure(partial(_gain, lie=kind), earned, f"gain from a {name} (money)")
 
 
-@measure("users with several identities", int)
-def sybils(seen: Observation) -> int:
-    """Users who entered under several identities."""
-    return int(seen.played.lies["identities"].sum())
+@measure(of_value="amount", over_the_coin=itemgetter("expected_truthful_value"))
+def truthful_value(seen: Observation) -> float | None:
+    """The value in the honest run: the same market with every report true."""
+    return seen.honest.outcome.value if seen.honest else None
 
 
-@measure("gain from false bids (money)")
-def bid_gain(seen: Observation) -> float | None:
-    """What the `misreports` users earned, on average, beyond their lot in the honest run."""
-    return _gain(seen, "bid")
+@measure(
+    "value lost to lying ({unit})",
+    of_value="amount",
+    over_the_coin=lambda rows: difference(rows["expected_truthful_value"], rows["expected_value"]),
+)
+def value_lost(seen: Observation) -> float | None:
+    """How much more value the buyer gets in the honest run."""
+    return difference(seen.honest.outcome.value, seen.value) if seen.honest else None
 
 
-@measure("gain from false features (money)")
-def features_gain(seen: Observation) -> float | None:
-    """The same for `false_features`."""
-    return _gain(seen, "features")
+@measure(of_value="amount")
+def expected_truthful_value(seen: Observation) -> float | None:
+    """If the mechanism tosses one coin: `truthful_value`, averaged over the toss."""
+    if seen.honest is None or seen.honest is seen.played:
+        return seen.expected.value if seen.honest and seen.expected else None
+    expected = over_the_coin(seen.honest, seen.honest.auction.value)
+    return expected.value if expected else None
 
 
-@measure("gain from carelessness (money)")
-def careless_gain(seen: Observation) -> float | None:
-    """The same for `careless_answers`."""
-    return _gain(seen, "careless")
-
-
-@measure("gain from false answers (money)")
-def answer_gain(seen: Observation) -> float | None:
-    """The same for `false_answers`."""
-    return _gain(seen, "answer")
-
-
-@measure("gain from further identities (money)")
-def sybil_gain(seen: Observation) -> float | None:
-    """The same for `sybils`."""
-    return _gain(seen, "identities")
-
-
-@measure("excess error with no lies", running=True)
-def truthful_error(seen: Observation) -> float | None:
-    """`excess_error` in the honest run, with 1 for no estimate. See `benchmarks.truthful_error`."""
-    return _error(seen, seen.honest_knowledge) if seen.honest_knowledge else None
-
-
-@measure("excess error added by lying", running=True)
-def error_added(seen: Observation) -> float | None:
-    """How much higher the excess error is than in the honest run, with 1 for no estimate."""
-    honest = truthful_error(seen)
-    real = None if honest is None else _error(seen, seen.knowledge)
-    return None if real is None or honest is None else difference(real, honest)
+@measure("mean bid ÷ cost")
+def mean_markup(seen: Observation) -> float | None:
+    """The mean of bid ÷ cost, over sellers whose cost is above zero."""
+    costs = seen.played.reports.effort.reserves
+    bids, priced = seen.played.auction.bids[: len(costs)], costs > 0
+    return float((bids[priced] / costs[priced]).mean()) if priced.any() else None
 
 
 @measure(kind=int)
@@ -120,15 +111,3 @@ def fines(seen: Observation) -> float:
 def bonuses(seen: Observation) -> float:
     """The part of `payments` that was bonuses."""
     return float(seen.played.settlement.bonuses.sum())
-
-
-@measure()
-def worst_cost(seen: Observation) -> float | None:
-    """The true cost of the `worst_user`."""
-    return None if (worst := seen.audit.worst) is None else float(seen.costs[worst])
-
-
-@measure(kind=int, optional=True)
-def worst_position(seen: Observation) -> int | None:
-    """That user's position among all users, which is their row in a run's `totals`."""
-    return None if (worst := seen.audit.worst) is None else int(seen.played.sellers[worst])

@@ -2,19 +2,45 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from market_sim.core.numeric import Floats, covariance_root
-from market_sim.market.buyer import Estimate, Knowledge
-from market_sim.market.observation.coin import Expected, over_the_coin
-from market_sim.market.observation.sample import AuditSample
-from market_sim.market.observation.yardsticks import Optima
-from market_sim.market.rules import Round
+from market_sim.market.buyer.estimators import Estimate
+from market_sim.market.buyer.knowledge import Knowledge
+from market_sim.market.observation.yardsticks import AuditSample, Optima
+from market_sim.market.rules.round import Round
 from market_sim.population import Population
 from market_sim.value import ValueFunction
 from market_sim.value.gaussian_basket import information
+
+
+class Expected(NamedTuple):
+    """A round's results, averaged over its one coin."""
+
+    value: float
+    payments: float
+    true_cost: float
+
+
+def over_the_coin(played: Round, worth: ValueFunction) -> Expected | None:
+    """None unless the round was decided by a built-in's coin."""
+    mechanism, auction = played.mechanism, played.auction
+    if not (mechanism._branches() and mechanism.is_built_in() and len(auction.eligible)):
+        return None
+    is_plain = not (len(played.reports.alias_owners) or played.reports.effort.careless.any())
+    if played.settlement.checks or not (is_plain and auction.value.singles[auction.eligible].any()):
+        return None
+    total, is_theirs = np.zeros(3), False
+    for chance, rule in mechanism._branches():
+        chosen, payments = rule(auction)
+        winners = np.sort(np.asarray(chosen, dtype=np.intp))
+        cost = played.costs[played.sellers[winners]].sum()
+        total += chance * np.array([worth.evaluate(winners), payments.sum(), cost])
+        # An experimenter of the user's own may have set the mechanism's outcome aside.
+        is_theirs |= np.array_equal(payments, played.outcome.payments)
+    return Expected(*total.tolist()) if is_theirs else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +59,6 @@ class Ledger:
         return replace(self, value=0.0, paid=np.zeros(0), check_costs=0.0)
 
     def after(self, played: Round, value: float, transfers: Floats, honest: Round | None) -> Self:
-        baseline = honest.utilities if honest else np.full(len(transfers), np.nan)
         paid = np.zeros(len(played.register.owners))
         paid[played.identities] = played.paid_by_row
         return type(self)(
@@ -41,8 +66,12 @@ class Ledger:
             _sum(self.paid, paid),
             self.check_costs + played.settlement.check_costs,
             _sum(self.earned, played.utilities + transfers),
-            _sum(self.baseline_earned, baseline),
+            _sum(self.baseline_earned, _utilities(honest, len(transfers))),
         )
+
+
+def _utilities(honest: Round | None, users: int) -> Floats:
+    return honest.utilities if honest else np.full(users, np.nan)
 
 
 def _sum(so_far: Floats, latest: Floats) -> Floats:
@@ -54,6 +83,8 @@ def _sum(so_far: Floats, latest: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Observation:
+    """One round as the observer sees it, which is all that a measure is given."""
+
     played: Round
     honest: Round | None
     """The same round of the honest run, if there is one."""
@@ -78,6 +109,14 @@ class Observation:
     def costs(self) -> Floats:
         """The sellers' true costs."""
         return self.played.reports.effort.costs
+
+    @property
+    def group_labels(self) -> np.ndarray:
+        return np.asarray(self.population.group_names[self.population.public.groups])
+
+    @property
+    def baseline_utilities(self) -> Floats:
+        return _utilities(self.honest, len(self.played.costs))
 
     @cached_property
     def paid(self) -> float:

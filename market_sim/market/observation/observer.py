@@ -6,15 +6,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from market_sim.core.numeric import Floats, Indices
-from market_sim.market.buyer import Knowledge
 from market_sim.market.buyer.buyer import Buyer
+from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.observation.columns import COEFFICIENTS, TOTALS, USERS, Column
-from market_sim.market.observation.lies import ROUNDS
+from market_sim.market.observation.declaration import ROUNDS
 from market_sim.market.observation.observation import Ledger, Observation
-from market_sim.market.observation.sample import audit_sample
-from market_sim.market.observation.yardsticks import Yardsticks
-from market_sim.market.rules import Round, Rules
-from market_sim.market.rules.streams import Streams
+from market_sim.market.observation.yardsticks import audit_sample, optima
+from market_sim.market.rules.round import Round
+from market_sim.market.rules.schema import Rules
 from market_sim.market.rules.world import DrawnWorld
 
 
@@ -37,9 +36,9 @@ class Comparisons(NamedTuple):
 class Observer:
     """After each round, `row` holds its measures and `users` the columns of its sellers."""
 
-    def __init__(self, rules: Rules, world: DrawnWorld, streams: Streams, players: Players) -> None:
-        self._rules, self._world, self._streams, self._players = rules, world, streams, players
-        self._yardsticks, self._ledger = Yardsticks(rules), Ledger()
+    def __init__(self, rules: Rules, world: DrawnWorld, players: Players) -> None:
+        self._rules, self._world, self._players = rules, world, players
+        self._ledger, self._problem = Ledger(), tuple[object, ...]()
         self.row: dict[str, Any] = {}
         self.users: dict[str, np.ndarray] = {}
 
@@ -71,20 +70,23 @@ class Observer:
         if is_repeated := self._rules.market == "repeated":
             self._ledger = self._ledger.without_purchases()
         self._ledger = self._ledger.after(played, value, transfers, others.honest)
-        costs, cost_factors = played.costs[sellers], self._world.cost_factors[sellers]
-        optima = self._yardsticks.optima(function, costs, cost_factors, played.auction.budget)
+        costs, factors = played.costs[sellers], self._world.cost_factors[sellers]
+        # A repeated market poses the same problem every round.
+        if (problem := (function, played.auction.budget, costs.tobytes())) != self._problem:
+            self._problem = problem
+            self._optima = optima(self._rules, function, costs, factors, played.auction.budget)
         return Observation(
             played,
             others.honest,
             others.honest_knowledge if scores_honest else None,
             function,
             value,
-            optima.benchmark if is_repeated else others.public_cost_total,
+            self._optima.benchmark if is_repeated else others.public_cost_total,
             transfers,
             buyer.knowledge,
             population,
             self._players.labels[: len(population)],
             self._ledger,
-            optima,
-            audit_sample(played, self._rules.audit, self._streams),
+            self._optima,
+            audit_sample(played, self._rules.audit, self._world.streams),
         )

@@ -1,11 +1,16 @@
-"""What a round's value is measured against."""
+"""What a round is measured against: the best purchases, and some sellers' best bids."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from market_sim.core.numeric import Floats
-from market_sim.market.rules import Rules
+from market_sim.core.numeric import Floats, Indices
+from market_sim.market.rules.round import Round
+from market_sim.market.rules.schema import Auditing, Rules
+from market_sim.market.rules.streams import Purpose, Streams
+from market_sim.mechanisms.response import TOLERANCE, responses
 from market_sim.selection import greedy, relax
 from market_sim.value import ValueFunction
 from market_sim.value.gaussian import is_gaussian
@@ -19,30 +24,82 @@ class Optima(NamedTuple):
     ceiling: float | None = None
 
 
-class Yardsticks:
-    def __init__(self, rules: Rules) -> None:
-        self._rules = rules
-        self._value: ValueFunction | None = None
-        self._costs: Floats = np.empty(0)
-        self._budget = 0.0
-        self._optima = Optima()
+def optima(
+    rules: Rules, value: ValueFunction, costs: Floats, factors: Floats, budget: float
+) -> Optima:
+    """The best that could have been bought. `factors` are those of the sellers' groups' costs."""
+    wanted, law, found = rules.benchmarks, rules.costs.law, {}
+    if wanted.public_costs and not value.needs_company:
+        found["benchmark"] = value(greedy(value, costs, budget))
+    if wanted.bound and is_gaussian(value):
+        found["bound"] = relax(value, costs, budget, gap=1e-4).upper
+    if wanted.ceiling and law and not value.needs_company:
+        virtual = np.minimum(factors * law.virtual_costs(costs / factors), 2 * budget + 1)
+        found["ceiling"] = value(greedy(value, virtual, budget))
+    return Optima(**found)
 
-    def optima(self, value: ValueFunction, costs: Floats, factors: Floats, budget: float) -> Optima:
-        # A repeated market poses the same problem every round.
-        is_same = value is self._value and budget == self._budget
-        if not (is_same and np.array_equal(costs, self._costs)):
-            self._value, self._costs, self._budget = value, costs, budget
-            self._optima = self._optimise(value, costs, factors)
-        return self._optima
 
-    def _optimise(self, value: ValueFunction, costs: Floats, factors: Floats) -> Optima:
-        wanted, law = self._rules.benchmarks, self._rules.costs.law
-        budget, optima = self._budget, {}
-        if wanted.public_costs and not value.needs_company:
-            optima["benchmark"] = value(greedy(value, costs, budget))
-        if wanted.bound and is_gaussian(value):
-            optima["bound"] = relax(value, costs, budget, gap=1e-4).upper
-        if wanted.ceiling and law and not value.needs_company:
-            virtual = np.minimum(factors * law.virtual_costs(costs / factors), 2 * budget + 1)
-            optima["ceiling"] = value(greedy(value, virtual, budget))
-        return Optima(**optima)
+@dataclass(frozen=True, eq=False)
+class AuditSample:
+    """`seats` are places among the sellers. The other arrays have an entry for every seller,
+    which is nan for those who were not audited.
+    """
+
+    seats: Indices
+    truthful_utility: Floats
+    regret: Floats
+    best_bid: Floats
+    gap: Floats
+    """What the best bid gains over the bid that was made."""
+    weights: Floats | None
+    """For each of `seats`, how many sellers it stands for. None if some have no stand-in."""
+
+    def mean_over_sellers(self, of_sellers: NDArray[Any]) -> float | None:
+        """An unbiased estimate of the mean over all sellers, audited or not."""
+        if self.weights is None:
+            return None
+        return float(np.average(of_sellers[self.seats], weights=self.weights))
+
+    @property
+    def worst(self) -> int | None:
+        """The seat of the seller who gains most by lying, if any gains."""
+        return int(np.nanargmax(self.regret)) if (self.regret[self.seats] > 0).any() else None
+
+
+def audit_sample(played: Round, rules: Auditing, streams: Streams) -> AuditSample:
+    if not rules.users:
+        unknown = np.broadcast_to(np.nan, len(played.sellers))
+        return AuditSample(np.arange(0), unknown, unknown, unknown, unknown, None)
+    seats = _draw(played, rules, streams)
+    costs = played.reports.effort.reserves[seats]
+    truthful, regret, best_bid, gap = np.full((4, len(played.sellers)), np.nan)
+    auction = played.mechanism, played.auction, played.outcome
+    for response in responses(*auction, seats, costs, thorough=False):
+        seat = response.user
+        truthful[seat] = response.utility(response.cost)
+        best_bid[seat], regret[seat] = response.best()
+        gain = truthful[seat] + regret[seat] - response.utility(played.auction.bids[seat])
+        gap[seat] = gain if gain > TOLERANCE * played.auction.budget else 0.0
+    return AuditSample(seats, truthful, regret, best_bid, gap, _weights(played, rules, seats))
+
+
+def _weights(played: Round, rules: Auditing, seats: Indices) -> Floats | None:
+    strata = np.zeros(len(played.sellers), dtype=np.intp)
+    if rules.sample == "balanced":
+        strata[played.won[played.sellers]] = 1
+    sizes, drawn = np.bincount(strata, minlength=2), np.bincount(strata[seats], minlength=2)
+    if not len(seats) or (sizes[drawn == 0] > 0).any():
+        return None
+    return sizes[strata[seats]] / drawn[strata[seats]]
+
+
+def _draw(played: Round, rules: Auditing, streams: Streams) -> Indices:
+    sellers = len(played.sellers)
+    if rules.users == "all":
+        return np.arange(sellers)
+    order = streams.rng(Purpose.AUDIT, played.number).permutation(sellers)
+    if rules.sample == "balanced":
+        won = played.won[played.sellers[order]]
+        first = (rules.users + 1) // 2
+        order = np.r_[order[won][:first], order[~won], order[won][first:]]
+    return np.sort(order[: rules.users])

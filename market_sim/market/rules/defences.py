@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from market_sim.core.numeric import Mask
 from market_sim.core.settings import Settings
 from market_sim.mechanisms import Mechanism
-from market_sim.mechanisms.overhead import WithOverhead
+from market_sim.mechanisms.terms import WithOverhead
 
 
 class Defences(Settings):

@@ -2,18 +2,25 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
+from market_sim.aggregation.aggregator import Aggregator
+from market_sim.aggregation.bonus import PeerBonus
 from market_sim.core.numeric import Floats, Indices, Mask
-from market_sim.market.aggregator import Aggregator
-from market_sim.market.buyer import Buyer
+from market_sim.market.buyer.buyer import Buyer
+from market_sim.market.buyer.knowledge import Knowledge
+from market_sim.market.buyer.valuations import Valuation
 from market_sim.market.rules.defences import Defences
 from market_sim.market.rules.register import Register
 from market_sim.market.rules.round import Offer, Reports, Round, Settlement
+from market_sim.market.rules.schema import Contender, Rules
 from market_sim.market.rules.streams import Purpose
 from market_sim.market.rules.world import World
-from market_sim.mechanisms import Outcome
+from market_sim.mechanisms import Auction, Mechanism, Outcome
+from market_sim.population import Population, Public
 from market_sim.value import ValueFunction
 
 
@@ -60,8 +67,8 @@ class Market:
         """Hold the auction, check and pay the winners, and let the buyer learn."""
         buyer, world, number = self.buyer, self.world, self.round
         identities, claims = self._enrol(reports)
-        truth = world.population, world.costs.copy(), world.answers
-        before = buyer.knowledge, buyer.mechanism
+        costs, knowledge, mechanism = world.costs.copy(), buyer.knowledge, buyer.mechanism
+        before = world.population, costs, world.answers, knowledge, mechanism
         auction, outcome = buyer.buy(identities, reports.bids, world.coins(number))
         caught, checks = self._spot_check(reports, outcome.winners)
         kept = outcome.winners[~caught[outcome.winners]]
@@ -70,8 +77,10 @@ class Market:
         self._put_on_record(reports, identities, claims, kept)
         prices = checks * self.defences.check_cost, self.defences.fine
         settled = Settlement(caught, bonuses, checks, *prices)
+        selling = np.isin(list(world.own_rules), reports.sellers)
+        rules = dict(compress(world.own_rules.items(), selling))
         return Round(
-            number, reports, *truth, *before, auction, outcome, settled, identities, self.register
+            number, reports, *before, auction, outcome, settled, identities, self.register, rules
         )
 
     @property
@@ -133,3 +142,44 @@ class Market:
                 false_features={**self.register.false_features, **false},
                 careless=self.register.careless.union(careless),
             )
+
+
+def assemble(rules: Rules, contender: Contender, world: World) -> Market:
+    """A market before its first round. It has no agents, so the caller supplies the reports."""
+    public, seed = world.population.public, world.streams.seed(Purpose.ESTIMATION)
+    aggregation = contender.aggregation or rules.aggregation
+    recovery = contender.recovery or rules.recovery
+    prior = Knowledge.prior(public, rules.experimenter, aggregation, recovery, seed)
+    defences, bonus = contender.defences or rules.defences, None
+    if defences.bonus and defences.bonus_range:
+        assumed = prior.assumptions._replace(prior_cov=prior.prior_cov)
+        bonus = PeerBonus(defences.bonus, defences.bonus_range, public.features, assumed)
+    buyer = Buyer(defences.around(contender.part), contender.value or rules.value, prior)
+    aggregator = Aggregator(aggregation, public, prior.assumptions, bonus)
+    return Market(world, buyer, aggregator, rules.market == "cumulative", defences)
+
+
+class _Given(Valuation):
+    """A value function that was made beforehand."""
+
+    function: Any
+
+    def build(self, knowledge: Knowledge) -> ValueFunction:
+        whole: ValueFunction = self.function
+        return whole.given(knowledge.bought) if len(knowledge.bought) else whole
+
+
+def fixed_market(mechanism: Mechanism, auction: Auction, cumulative: bool) -> Market:
+    """A market that repeats one auction, whose bids are the true costs, for audits of a run."""
+    users = len(auction.bids)
+    public = Public(np.zeros((users, 1)), np.zeros(users, dtype=np.intp), 1.0, 1.0, binary=False)
+    nobody = np.empty((0, 1)), np.empty(0)
+    people = Population(public, np.arange(users), np.arange(1), ["x"], np.zeros(1), nobody)
+    prior = Knowledge.of(public, auction.budget)
+    return Market(
+        World(people, auction.bids, np.zeros(users), auction.seed),
+        Buyer(mechanism, _Given.parse({"function": auction.value}), prior),
+        Aggregator(prior.aggregation, public, prior.assumptions),
+        cumulative,
+        Defences.parse({}),
+    )

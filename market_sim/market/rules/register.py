@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from market_sim.core.numeric import Floats, Indices
-from market_sim.market.buyer import Knowledge
+from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.population import Public
 
 

@@ -1,17 +1,18 @@
 """What passes through one round: the offer, the reports, and what really happened."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from market_sim.aggregation.bonus import Prospects
 from market_sim.core.numeric import Floats, Indices, Mask
-from market_sim.market.aggregator.bonus import Prospects
-from market_sim.market.buyer import Knowledge
+from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.rules.register import Register
 from market_sim.mechanisms import Auction, Mechanism, Outcome
+from market_sim.mechanisms.response import Utility, utility
 from market_sim.population import Population
 
 
@@ -109,6 +110,8 @@ class Round:
     """Of the reports' rows."""
     register: Register
     """As it stands after the round."""
+    own_rules: Mapping[int, Utility] = field(default_factory=dict)
+    """The utilities of the sellers who have one of their own."""
 
     @property
     def sellers(self) -> Indices:
@@ -165,7 +168,12 @@ class Round:
 
     @cached_property
     def utilities(self) -> Floats:
-        return self.payments - self.fines - self.borne
+        """What each user gained in this round, by the usual rule or by their own."""
+        received, costs = self.payments - self.fines, self._for_everyone(self.reports.effort.costs)
+        gains: Floats = utility(self.won, received, costs)
+        for user, rule in self.own_rules.items():
+            gains[user] = rule(self.won.item(user), received.item(user), costs.item(user))
+        return gains
 
     @cached_property
     def lies(self) -> dict[str, Mask]:

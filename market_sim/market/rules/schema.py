@@ -15,11 +15,13 @@ from pydantic import (
     model_validator,
 )
 
+from market_sim.aggregation.releases import Aggregation
 from market_sim.core.limits import check_limit
 from market_sim.core.registry import Component, Registry
 from market_sim.core.settings import Settings, folder_of, plain_errors
-from market_sim.market.aggregator import Aggregation
-from market_sim.market.buyer import VALUES, Beliefs, Recovery, Valuation
+from market_sim.market.buyer.estimators import Recovery
+from market_sim.market.buyer.knowledge import Beliefs
+from market_sim.market.buyer.valuations import VALUES, Valuation
 from market_sim.market.rules.defences import Defences
 from market_sim.mechanisms import MECHANISMS, Mechanism
 from market_sim.population import Costs, Turnover
@@ -27,22 +29,12 @@ from market_sim.strategies import STRATEGIES, Strategy
 from market_sim.strategies.lies import Lies
 
 
-def _create(registry: Registry[Any], entry: Any, info: ValidationInfo) -> Any:
-    entry = entry if isinstance(entry, Mapping) else {"kind": entry}
-    return registry.create(entry, folder_of(info))
-
-
 def _value(entry: Any, info: ValidationInfo) -> Any:
-    default = {"kind": "information"} if isinstance(entry, Mapping) else None
-    return _create(VALUES, {**default, **entry} if default else entry, info)
+    table = {"kind": "information", **entry} if isinstance(entry, Mapping) else {"kind": entry}
+    return VALUES.create(table, folder_of(info))
 
 
 ValueEntry = Annotated[Valuation, PlainValidator(_value), PlainSerializer(Component.as_entry)]
-
-
-def _fields_of(registry: Registry[Any], kind: Any, info: ValidationInfo) -> set[str]:
-    found = type(kind) if isinstance(kind, Component) else registry.find(kind, folder_of(info))
-    return set(found.model_fields)
 
 
 class _Entry(Settings):
@@ -55,13 +47,10 @@ class _Entry(Settings):
     def split(cls, registry: Registry[Any]) -> BeforeValidator:
         def validate(entry: Any, info: ValidationInfo) -> Any:
             table = dict(entry) if isinstance(entry, Mapping) else {"kind": entry}
-            ours = cls.model_fields.keys() - {"part"}
-            own = {key: table.pop(key) for key in ours & set(table)}
-            if "kind" in table and (clash := ours & _fields_of(registry, table["kind"], info)):
-                raise ValueError(
-                    f"its parameter {min(clash)!r} is also a key of every entry. Rename it"
-                )
-            return {"part": _create(registry, table, info), **own}
+            shared_keys = set(cls.model_fields) - {"part"}
+            shared = {key: value for key, value in table.items() if key in shared_keys}
+            parameters = {key: value for key, value in table.items() if key not in shared_keys}
+            return {"part": registry.create(parameters, folder_of(info), shared_keys), **shared}
 
         return BeforeValidator(validate)
 
@@ -171,6 +160,8 @@ class Logging(Settings):
 
 
 class Rules(Settings):
+    """The scenario keys that say how a market works: its rounds, sellers, buyer and defences."""
+
     market: Literal["repeated", "cumulative"] = Field(
         "repeated", description="Replay one game, or let purchases and releases carry over."
     )
@@ -191,12 +182,6 @@ class Rules(Settings):
     audit: Auditing = Auditing()
     benchmarks: Benchmarks = Benchmarks()
     log: Logging = Logging()
-
-    @field_validator("rounds")
-    @classmethod
-    def _within_limit(cls, rounds: int) -> int:
-        check_limit("rounds", rounds, "use fewer")
-        return rounds
 
     @field_validator("strategies")
     @classmethod
@@ -225,7 +210,8 @@ class Rules(Settings):
         return self.has_lies if wanted is None else wanted
 
     @model_validator(mode="after")
-    def _check_ceiling(self) -> Self:
+    def _check_rules(self) -> Self:
+        check_limit("rounds", self.rounds, "use fewer")
         law = self.costs.law
         if self.benchmarks.ceiling and not (law and law.is_continuous):
             raise ValueError("benchmarks.ceiling needs costs from a continuous distribution")

@@ -27,6 +27,8 @@ class Purpose(IntEnum):
 
 @dataclass(frozen=True)
 class Streams:
+    """The random streams of one replicate. `index` tells apart, say, the rounds of a purpose."""
+
     root: int
     replicate: int
 

@@ -5,6 +5,7 @@ import numpy as np
 from market_sim.core.numeric import Floats, Mask
 from market_sim.market.rules.schema import Rules
 from market_sim.market.rules.streams import Purpose, Streams
+from market_sim.mechanisms.response import Utility
 from market_sim.population import Population
 from market_sim.population.newcomer import Newcomer
 
@@ -14,9 +15,11 @@ class World:
 
     def __init__(self, population: Population, costs: Floats, answers: Floats, seed: int) -> None:
         self.population, self.answers, self._seed = population, answers, seed
-        self._streams = Streams(seed, 0)
+        self.streams = Streams(seed, 0)
         self.costs = costs
         """The one home of each user's true cost."""
+        self.own_rules: dict[int, Utility] = {}
+        """The utilities of the users who have one of their own."""
 
     def advance(self, round: int) -> None:
         """Let time pass until this round. Several markets may share a world, and each asks."""
@@ -30,7 +33,7 @@ class World:
 
     def luck(self, purpose: Purpose, round: int) -> np.random.Generator:
         """For a round's privacy noise or spot checks."""
-        return self._streams.rng(purpose, round)
+        return self.streams.rng(purpose, round)
 
 
 class DrawnWorld(World):
@@ -42,7 +45,7 @@ class DrawnWorld(World):
             population = population.in_order(order)
         answers = population.answers(streams.rng(Purpose.NOISE, 1))
         super().__init__(population, np.empty(0), answers, streams.root)
-        self._rules, self._streams, self._round = rules, streams, 0
+        self._rules, self.streams, self._round = rules, streams, 0
         self.cost_factors = rules.costs.group_factors(population, streams.rng(Purpose.GROUP_COSTS))
         self._first, self._last = rules.turnover.schedule(
             len(population), rules.rounds, streams.rng(Purpose.TURNOVER)
@@ -54,7 +57,7 @@ class DrawnWorld(World):
         is_new, self._round = round > max(self._round, 1), round
         costs, new_noise = self._rules.costs, self._rules.market == "repeated"
         if is_new and new_noise:
-            self.answers = self.population.answers(self._streams.rng(Purpose.NOISE, round))
+            self.answers = self.population.answers(self.streams.rng(Purpose.NOISE, round))
             self.answers[list(self._stated_answers)] = list(self._stated_answers.values())
         if is_new and (costs.redraw or (new_noise and costs.answer_correlation)):
             self._draw_costs(round if costs.redraw else 1)
@@ -63,7 +66,7 @@ class DrawnWorld(World):
         return np.asarray((self._first <= round) & (round <= self._last))
 
     def coins(self, round: int) -> int:
-        return self._streams.seed(Purpose.MECHANISM, round)
+        return self.streams.seed(Purpose.MECHANISM, round)
 
     def dismiss(self, user: int) -> None:
         self._last[user] = 0
@@ -78,7 +81,7 @@ class DrawnWorld(World):
         if newcomer.answer is not None:
             answer = self._stated_answers[user] = newcomer.answer
         else:
-            answer = self.population.answers(self._streams.rng(Purpose.NOISE, 1))[user]
+            answer = self.population.answers(self.streams.rng(Purpose.NOISE, 1))[user]
         fellows = before.public.groups == self.population.public.groups[user]
         self.answers = np.append(self.answers, answer)
         self.costs = np.append(self.costs, newcomer.cost)
@@ -88,7 +91,7 @@ class DrawnWorld(World):
         return user
 
     def _draw_costs(self, round: int) -> None:
-        rng = self._streams.rng(Purpose.COSTS, round)
+        rng = self.streams.rng(Purpose.COSTS, round)
         self.costs = self._rules.costs.draw(self.population, self.answers, rng) * self.cost_factors
 
 

@@ -1,0 +1,14 @@
+from .core.errors import InputError as InputError
+from .games import (
+    equilibrium as equilibrium,
+    exploitability as exploitability,
+    parallel_env as parallel_env,
+)
+from .incentives import audit as audit
+from .mechanisms import clear as clear
+from .planning import plan as plan
+from .recovery import AggregateRegressor as AggregateRegressor
+from .study import load as load, run as run
+from .value import InformationGain as InformationGain
+
+__version__: str

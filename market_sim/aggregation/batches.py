@@ -1,0 +1,109 @@
+"""Released answers, as the buyer sees them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from market_sim.core.numeric import Floats, Indices, Mask
+from market_sim.core.statistics import effective_sizes, group_means, sizes_after_noise
+from market_sim.recovery.histograms import Scale
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """The answers that are about to be released, in batches numbered from 0."""
+
+    answers: Floats
+    batch_of: Indices
+    weights: Floats
+    """Sampling weights: all 1 unless the mechanism samples."""
+    scale: Scale = field(default_factory=Scale)
+    """The answers that the question allows, which is public."""
+
+    def means(self, of_members: Floats) -> Floats:
+        """Each batch's weighted mean of a number, or of a row, that every member has."""
+        return group_means(of_members, self.batch_of, self.weights)
+
+    def largest_shares(self) -> Floats:
+        """For each batch, the most that one member counts in its mean."""
+        heaviest = np.zeros(self.batch_of.max() + 1)
+        np.maximum.at(heaviest, self.batch_of, self.weights)
+        return heaviest / np.bincount(self.batch_of, self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Batches:
+    """Everything released so far. The first four arrays have a row per batch."""
+
+    features: Floats
+    """The mean of the members' features."""
+    answers: Floats
+    sizes: Floats
+    added_variance: Floats
+    """The variance of any noise that the release put on top of the members' own."""
+    members: Indices
+    """Every user whose answer has been released."""
+    batch_of: Indices
+    """For each of `members`, the row of their batch."""
+    weights: Floats
+    """For each of `members`, the sampling weight with which they entered its means."""
+
+    @classmethod
+    def none(cls, features: int) -> Self:
+        nobody = np.empty(0, dtype=np.intp)
+        return cls.of(nobody, nobody, np.empty((0, features)))
+
+    @classmethod
+    def of(cls, members: Indices, batch_of: Indices, everyone: Floats) -> Self:
+        """Equally weighted batches whose answers are not known, given `everyone`'s features."""
+        sizes, means = np.bincount(batch_of).astype(float), group_means(everyone[members], batch_of)
+        return cls(
+            means, np.nan * sizes, sizes, 0 * sizes, members, batch_of, np.ones(len(members))
+        )
+
+    def followed_by(self, later: Self) -> Self:
+        if not len(self.sizes):
+            return later
+        later = replace(later, batch_of=later.batch_of + len(self.sizes))
+        pairs = zip(vars(self).values(), vars(later).values(), strict=True)
+        return type(self)(*map(np.concatenate, pairs))
+
+    def with_features(self, everyone: Floats) -> Self:
+        """The same batches, had the users' features been these."""
+        return replace(
+            self, features=group_means(everyone[self.members], self.batch_of, self.weights)
+        )
+
+    def only(self, kept: Mask) -> Self:
+        """The batches with only these of their `members`. Their answers stay as released."""
+        rows, batch_of = np.unique(self.batch_of[kept], return_inverse=True)
+        sizes = np.bincount(batch_of).astype(float)
+        of_batches = self.features[rows], self.answers[rows], sizes, self.added_variance[rows]
+        return type(self)(*of_batches, self.members[kept], batch_of, self.weights[kept])
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool((self.weights != 1).any())
+
+    def plain_sizes(self) -> Floats:
+        """How many equally weighted answers would be as precise as each batch's members."""
+        return effective_sizes(self.batch_of, self.weights) if self.is_weighted else self.sizes
+
+    def sampling_weights(self) -> Floats | None:
+        """For each batch, how many people each of its `plain_sizes` answers stands for."""
+        if not self.is_weighted:
+            return None
+        return np.bincount(self.batch_of, self.weights) / self.plain_sizes()
+
+    def variances(self, noise_sd: float) -> Floats:
+        """Each batch's noise variance, if one person's answer has this much noise."""
+        return noise_sd**2 / self.plain_sizes() + self.added_variance
+
+    def effective_sizes(self, noise_sd: float) -> Floats:
+        """How many answers, averaged with no added noise, would be as precise as each batch."""
+        return sizes_after_noise(self.plain_sizes(), self.added_variance, noise_sd**2)
+
+    def rows(self, noise_sd: float = 1.0) -> Floats:
+        """A mean of n answers teaches as much as one answer at √n times its features."""
+        return np.sqrt(self.effective_sizes(noise_sd))[:, None] * self.features

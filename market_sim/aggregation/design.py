@@ -1,0 +1,219 @@
+"""Choosing who is averaged with whom, so that the batch means teach the most.
+
+Rows are scaled so that the prior and one answer's noise are both standard. With A the precision
+after the means are seen, the aim is the least prediction variance, tr(RᵀA⁻¹R).
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from market_sim.aggregation.batches import Batches
+from market_sim.core.compiled import compiled, compiled_sums
+from market_sim.core.numeric import Floats, Indices
+from market_sim.core.statistics import group_means, sizes_after_noise
+from market_sim.population import Public
+from market_sim.value.gaussian_basket import factorise
+from market_sim.value.linear_model import LinearModel
+
+
+class Assumptions(NamedTuple):
+    """The buyer's model, which is public."""
+
+    noise_sd: float
+    prior_cov: Any
+    intercept: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Who is waiting, and what is public. It holds none of their answers."""
+
+    users: Indices
+    public: Public
+    released: Batches
+    assumptions: Assumptions
+
+    def designed_batches(self, size: int, added_variance: Callable[[Floats], Floats]) -> Indices:
+        """The batches whose means, with those released before, predict everyone's answers best."""
+        noise_sd, released = self.assumptions.noise_sd, self.released
+        model = LinearModel(self.public.features, *self.assumptions)
+        known = np.sqrt(released.effective_sizes(noise_sd))[:, None] * model.rows(released.features)
+        rows = model.rows(self.public.features[self.users])
+
+        def weight(sizes: Floats) -> Floats:
+            return sizes_after_noise(sizes, added_variance(sizes), noise_sd**2)
+
+        return design_batches(rows, size, known, model.targets(), weight)
+
+
+# Neighbours, and then partners to swap with, are sought among this many people at most.
+_NEIGHBOURS, _PARTNERS = 12_000, 600
+_MOST_PASSES = 6
+
+
+def design_batches(
+    rows: Floats,
+    size: int,
+    known: Floats,
+    targets: Floats,
+    weight: Callable[[Floats], Floats] = lambda sizes: sizes,
+) -> Indices:
+    """A batch for each row, from 0. Each has from `size` to 2·`size` − 1 rows, if there are enough.
+
+    `known` has the rows of earlier batches, `targets` is R, and `weight` says how many answers a
+    batch of each size is worth.
+    """
+    if len(rows) < 2 * size or size == 1:
+        return np.arange(len(rows)) if size == 1 else np.zeros(len(rows), dtype=np.intp)
+    # In coordinates where single rows would give A = I, everything stays well conditioned.
+    whitener = factorise(np.vstack([known, rows]))[0]
+    z, targets = np.ascontiguousarray(rows @ whitener.T), whitener @ targets
+    earlier = np.vstack([known @ whitener.T, whitener.T])
+    points, labels, first = z @ targets, np.empty(len(z), dtype=np.intp), 0
+    for block in _blocks(points, np.arange(len(z)), size, _NEIGHBOURS):
+        labels[block] = first + _microaggregate(points[block], size)
+        first += len(block) // size
+    sizes = np.bincount(labels).astype(float)
+    weights, means = weight(sizes), group_means(z, labels)
+    alike = _blocks(means @ targets, np.arange(len(sizes)), 1, _PARTNERS // size)
+    blocks = [np.flatnonzero(np.isin(labels, batches)) for batches in alike]
+    for _ in range(_MOST_PASSES if len(blocks) == 1 else 2):
+        root = np.linalg.inv(
+            np.linalg.qr(np.vstack([earlier, np.sqrt(weights)[:, None] * means]), "r")
+        )
+        batches = labels, sizes, weights, means
+        covariance = root @ root.T
+        if not sum([_swap(z, block, batches, covariance, targets) for block in blocks]):
+            break
+    return labels
+
+
+def _blocks(points: Floats, people: Indices, size: int, most: int) -> Iterator[Indices]:
+    """Halve along the direction of most spread, in whole batches, until each part is small."""
+    if len(people) <= max(most, 8 * size):
+        yield people
+        return
+    centred = points[people] - points[people].mean(axis=0)
+    direction = np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    direction *= np.sign(direction[np.abs(direction).argmax()])
+    order = people[np.argsort(centred @ direction, kind="stable")]
+    cut = len(people) // (2 * size) * size
+    yield from _blocks(points, order[:cut], size, most)
+    yield from _blocks(points, order[cut:], size, most)
+
+
+def _microaggregate(points: Floats, size: int) -> Indices:
+    """Batch the person farthest from the centre with those nearest them, and repeat."""
+    labels, left = np.full(len(points), len(points) // size - 1), np.arange(len(points))
+    total = points.sum(axis=0)
+    for batch in range(len(points) // size - 1):
+        farthest = left[_distances(points, left, total / len(left)).argmax()]
+        distances = _distances(points, left, points[farthest])
+        near = np.flatnonzero(distances <= np.partition(distances, size - 1)[size - 1])
+        nearest = near[np.argsort(distances[near], kind="stable")[:size]]
+        labels[left[nearest]] = batch
+        total -= points[left[nearest]].sum(axis=0)
+        left = np.delete(left, nearest)
+    return labels
+
+
+@compiled_sums
+def _distances(points: Floats, people: Indices, origin: Floats) -> Floats:
+    """The squared distance from `origin` to each of these `people`'s points."""
+    squares = np.zeros(len(people))
+    for place, person in enumerate(people):
+        total = 0.0
+        for j in range(len(origin)):
+            total += (points[person, j] - origin[j]) ** 2
+        squares[place] = total
+    return squares
+
+
+@compiled_sums
+def _update(covariance: Floats, image: Floats, row: Floats, weight: float) -> bool:
+    """Add weight·row·rowᵀ to the precision, in A⁻¹ and in A⁻¹R. False if digits would be lost."""
+    size, columns = image.shape
+    direction, reach, pivot = np.zeros(size), np.zeros(columns), 1 / weight
+    for i in range(size):
+        for j in range(size):
+            direction[i] += covariance[i, j] * row[j]
+        for j in range(columns):
+            reach[j] += image[i, j] * row[i]
+        pivot += direction[i] * row[i]
+    if pivot * weight < 1e-9:
+        return False
+    for i in range(size):
+        share = direction[i] / pivot
+        for j in range(size):
+            covariance[i, j] -= share * direction[j]
+        for j in range(columns):
+            image[i, j] -= share * reach[j]
+    return True
+
+
+@compiled_sums
+def _best_partner(
+    seen: Floats, centres: Floats, labels: Indices, sizes: Floats, weights: Floats, me: int
+) -> int:
+    """Whose place would cut the variance most to first order, or −1. `seen` is rows times A⁻¹R."""
+    mine, best, partner = labels[me], 0.0, -1
+    for other in range(len(seen)):
+        theirs = labels[other]
+        if theirs != mine:
+            pull, push = weights[mine] / sizes[mine], weights[theirs] / sizes[theirs]
+            along = squared = 0.0
+            for j in range(seen.shape[1]):
+                step = seen[other, j] - seen[me, j]
+                along += step * (pull * centres[me, j] - push * centres[other, j])
+                squared += step * step
+            gain = 2 * along + squared * (pull / sizes[mine] + push / sizes[theirs])
+            if gain > best:
+                best, partner = gain, other
+    return partner
+
+
+@compiled
+def _swap(
+    z: Floats,
+    block: Indices,
+    batches: tuple[Indices, Floats, Floats, Floats],
+    covariance: Floats,
+    targets: Floats,
+) -> int:
+    """Let each person in the block try their best swap, and keep it if the variance falls."""
+    labels, sizes, weights, means = batches
+    rows, own, image = z[block], labels[block], covariance @ targets
+    variance, swaps = (targets * image).sum(), 0
+    # With many batches one swap hardly moves A, so the first-order view is renewed less often.
+    view = image.copy()
+    seen, centres, renewal = rows @ view, means[own] @ view, max(1, len(sizes) // 20)
+    for me in range(len(block)):
+        other = _best_partner(seen, centres, own, sizes, weights, me)
+        if other < 0:
+            continue
+        a, b, step = own[me], own[other], rows[other] - rows[me]
+        new_a, new_b = means[a] + step / sizes[a], means[b] - step / sizes[b]
+        trial, trial_image = covariance.copy(), image.copy()
+        changes = (
+            (new_a, weights[a]),
+            (new_b, weights[b]),
+            (means[a], -weights[a]),
+            (means[b], -weights[b]),
+        )
+        is_sound = True
+        for row, weight in changes:
+            is_sound = is_sound and _update(trial, trial_image, row, weight)
+        after = (targets * trial_image).sum()
+        if is_sound and after < variance * (1 - 1e-9):
+            covariance[:], image, variance, swaps = trial, trial_image, after, swaps + 1
+            means[a], means[b], own[me], own[other] = new_a, new_b, b, a
+            if swaps % renewal == 0:
+                view = image.copy()
+                seen, centres = rows @ view, means[own] @ view
+            else:
+                centres[own == a], centres[own == b] = new_a @ view, new_b @ view
+    labels[block] = own
+    return swaps

@@ -1,1 +1,0 @@
-"""A real auction: from a table of bids to winners, payments and batches."""

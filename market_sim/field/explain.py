@@ -1,0 +1,77 @@
+"""Why one person won or lost, in plain words."""
+
+import numpy as np
+
+from market_sim.core.numeric import Floats, at_most, per
+from market_sim.core.wording import counted
+from market_sim.mechanisms import Auction, Mechanism, Outcome
+from market_sim.mechanisms.quotas import ClockWithQuotas
+from market_sim.mechanisms.response import Response
+from market_sim.mechanisms.terms import floor_to_cent
+
+
+def explain(
+    mechanism: Mechanism,
+    auction: Auction,
+    outcome: Outcome,
+    user: int,
+    name: str,
+    cents: bool,
+    unit: str = "nats",
+) -> str:
+    """Every figure comes from rerunning the auction with only this person's bid changed."""
+
+    def money(amount: float) -> str:
+        return f"{amount:.2f}" if cents else f"{amount:.8g}"
+
+    bid, won = float(auction.bids[user]), user in outcome.winners
+    response = Response(mechanism, auction, user, bid).search()
+    result = f"won, and is paid {money(outcome.payments[user])}" if won else "lost"
+    rounded = ", in whole cents," if cents else ""
+    lines = [f"{name} bid {money(bid)}{rounded} and {result}.", f"The rule: {mechanism.summary()}"]
+    if isinstance(mechanism, ClockWithQuotas):
+        for quota in (quota for quota in mechanism.quotas if user in quota.members):
+            bought = np.isin(quota.members, outcome.winners).sum()
+            lines.append(
+                f"They count towards {quota.name}: {bought} won, for a quota of {quota.least}."
+            )
+    if not auction.value.useful[user]:
+        return "\n".join([*lines, "Their data adds no information, so no bid would have won."])
+    if at_most(bid, auction.budget):
+        worths, setting = auction.value.singles, "Alone"
+        if not auction.value.submodular:  # one answer alone may teach nothing
+            worths, setting = _beside(auction, outcome), "Beside the winners"
+        merit = per(worths, auction.bids)
+        rank = 1 + int(np.sum(merit[auction.eligible] > merit[user]))
+        lines.append(
+            f"{setting}, their data is worth {worths[user]:.4g} {unit}, which ranks "
+            f"{rank} of {len(auction.eligible)} eligible bidders in value for money. "
+            "It adds less next to people with similar data. "
+            f"The auction had {counted(len(outcome.winners), 'winner')}."
+        )
+    else:
+        lines.append(f"Their bid is above the whole budget of {money(auction.budget)}.")
+    if not (winning := response.winning_bids()):
+        lines.append("None of the bids tried would have won, not even zero: others came first.")
+        return "\n".join(lines)
+    highest = winning[-1]
+    if cents:  # the search stops just short of the edge, which may itself be a whole cent
+        highest = floor_to_cent(highest * (1 + 2e-9))
+        if not response.at(highest)[0]:
+            highest -= 0.01
+    lines.append(f"With the other bids unchanged, the highest bid that wins is {money(highest)}.")
+    if any(not wins and at < highest * (1 - 1e-6) for at, (wins, _) in response.tried.items()):
+        lines.append("Some lower bids lose: this rule is not monotone.")
+    elif not won:
+        lines.append(f"They lost because they asked {money(bid - highest)} more than that.")
+    else:
+        lines.append("They won because they asked no more than that.")
+    return "\n".join(lines)
+
+
+def _beside(auction: Auction, outcome: Outcome) -> Floats:
+    """What each user adds to the winners other than themselves."""
+    basket, worths = auction.value.basket(outcome.winners), np.zeros(len(auction.bids))
+    losers = np.setdiff1d(np.arange(len(worths)), outcome.winners)
+    worths[outcome.winners], worths[losers] = basket.losses(outcome.winners), basket.gains(losers)
+    return worths

@@ -1,0 +1,145 @@
+"""Which columns of a table of means are features. Where that is in doubt, the user is asked."""
+
+import re
+
+import numpy as np
+
+from market_sim.core.errors import InputError
+from market_sim.core.numeric import Floats
+from market_sim.core.wording import quoted
+from market_sim.tables import Table
+from market_sim.tables.features import words_of
+
+SAMPLING_WEIGHT = "sampling_weight"
+_SIZES = ("count", "n", "size", "group_size", "batch_size", "sample_size", "respondents")
+
+# These are matched against a column's name, written as lower-case words with spaces between.
+_LABEL = r"(batch|group|cluster|row)( (no|nr|num|number|code|index))?|(.* )?id"
+_LIKE_A_LABEL = (
+    r"\b(id|code|no|nr|num|number|index|batch|group|cluster|stratum|wave|zip|postcode|fips|site"
+    r"|county|state|region|district|school|clinic|hospital|centre|center|ward|team)\b"
+)
+_LIKE_A_SIZE = (
+    r"\b(n|nobs|obs|observations|count|size|total|num|number|freq|frequency|people|persons"
+    r"|patients|participants|respondents|responses|members|subjects|cases|sample|pop|population)\b"
+)
+_LIKE_A_SUMMARY = r"\b(sd|se|sem|std|stdev|stddev|stderr|standard (error|deviation)|variance|ci)\b"
+_LIKE_A_WEIGHT = r"\b(wgt|pweight|weights|(survey|sample|sampling|design) (weight|wt))\b"
+_LONG_RUN = 8  # rows; a few doses may well be 1, 2 and 3
+
+
+def column_for(table: Table, named: str | None, *usual: str) -> str | None:
+    """The column that was named, or else the first of the usual ones that the table has."""
+    if named:
+        return table.column(named)
+    # Exact spellings first: a feature called N must not displace the column n.
+    found = [n for n in usual if n in table.names] or [n for n in usual if table.matches(n)]
+    return table.column(found[0]) if found else None
+
+
+def size_column(table: Table, named: str | None, features: list[str] | None) -> str | None:
+    """The groups' sizes. A column that was named as a feature is not taken for them."""
+    found = column_for(table, named, *_apart_from(table, _SIZES, features))
+    if found and not named and found.casefold() != "count":
+        numbers = _numbers(table.with_counts(found), found)
+        if numbers is not None and not _are_whole(numbers):
+            raise _doubt(table, found, "is named like the groups' sizes but has fractions", True)
+    return found
+
+
+def group_column(table: Table, named: str | None, features: list[str] | None) -> str | None:
+    """The groups' names."""
+    return column_for(table, named, *_apart_from(table, ("group", "id", "batch"), features))
+
+
+def _apart_from(table: Table, usual: tuple[str, ...], features: list[str] | None) -> list[str]:
+    taken = {table.column(name) for name in features or []}
+    return [name for name in usual if not taken & set(table.matches(name)[:1])]
+
+
+def feature_columns(table: Table, named: list[str] | None, used: list[str | None]) -> list[str]:
+    """The named columns, or else the numeric ones that do not merely number the groups."""
+    if named is not None:
+        return table.features(named, used)
+    labels = [name for name in table.others(used) if _is_a_label(table, name)]
+    if _is_a_template(table):  # a feature of the bidders may go by any name, but it will repeat
+        labels = [name for name in labels if len(set(table.text(name))) == len(table)]
+        return table.features(table.others([*used, *labels]), used)
+    return table.features(None, [*used, *labels])
+
+
+def refuse_doubtful(table: Table, features: list[str], has_sizes: bool) -> None:
+    """Refuse features, chosen by us and not by the user, that may be something else."""
+    if _is_a_template(table):  # `clear` wrote its features, so their names mean nothing
+        return
+    for name in sorted(features, key=lambda name: not re.search(_LIKE_A_SIZE, words_of(name))):
+        words, numbers = words_of(name), table.numbers(name)
+        # Means of people are rarely whole in every group, but counts and codes always are.
+        is_whole = _are_whole(numbers) and numbers.max() > 1
+        if re.search(_LIKE_A_SUMMARY, words):
+            raise _doubt(table, name, "may describe the answers' spread")
+        if re.search(_LIKE_A_WEIGHT, words):
+            raise _doubt(table, name, "may be for --sampling-weight")
+        if not is_whole:
+            continue
+        if re.search(_LIKE_A_SIZE, words):
+            raise _doubt(table, name, "may count people", not has_sizes)
+        if re.search(_LIKE_A_LABEL, words) or _numbers_the_rows(numbers):
+            raise _doubt(table, name, "may only number the groups")
+        if not has_sizes and numbers.min() >= 1 and len(features) > 1:
+            raise _doubt(table, name, "may be the groups' sizes, which no other column gives", True)
+
+
+def refuse_unused_sizes(table: Table, used: list[str | None]) -> None:
+    """For a table with no known sizes: refuse if a column that has no role seems to hold them."""
+    for name in table.others(used):
+        if re.search(_LIKE_A_SIZE, words_of(name)) and not _is_a_label(table, name):
+            numbers = _numbers(table.with_counts(name), name)
+            if numbers is not None and _are_whole(numbers) and np.ptp(numbers):
+                raise InputError(
+                    f"{table.name}: {name!r} may be the groups' sizes. If it is, add "
+                    f"--count {quoted(name)}; if not, give the sizes in a column called count"
+                )
+
+
+def _doubt(table: Table, name: str, reason: str, may_be_sizes: bool = False) -> InputError:
+    fix = "Name the features with --features"
+    if may_be_sizes:
+        fix = f"If it holds the sizes, add --count {quoted(name)}; if not, {fix.lower()}"
+    return InputError(f"{table.name}: {name!r} {reason}, so it is not plainly a feature. {fix}")
+
+
+def _is_a_template(table: Table) -> bool:
+    """Is it laid out as `clear` writes it, with numbered groups and no text?"""
+    names = [name for name in table.names if name != SAMPLING_WEIGHT]
+    if names[:2] != ["group", "count"] or names[-1] != "y" or any(map(table.is_text, names)):
+        return False
+    groups = _numbers(table, "group")
+    return groups is not None and _are_whole(groups) and bool((np.diff(groups) > 0).all())
+
+
+def _is_a_label(table: Table, name: str) -> bool:
+    if not re.fullmatch(_LABEL, words_of(name)):
+        return False
+    numbers = _numbers(table, name)
+    return numbers is None or (_are_whole(numbers) and not np.isin(numbers, (0, 1)).all())
+
+
+def _numbers_the_rows(numbers: Floats) -> bool:
+    """All different, from about 1 or 101 upwards, and with few gaps."""
+    distinct = np.unique(numbers)
+    is_long = len(distinct) == len(numbers) >= _LONG_RUN
+    return bool(is_long and distinct[0] % 100 <= 2 and np.ptp(distinct) < 1.25 * len(distinct))
+
+
+def _numbers(table: Table, name: str) -> Floats | None:
+    """The cells that are filled in, or None unless there are some and all are numbers."""
+    try:
+        numbers = table.numbers(name, None)
+    except InputError:
+        return None
+    return None if np.isnan(numbers).all() else numbers[~np.isnan(numbers)]
+
+
+def _are_whole(numbers: Floats) -> bool:
+    return bool((numbers % 1 == 0).all())

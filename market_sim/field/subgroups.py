@@ -1,0 +1,62 @@
+"""Subgroups of the bidders: quotas for them, and how many of each were bought."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from market_sim.core.errors import InputError, suggest
+from market_sim.core.numeric import Indices
+from market_sim.field.bidders import Bidders
+from market_sim.mechanisms import Mechanism
+from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance
+from market_sim.mechanisms.quotas import ClockWithQuotas, Quota
+from market_sim.tables import Table
+from market_sim.tables.cells import having, spelt_alike
+
+_MOST_LABELS, _MOST_NUMBERS = 25, 6
+"""A column with more values than these is not a way of sorting people into a few groups."""
+_A_GLANCE = 1_000  # rows, which are enough to rule most columns out
+
+
+def with_quotas(rule: Mechanism, written: list[str], table: Table) -> Mechanism:
+    """The rule with these quotas, each written as COLUMN=VALUE:N."""
+    if not written:
+        return rule
+    if not (isinstance(rule, DeferredAcceptance) and rule.is_built_in()):
+        raise InputError(
+            f"--quota needs a clock, which {rule.kind} is not; use --mechanism recommended or, "
+            "for one price in each subgroup, --mechanism deferred-acceptance --set power=0"
+        )
+    return ClockWithQuotas(clock=rule, quotas=[_quota(text, table) for text in written])
+
+
+def _quota(text: str, table: Table) -> Quota:
+    parts = re.fullmatch(r"([^=]+)=(.*):\s*([0-9]{1,9})\s*", text)
+    if parts is None or not int(parts[3]):
+        raise InputError(f"--quota {text}: write COLUMN=VALUE:N, with N at least 1, as in sex=F:20")
+    column, wanted = table.column(parts[1].strip()), parts[2].strip()
+    members = having(table.text(column), wanted)
+    if not members.any():
+        guess = suggest(wanted, filter(None, sorted(set(table.text(column)))))
+        raise InputError(f"--quota {text}: no bidder has {wanted!r} in {column!r}. {guess}")
+    return Quota(f"{column}={wanted}", np.flatnonzero(members).tolist(), int(parts[3]))
+
+
+def shares(bidders: Bidders, winners: Indices) -> pd.DataFrame:
+    """For each category of each column that has a few: how many bid, and how many were bought."""
+    table, rows = bidders.table, []
+    for column in bidders.described_by:
+        if table.typed(column).head(_A_GLANCE).nunique() > 2 * _MOST_LABELS:
+            continue
+        cells = pd.Series(spelt_alike(table.text(column)))
+        bid, bought = cells.value_counts().sort_index(), cells[winners].value_counts()
+        is_category = column not in bidders.feature_names
+        if 1 < len(bid) <= min(len(cells) / 2, _MOST_LABELS if is_category else _MOST_NUMBERS):
+            rows += [
+                (column, label or "(empty)", n, bought.get(label, 0)) for label, n in bid.items()
+            ]
+    counts = pd.DataFrame(rows, columns=["column", "category", "bid", "bought"])
+    counts.insert(3, "of bidders", (counts["bid"] / len(table)).map("{:.0%}".format))
+    counts["of winners"] = (counts["bought"] / len(winners)).map("{:.0%}".format)
+    return counts.assign(column=counts["column"].mask(counts["column"].duplicated(), ""))

@@ -1,0 +1,134 @@
+"""The columns of `results.rounds` about what was released, and the model that was recovered."""
+
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from market_sim.core.numeric import Floats, difference
+from market_sim.market.buyer.knowledge import Knowledge
+from market_sim.market.observation.declaration import measure
+from market_sim.market.observation.observation import Observation
+from market_sim.population.base import Population
+from market_sim.recovery import truth
+
+
+def _unless_beta_is_zero(score: float) -> Any:
+    return lambda rows: np.where(rows["nonzeros"] > 0, score, np.nan)
+
+
+def _rmse(predictions: Floats | None, seen: Observation) -> float | None:
+    if predictions is None:
+        return None
+    return float(np.sqrt(np.mean((predictions - seen.population.held_out[1]) ** 2)))
+
+
+def _accuracy(predictions: Floats | None, seen: Observation) -> float | None:
+    if predictions is None or not seen.population.public.binary:
+        return None
+    return float(np.mean((predictions > 0.5) == seen.population.held_out[1]))
+
+
+@measure("information released (nats)", running=True)
+def released_information(seen: Observation) -> float:
+    """Nats about β in what has been released so far, net of privacy noise and of binning."""
+    return seen.released_information
+
+
+@measure("information lost to grouping (nats)", running=True)
+def information_lost(seen: Observation) -> float:
+    """Further nats that the same answers would give as single rows, with no added noise."""
+    members = np.sort(seen.real_knowledge.released.members)
+    as_rows = seen.nats(seen.population.public.features[members], seen.knowledge.noise_sd)
+    released = seen.released_information
+    return as_rows - released if as_rows > released * (1 + 1e-12) else 0.0
+
+
+@measure(
+    "share of explainable variance missed",
+    running=True,
+    no_estimate=lambda rows: 1.0,
+)
+def excess_error(seen: Observation) -> float | None:
+    """The share of the explainable variance still missed: 0 for the best linear model, and 1 for
+    knowing nothing. It does not depend on the features' units or coding.
+    """
+    return error_of(seen.knowledge, seen.population) if seen.estimate else None
+
+
+@measure("recovery error, ‖β̂ − β‖ ÷ ‖β‖", running=True, no_estimate=_unless_beta_is_zero(1.0))
+def recovery_error(seen: Observation) -> float | None:
+    """The relative error of the coefficients, ‖β̂ − β‖ ÷ ‖β‖. It is 1 for knowing nothing."""
+    beta = seen.beta
+    return truth.relative_error(seen.estimate.coef, beta) if seen.estimate and beta.any() else None
+
+
+@measure("bias, β̂ᵀβ ÷ ‖β‖² − 1", running=True, no_estimate=_unless_beta_is_zero(-1.0))
+def recovery_bias(seen: Observation) -> float | None:
+    """β̂ᵀβ ÷ ‖β‖² − 1: below zero when effects are underestimated."""
+    beta = seen.beta
+    if seen.estimate is None or not beta.any():
+        return None
+    return float(seen.estimate.coef @ beta / (beta @ beta) - 1)
+
+
+@measure(
+    "coefficients with the wrong sign",
+    int,
+    optional=True,
+    running=True,
+    no_estimate=itemgetter("nonzeros"),
+)
+def support_errors(seen: Observation) -> int | None:
+    """Coefficients whose sign (−, 0 or +) is wrong."""
+    if seen.estimate is None:
+        return None
+    return truth.support_errors(seen.estimate.coef * seen.estimate.support, seen.beta)
+
+
+@measure("held-out RMSE (answer's units)", running=True, no_estimate=itemgetter("rmse_of_zero"))
+def prediction_rmse(seen: Observation) -> float | None:
+    """Root-mean-square error on held-out people."""
+    return _rmse(seen.predictions, seen)
+
+
+@measure(
+    "held-out accuracy (share correct)", running=True, no_estimate=itemgetter("accuracy_of_zero")
+)
+def accuracy(seen: Observation) -> float | None:
+    """For 0/1 answers, the share of held-out people classified correctly."""
+    return _accuracy(seen.predictions, seen)
+
+
+@measure()
+def rmse_of_zero(seen: Observation) -> float | None:
+    """In a round with no estimate, the `prediction_rmse` of an estimate of zero."""
+    return _rmse(seen.predictions_of_zero, seen)
+
+
+@measure()
+def accuracy_of_zero(seen: Observation) -> float | None:
+    """In a round with no estimate, the `accuracy` of an estimate of zero."""
+    return _accuracy(seen.predictions_of_zero, seen)
+
+
+def error_of(knowledge: Knowledge, people: Population) -> float | None:
+    """The excess error of a buyer's estimate, counting none as an estimate of zero."""
+    if knowledge.recovery.method == "none":
+        return None
+    coef = knowledge.estimate.coef if knowledge.estimate else 0 * people.beta
+    return people.excess_error(coef, knowledge.recovery.part.family)
+
+
+@measure("excess error with no lies", running=True)
+def truthful_error(seen: Observation) -> float | None:
+    """`excess_error` in the honest run, with 1 for no estimate. See `benchmarks.truthful_error`."""
+    return error_of(seen.honest_knowledge, seen.population) if seen.honest_knowledge else None
+
+
+@measure("excess error added by lying", running=True)
+def error_added(seen: Observation) -> float | None:
+    """How much higher the excess error is than in the honest run, with 1 for no estimate."""
+    honest = truthful_error(seen)
+    real = None if honest is None else error_of(seen.knowledge, seen.population)
+    return None if real is None or honest is None else difference(real, honest)

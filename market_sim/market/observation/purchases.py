@@ -1,0 +1,165 @@
+"""The columns of `results.rounds` about what was bought, and for how much."""
+
+from operator import itemgetter
+from typing import Any
+
+from market_sim.market.observation.declaration import measure
+from market_sim.market.observation.observation import Observation
+
+_AMOUNT: dict[str, Any] = {"of_value": "amount", "over_the_coin": itemgetter("expected_value")}
+
+
+def _ratio_to(yardstick: str) -> dict[str, Any]:
+    """The traits of the value as a share of that column."""
+    return {"of_value": "ratio", "over_the_coin": lambda log: log.expected_value / log[yardstick]}
+
+
+def _share(part: float, whole: float | None) -> float | None:
+    return part / whole if whole else None
+
+
+@measure(kind=int)
+def round_(seen: Observation) -> int:
+    """Counted from 1."""
+    return seen.played.number
+
+
+@measure("budget per round (money)")
+def budget(seen: Observation) -> float:
+    """Money offered."""
+    return seen.played.auction.budget
+
+
+@measure(kind=int)
+def sellers(seen: Observation) -> int:
+    """Users in the market."""
+    return len(seen.played.sellers)
+
+
+@measure(kind=int)
+def winners(seen: Observation) -> int:
+    """People who won, however many identities they used."""
+    return len(seen.played.winners)
+
+
+@measure("payments (money)", over_the_coin=itemgetter("expected_payments"))
+def payments(seen: Observation) -> float:
+    """Money paid to users, bonuses included."""
+    return seen.paid
+
+
+@measure(over_the_coin=itemgetter("expected_true_cost"))
+def true_cost(seen: Observation) -> float:
+    """The winners' real costs."""
+    return float(seen.played.borne[seen.played.winners].sum())
+
+
+@measure(
+    "share of the budget spent",
+    over_the_coin=lambda rows: rows["expected_payments"] / rows["budget"],
+)
+def budget_used(seen: Observation) -> float | None:
+    """(payments + check_costs) ÷ budget."""
+    return _share(seen.paid + seen.played.settlement.check_costs, budget(seen))
+
+
+@measure("total spent (money)", running=True, over_the_coin=itemgetter("expected_payments"))
+def spent(seen: Observation) -> float:
+    """Money paid for all that is now known: a running total if cumulative."""
+    return float(seen.ledger.paid.sum() + seen.ledger.check_costs)
+
+
+@measure("value bought ({unit})", **_AMOUNT)
+def value(seen: Observation) -> float:
+    """What the winners' answers teach, on their true features; if cumulative, on top of earlier
+    purchases. Each person counts once, and careless or discarded answers count for nothing.
+    """
+    return seen.value
+
+
+@measure("value bought so far ({unit})", running=True, **_AMOUNT)
+def total_value(seen: Observation) -> float:
+    """The sum of `value` so far if cumulative; otherwise `value`."""
+    return seen.ledger.value
+
+
+@measure("value the buyer believes it bought ({unit})", of_value="amount")
+def believed_value(seen: Observation) -> float:
+    """`value` on the reports as they stand, which is what the buyer believes it bought."""
+    played = seen.played
+    has_dropped = len(played.kept) < len(played.outcome.winners)
+    return played.auction.value.evaluate(played.kept) if has_dropped else played.outcome.value
+
+
+@measure(of_value="amount")
+def benchmark_value(seen: Observation) -> float | None:
+    """The greedy knapsack's value had true costs been public."""
+    return seen.optima.benchmark
+
+
+@measure("value ÷ public-cost value", **_ratio_to("benchmark_value"))
+def efficiency(seen: Observation) -> float | None:
+    """The value as a share of what public costs would buy. It can pass 1. If cumulative, it judges
+    one round given the mechanism's own purchases, so compare mechanisms by `total_efficiency`.
+    """
+    return _share(seen.value, seen.optima.benchmark)
+
+
+@measure(of_value="amount")
+def bound_value(seen: Observation) -> float | None:
+    """A certified upper bound on any set that true costs allow."""
+    return seen.optima.bound
+
+
+@measure("value ÷ certified bound", **_ratio_to("bound_value"))
+def of_bound(seen: Observation) -> float | None:
+    """value ÷ bound_value."""
+    return _share(seen.value, seen.optima.bound)
+
+
+@measure(of_value="amount")
+def ceiling_value(seen: Observation) -> float | None:
+    """The greedy knapsack's value on virtual costs c + F/f."""
+    return seen.optima.ceiling
+
+
+@measure("value ÷ virtual-cost ceiling", **_ratio_to("ceiling_value"))
+def of_ceiling(seen: Observation) -> float | None:
+    """value ÷ ceiling_value."""
+    return _share(seen.value, seen.optima.ceiling)
+
+
+@measure("stranded payments (money)", running=True)
+def stranded(seen: Observation) -> float:
+    """Money paid for answers that are still waiting to be released."""
+    return float(seen.ledger.paid[seen.knowledge.pending].sum())
+
+
+@measure(running=True, of_value="amount")
+def total_benchmark_value(seen: Observation) -> float | None:
+    """The `total_value` of a buyer who sees true costs and has played the same rounds itself."""
+    return seen.public_cost_total
+
+
+@measure("value so far ÷ a public-cost buyer's", running=True, **_ratio_to("total_benchmark_value"))
+def total_efficiency(seen: Observation) -> float | None:
+    """The total value as a share of what a buyer with public costs would have by now."""
+    return _share(seen.ledger.value, total_benchmark_value(seen))
+
+
+@measure(of_value="amount")
+def expected_value(seen: Observation) -> float | None:
+    """If the mechanism tosses one coin: `value`, averaged over the toss."""
+    return seen.expected.value if seen.expected else None
+
+
+@measure()
+def expected_payments(seen: Observation) -> float | None:
+    """The same for `payments`."""
+    return seen.expected.payments if seen.expected else None
+
+
+@measure()
+def expected_true_cost(seen: Observation) -> float | None:
+    """The same for `true_cost`."""
+    return seen.expected.true_cost if seen.expected else None

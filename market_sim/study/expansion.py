@@ -1,0 +1,248 @@
+"""A scenario checked and expanded into its runs."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from market_sim import market
+from market_sim.core.errors import located, warn
+from market_sim.core.limits import check_limit
+from market_sim.core.parsing import find_scenario, read_scenario
+from market_sim.core.running import one_thread
+from market_sim.market.rules.market import Market, assemble
+from market_sim.market.rules.streams import Purpose, Streams
+from market_sim.market.rules.world import DrawnWorld
+from market_sim.mechanisms import Auction
+from market_sim.population import RealTable, Source
+from market_sim.population.base import Population
+from market_sim.study import idle, sweep
+from market_sim.study.manifest import Manifest, StoredPoint, run_id
+from market_sim.study.scenario import Scenario
+
+ScenarioLike = Path | str | Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """One combination of the swept values, with its input files read."""
+
+    swept: dict[str, Any]
+    scenario: Scenario
+    source: Source
+    input_hash: str | None
+
+    def stored(self) -> StoredPoint:
+        scenario = self.scenario
+        plugins = enumerate(scenario.plugins(), start=1)
+        hashes = {f"plug-in {part.kind} (number {n})": part.digest() for n, part in plugins}
+        hashes |= scenario.agents.digests()
+        if self.input_hash:
+            hashes["the population table"] = self.input_hash
+        if prices := scenario.costs.asking_prices:
+            hashes["the asking prices"] = sha256(repr(prices).encode()).hexdigest()
+        return StoredPoint(
+            swept=self.swept,
+            mechanisms=[str(entry.label) for entry in scenario.mechanisms],
+            replicates=scenario.replicates,
+            scenario=scenario.resolved(),
+            hashes=hashes,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One mechanism at one point of the sweep, in one replicate."""
+
+    id: str
+    point: Point
+    mechanism: int
+    replicate: int
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """The columns that identify this run in every table."""
+        label = self.point.scenario.mechanisms[self.mechanism].label
+        return {"mechanism": label, "replicate": self.replicate, **self.point.swept}
+
+    def world(self) -> DrawnWorld:
+        """This replicate's people, with their costs and answers."""
+        return DrawnWorld(self.point.scenario, self._population(), self.streams)
+
+    @property
+    def streams(self) -> Streams:
+        return Streams(self.point.scenario.seed, self.replicate)
+
+    def _population(self) -> Population:
+        return self.point.source.draw(self.streams.rng(Purpose.POPULATION))
+
+    def bare_market(self) -> Market:
+        """The market before its first round, with no agents and so without Mesa."""
+        rules = self.point.scenario
+        return assemble(rules, rules.mechanisms[self.mechanism], self.world())
+
+    def model(
+        self, kind: Callable[..., "market.MarketModel"] | None = None, /, **agent_classes: Any
+    ) -> "market.MarketModel":
+        rules, build = self.point.scenario, kind or market.MarketModel
+        contender, classes = (
+            rules.mechanisms[self.mechanism],
+            rules.agents.classes() | agent_classes,
+        )
+        return build(rules, contender, self._population(), self.replicate, **classes)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A checked scenario: each point of its sweep, and the runs to play there."""
+
+    points: list[Point]
+    unread: tuple[str, ...] = ()
+    """Swept keys of which the user has been told that they do nothing."""
+
+    @property
+    def name(self) -> str:
+        return self.points[0].scenario.name
+
+    def check(self) -> None:
+        """Start one run of each pairing of mechanism, value and people, which may refuse."""
+        pairings = {}
+        for run in reversed(self.runs):
+            rules = run.point.scenario
+            entry = rules.mechanisms[run.mechanism]
+            pairings[entry.part.kind, repr(entry.value or rules.value), id(run.point.source)] = run
+        for run in reversed(pairings.values()):
+            if run.point.scenario.own_code():
+                with closing(run.model()) as model:
+                    model.experimenter.mechanism.check(model.experimenter.value())
+            else:  # our own agents always start, and Mesa is slow to load
+                buyer = run.bare_market().buyer
+                buyer.mechanism.check(buyer.value())
+
+    def manifest(self) -> Manifest:
+        return Manifest.of(self.name, [point.stored() for point in self.points])
+
+    @property
+    def runs(self) -> list[Run]:
+        """Replicate by replicate, so that a study that is stopped is a smaller one."""
+        runs = (
+            Run(run_id(place, mechanism, replicate), point, mechanism, replicate)
+            for place, point in enumerate(self.points)
+            for mechanism in range(len(point.scenario.mechanisms))
+            for replicate in range(point.scenario.replicates)
+        )
+        return sorted(runs, key=lambda run: run.replicate)
+
+
+def expand(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Study:
+    """Check a scenario (a file, a bundled name or a dict) and read the tables it names."""
+    with opened(scenario) as (table, folder):
+        return expand_table(table, overrides or {}, folder)
+
+
+@contextmanager
+def opened(scenario: ScenarioLike) -> Iterator[tuple[dict[str, Any], Path]]:
+    """A scenario's keys and the folder that its paths start from. Errors within name its file."""
+    if isinstance(scenario, Mapping):
+        yield dict(scenario), Path()
+        return
+    path = find_scenario(scenario)
+    table = read_scenario(path)
+    # Nobody keeps data inside the installed package, so bundled paths start from the user's folder.
+    with located(scenario):
+        yield table, path.parent if Path(scenario).is_file() else Path()
+
+
+def expand_table(table: dict[str, Any], overrides: Mapping[str, Any], folder: Path) -> Study:
+    for key in ("population.path", "costs.path"):
+        if isinstance(path := overrides.get(key), str | Path):
+            overrides = {**overrides, key: Path(path).expanduser().resolve()}
+    table, set_paths = sweep.overridden(table, overrides)
+    changes = sweep.points_of(table.pop("sweep", {}))
+    scenarios, runs = [], 0
+    for change in changes:
+        scenarios.append(Scenario.parse(sweep.at_point(table, change, set_paths), folder=folder))
+        runs += scenarios[-1].replicates * len(scenarios[-1].mechanisms)
+        check_limit("runs", runs, "use fewer replicates, mechanisms or swept values")
+    unread = dict(idle.unread_keys(list(changes[0]), scenarios))
+    for notice in unread.values():
+        warn(notice)
+    loaded: dict[Any, tuple[Source, str | None]] = {}
+    with one_thread():  # the reference lasso must not depend on the number of threads
+        points = zip(sweep.labels(changes), scenarios, strict=True)
+        return Study([_point(swept, checked, loaded) for swept, checked in points], tuple(unread))
+
+
+def _point(
+    swept: dict[str, Any], scenario: Scenario, loaded: dict[Any, tuple[Source, str | None]]
+) -> Point:
+    people, costs = scenario.population, scenario.costs.population_column
+    key = people.model_dump_json(), id(getattr(people, "data", None)), costs
+    if key not in loaded:
+        source = scenario.source()
+        loaded[key] = source, people.input_hash() if isinstance(people, RealTable) else None
+    source, input_hash = loaded[key]
+    scenario.check_against(source)
+    return Point(swept, scenario, source, input_hash)
+
+
+def build_model(
+    scenario: ScenarioLike, mechanism: int = 0, replicate: int = 0, **agent_classes: Any
+) -> "market.MarketModel":
+    """Make the Mesa model of one run, to step by hand.
+
+    Parameters
+    ----------
+    scenario
+        A file, the name of a bundled scenario, or a dict of keys.
+    mechanism
+        The position of one of the scenario's mechanisms.
+    replicate
+        Which draw of the people to use.
+    **agent_classes
+        `user_class` and `experimenter_class` replace the scenario's `[agents]`.
+
+    Returns
+    -------
+    MarketModel
+        It has not yet played a round. A sweep is at its first point.
+    """
+    return Run("", expand(scenario).points[0], mechanism, replicate).model(**agent_classes)
+
+
+def auctions(
+    scenario: ScenarioLike, count: int = 20, overrides: Mapping[str, Any] | None = None
+) -> list[Auction]:
+    """Draw markets from a scenario, for `audit` to go through.
+
+    Parameters
+    ----------
+    scenario
+        A file, a bundled name or a dict.
+    count
+        How many to draw. They take the scenario's swept points in turn, each with new people.
+    overrides
+        Scenario keys to set, by dotted name.
+
+    Returns
+    -------
+    list of Auction
+        First rounds, with the value of the scenario's first mechanism and the true costs as bids.
+
+    Examples
+    --------
+    >>> import market_sim as ms
+    >>> from market_sim.study import auctions
+    >>> ms.audit("uniform-price", markets=auctions("ten-sellers", 3)).scope
+    '3 markets of 10 users'
+    """
+    check_limit("audited markets", count, "draw fewer")
+    points, drawn = expand(scenario, overrides).points, []
+    for number in range(count):
+        market = Run("", points[number % len(points)], 0, number).bare_market()
+        offer = market.open()
+        value = market.buyer.appraise(market.buyer.knowledge, offer.sellers)
+        drawn.append(Auction(value, offer.costs, offer.budget, market.world.coins(1)))
+    return drawn

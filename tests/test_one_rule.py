@@ -1,0 +1,151 @@
+"""Rules that several parts share, each against something independent."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import bidders, first_price, ten_people
+from scipy import stats
+
+import market_sim as ms
+from market_sim.core import statistics
+from market_sim.core.files import free_path
+from market_sim.field.bidders import Bidding
+from market_sim.field.fitting import recover
+from market_sim.field.means import Columns
+from market_sim.field.wave import Wave
+from market_sim.incentives.trial import Options
+from market_sim.market import User
+from market_sim.mechanisms import Auction, create
+from market_sim.mechanisms.terms import WithOverhead
+from market_sim.recovery.model import AggregateModel
+from market_sim.study import build_model
+from market_sim.tables import from_frame, read_table
+
+
+def test_group_means_and_effective_sizes(rng):
+    rows, groups, weights = rng.normal(size=(20, 3)), np.arange(20) % 4, rng.random(20)
+    expected = np.array([np.average(rows[g::4], 0, weights[g::4]) for g in range(4)])
+    assert statistics.group_means(rows, groups, weights) == pytest.approx(expected)
+    assert statistics.group_means(rows[:, 1], groups, weights) == pytest.approx(expected[:, 1])
+    assert statistics.effective_sizes(np.array([0, 0, 1]), np.array([1.0, 3, 7])).tolist() == [
+        1.6,
+        1,
+    ]
+    assert statistics.sizes_after_noise(4.0, 0.75, 9.0) == 3  # 9/4 + 0.75 = 9/3
+
+
+def test_a_column_that_differs_only_by_rounding_is_constant():
+    X = np.array([[0.1 + 0.2, 1e-30], [0.3, 3e-30]])
+    assert statistics.standardised(X) == pytest.approx(np.array([[0, -1], [0, 1]]))
+
+
+def test_whitening_leaves_one_unit_of_variance_in_equal_parts(rng):
+    X = rng.normal(size=(50, 2)) @ [[1e4, 2, 0], [3e4, 1, 0]]
+    white = X @ statistics.whitening(X)
+    assert np.cov(white.T, ddof=0) == pytest.approx(np.diag([0.5, 0.5, 0]), abs=1e-12)
+
+
+def test_the_t_interval(rng):
+    samples = rng.normal(size=7)
+    high = stats.ttest_1samp(samples, 0).confidence_interval().high
+    assert samples.mean() + statistics.margin(samples) == pytest.approx(high)
+
+
+def test_the_next_free_name(tmp_path):
+    for name in ("a.csv", "a-2.csv", "a-4.csv"):
+        (tmp_path / name).touch()
+    assert free_path(tmp_path / "a.csv").name == "a-3.csv"
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"), [("uniform-price", False), ("posted-price-ucb", True)]
+)
+def test_an_outcome_says_whether_coins_were_used(kind, expected):
+    auction = Auction(ms.InformationGain(np.eye(3)), np.array([1.0, 2, 3]), 9.0)
+    auction.coins()  # by somebody else
+    wrapped = WithOverhead(inner=create(kind), per_winner=0.1, fixed=0)
+    assert create(kind).clear(auction).used_coins is wrapped.clear(auction).used_coins is expected
+
+
+def test_a_real_wave_and_a_simulated_round_buy_and_batch_alike(rng):
+    table = bidders(120).assign(weight=lambda rows: rows.age + rng.normal(0, 4, 120))
+    table["y"] = 0.1 * table.age + table.female + rng.normal(size=120)
+    model = build_model(
+        {
+            "population": {"data": table, "target": "y", "id": "id", "holdout": 0, "groups": 1},
+            "costs": {"column": "cost"},
+            "experimenter": {"budget": 60, "noise_sd": 1.5},
+            "value": "prediction",
+            "mechanisms": [{"kind": "deferred-acceptance", "power": 0.3}],
+            "aggregation": {"batches": "designed", "min_group_size": 3},
+        }
+    )
+    played = model.play()
+    ids, released = played.population.ids, model.aggregator.released
+    bidding = Bidding(noise_sd=1.5, prior_var=table.y.var(ddof=0))
+    wave = Wave(from_frame(table.drop(columns="y"), "bids"), 60, bidding)
+    real = wave.clear(cents=False, batch_size=3).set_index("id")
+    paid = dict(zip(ids[played.winners], played.payments[played.winners], strict=True))
+    assert real.payment.to_dict() == pytest.approx(paid) and len(paid) > 20
+    simulated = pd.Series(ids[released.members]).groupby(released.batch_of).agg(frozenset)
+    assert set(simulated) == set(map(frozenset, real.groupby("batch").groups.values()))
+
+
+def test_python_reaches_cents_quotas_waves_batches_audits_and_recovery(tmp_path):
+    table, bidding = bidders(), Bidding(quota=["site=west:6"], features=["age", "female"])
+    first = Wave(bids := from_frame(table, "bids"), 30, bidding).clear(batch_size=2)
+    assert (table.set_index("id").site[first.id] == "west").sum() >= 6
+    assert 25 < first.payment.sum() <= 30 and all(p * 100 % 1 == 0 for p in first.payment)
+    wave = Wave(bids, 30, bidding, already=[from_frame(first[["id", "batch"]], "first")])
+    second = wave.clear(batch_size=2)
+    assert not set(first.id) & set(second.id) and second.batch.min() == first.batch.max() + 1
+    assert "earlier wave" in wave.explain(first.id.iloc[0]) and wave.audit(Options(), 2).passed
+    means = pd.read_csv(path := wave.save_template(tmp_path / "batches.csv"))
+    means.assign(y=1 + 2 * means.age - 3 * means.female).to_csv(path, index=False)
+    found = recover(read_table(path), AggregateModel("wls"), Columns())
+    assert found.coefficient.tolist() == pytest.approx([2, -3, 1])
+
+
+class Shy(User):
+    def utility(self, won, payment, cost):
+        return payment - cost - 4 if won else payment
+
+
+def test_an_agent_s_own_utility_is_what_every_part_reads():
+    """The three cheapest are paid their bids of 1.1, 2.2 and 3.3, or their costs if honest."""
+    study = ten_people(strategies=[{"kind": "markup", "factor": 1.1}], agents={"user": Shy})
+    model = build_model(study)
+    model.step()
+    expected = pytest.approx([-3.9, -3.8, -3.7] + [0] * 7)
+    assert model.observer.users["utility"] == expected
+    assert model.observer.totals()["earned"] == expected
+    assert [user.earnings for user in model.users] == expected
+    assert model.observer.users["baseline_utility"].tolist() == [-4] * 3 + [0] * 7
+    env = ms.parallel_env(study, controlled=[0])
+    env.reset(seed=0)
+    assert env.step({"user_0": 1.25})[1] == {"user_0": -3.75}
+    with pytest.raises(ms.InputError, match="utility of their own"):
+        ms.exploitability(first_price(agents={"user": Shy}))
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        {"kind": "q-learning", "factors": [1, 9], "half_life": 2, "exploration": 0},
+        {"kind": "hedge", "factors": [1, 9], "rate": 5},
+        {"kind": "best-response", "update_rate": 1},
+    ],
+    ids=lambda strategy: strategy["kind"],
+)
+def test_learners_learn_from_their_own_utility(strategy):
+    """A price of 3.5 covers three people's costs, but not what being chosen costs them."""
+    study = ten_people(rounds=20, strategies=[strategy], experimenter={"budget": 11})
+    study["mechanisms"] = [{"kind": "posted-price", "price": 3.5}]
+    assert ms.run(study).rounds.winners.iloc[-1] == 3
+    assert ms.run(study | {"agents": {"user": Shy}}).rounds.winners.iloc[-1] == 0
+
+
+def test_a_utility_that_is_no_number_is_named():
+    broken = type("Vague", (User,), {"utility": lambda *_: "much"})
+    with pytest.raises(Exception, match="round 1: the user class 'Vague' returned nonsense"):
+        ms.run(ten_people(agents={"user": broken}))
