@@ -62,6 +62,7 @@ def test_hooks_are_called_in_order_for_those_who_are_selling():
     ]
 
 
+@pytest.mark.slow
 def test_the_market_acts_on_a_reported_bid_features_and_answer():
     class Liar(User):
         def report(self):
@@ -363,6 +364,7 @@ def reporting(**false):
     return lambda self: replace(User.report(self), **false)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("base", "hook", "behaviour", "message"),
     [

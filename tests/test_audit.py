@@ -62,6 +62,7 @@ def test_unaudited_users_are_null():
     assert found.regret[1] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mechanism", "parameters", "markets", "faults"),
     [

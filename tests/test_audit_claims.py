@@ -104,6 +104,7 @@ def test_many_tosses_find_a_rare_overspend(tmp_path):
     replayed(ms.audit(Spendthrift, markets=1, coins=100), "budget", tmp_path, Spendthrift)
 
 
+@pytest.mark.slow
 def test_truthfulness_on_average_is_told_from_truthfulness_at_every_toss():
     assert "truthfulness" in ms.audit(Lottery, *PAIR).counterexamples
     for seed in range(5):

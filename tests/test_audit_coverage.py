@@ -70,6 +70,7 @@ def test_a_check_that_could_judge_no_market_is_not_listed():
     assert "ratio" not in ms.audit("uniform-price", "prediction", markets=1).checks
 
 
+@pytest.mark.slow
 def test_a_fault_under_the_prediction_value_is_saved_and_replayed(cli):
     result = cli("audit", "knapsack", "--value", "prediction", "--markets", 5)
     assert result.code == 1 and "with the prediction value" in result.out

@@ -33,6 +33,7 @@ def every_split_into_threes():
             yield labels
 
 
+@pytest.mark.slow
 def test_batches_are_close_to_the_best_that_brute_force_finds(rng):
     splits, ranks = list(every_split_into_threes()), []
     for _ in range(15):

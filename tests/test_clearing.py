@@ -14,6 +14,7 @@ from market_sim.mechanisms.quotas import ClockWithQuotas, Quota
 from market_sim.value import Additive, PredictionGain
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mechanism", ["recommended", "deferred-acceptance", "proportional-share"])
 @pytest.mark.parametrize("seed", range(4))
 def test_standardised_auctions_ignore_units_origins_and_base_levels(clear, mechanism, seed):
@@ -91,6 +92,7 @@ def test_overlapping_quotas_are_met_truthfully_and_within_budget(kind, rng):
     assert binding >= 3
 
 
+@pytest.mark.slow
 def test_a_quota_from_the_command_line(clear, cli):
     table = bidders(30)
     table.loc[table.site == "west", "cost"] += 2

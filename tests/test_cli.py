@@ -201,12 +201,14 @@ def test_it_works_where_compiled_code_cannot_be_cached(tmp_path):
     assert output.split() == ["[0]", "None"]
 
 
+@pytest.mark.slow
 def test_run_warns_of_overspending(cli):
     Path("mine.py").write_text("def lavish(auction):\n    return auction.award([0], 99)\n")
     Path("s.toml").write_text(SCENARIO_FILE.replace('"knapsack"', '"mine.py:lavish"'))
     assert "warning: lavish exceeded the budget in 6 rounds" in cli("run", "s.toml").err
 
 
+@pytest.mark.slow
 def test_limits_refuse_before_allocating():
     def cap_memory():
         resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9,) * 2)

@@ -41,6 +41,7 @@ def guessing(label, *slopes):
     return {"kind": "knapsack", "label": label, "recovery": {"method": lambda _: next(waiting)}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "draw", [report.overview, report.league, report.differences, report.budget_split]
 )
@@ -55,6 +56,7 @@ def test_long_names_do_not_run_into_each_other(draw):
     assert not any(one.overlaps(other) for one, other in pairwise(boxes))
 
 
+@pytest.mark.slow
 def test_a_round_with_no_estimate_counts_as_an_estimate_of_zero(tmp_path):
     entries = [guessing("patchy", None, [2.0], None, None), guessing("steady", *[[3.0]] * 4)]
     results = ms.run(ten_people(mechanisms=entries, rounds=2, replicates=2), tmp_path)
@@ -71,6 +73,7 @@ def test_a_round_with_no_estimate_counts_as_an_estimate_of_zero(tmp_path):
     assert line.get_ydata() == pytest.approx([1, 0.5], abs=0.003)
 
 
+@pytest.mark.slow
 def test_a_row_says_how_often_its_estimator_returned_no_coefficient():
     entries = [guessing("shy", [0.0], None, [4.0], [0.0], [2.0]), guessing("bold", *[[3.0]] * 5)]
     results = ms.run(ten_people(mechanisms=entries, replicates=5))
@@ -169,6 +172,7 @@ def test_audits_are_weighted_to_the_population():
     assert only_a_winner[["violation_rate", "equilibrium_gap"]].isna().all(axis=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sample", ["balanced", "uniform"])
 def test_the_estimated_rate_is_unbiased(sample):
     given = scenario(mechanisms=["knapsack"], strategies=MARKUP, recovery={"method": "none"})
@@ -202,6 +206,7 @@ def test_a_value_that_is_only_spelt_out_is_the_same_function():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("entry", "key", "names"),
     [
@@ -222,6 +227,7 @@ def test_a_sweep_over_kinds_is_paired(entry, key, names):
     assert f"Paired differences from {names[1]}" in render(results)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "plain", "single"),
     [("knapsack-truthful-random", (2, 6, 3), 1 / 3), ("proportional-share-random", (1, 2, 1), 0.4)],

@@ -71,11 +71,13 @@ def test_promises_on_awkward_markets(kind, place):
         check_promises(build(kind, place), value, bids, seed, liar)
 
 
+@pytest.mark.slow
 def test_promises_on_crowded_markets(kind, place):
     for seed in range(2):
         check_promises(build(kind, place), *crowded_market(seed), seed, users=[5 * seed])
 
 
+@pytest.mark.slow
 def test_every_value_function_is_taken_or_refused_in_words(kind, place, rng):
     mechanism, taken = build(kind, place), 0
     for seed, value in enumerate(FUNCTIONS.values()):
@@ -90,6 +92,7 @@ def test_every_value_function_is_taken_or_refused_in_words(kind, place, rng):
     assert taken
 
 
+@pytest.mark.slow
 def test_truthful_payments_are_thresholds_of_the_full_rule(kind, place):
     mechanism = build(kind, place)
     if not mechanism.promises().truthful:
@@ -104,6 +107,7 @@ def test_truthful_payments_are_thresholds_of_the_full_rule(kind, place):
                 assert (user in ms.clear(mechanism, value, changed, 1.0, seed).winners) == wins
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
 def test_the_currency_does_not_matter(kind, place, unit):
     for seed, (value, bids) in enumerate(awkward_markets(40)):
@@ -119,6 +123,7 @@ def test_no_budget_means_no_payment(kind, place):
     assert 2 not in outcome.winners
 
 
+@pytest.mark.slow
 def test_the_ratio_holds_against_the_exact_optimum(kind, place):
     mechanism = build(kind, place)
     promises = mechanism.promises()

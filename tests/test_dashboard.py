@@ -87,6 +87,7 @@ def test_step_play_and_a_changed_control_give_the_numbers_of_a_run(page, served)
     expect(page.get_by_role("progressbar")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_sliders_show_their_values_and_restart_the_market(page):
     shows(page, "Budget: 6$")
     shows(page, "Liars: 50%")
@@ -96,6 +97,7 @@ def test_sliders_show_their_values_and_restart_the_market(page):
     assert "PAGE 0" not in page.inner_text("body").upper()
 
 
+@pytest.mark.slow
 def test_every_swept_point_can_be_chosen_and_no_round_follows_the_last(page):
     page.get_by_role("button", name="Step").dblclick()
     page.get_by_role("button", name="Play").click(force=True)
@@ -105,6 +107,7 @@ def test_every_swept_point_can_be_chosen_and_no_round_follows_the_last(page):
     expect(page.get_by_role("button", name="Step")).to_be_disabled()
 
 
+@pytest.mark.slow
 def test_another_point_is_named_in_full_and_keeps_the_other_controls(page):
     page.set_viewport_size({"width": 260, "height": 900})
     choose(page, 1, "knapsack")
@@ -117,6 +120,7 @@ def test_another_point_is_named_in_full_and_keeps_the_other_controls(page):
     assert point.evaluate("e => e.scrollWidth <= e.clientWidth")
 
 
+@pytest.mark.slow
 def test_a_reload_shows_the_file_as_it_now_stands(page, served):
     text = (file := served[2]).read_text()
     try:
@@ -128,6 +132,7 @@ def test_a_reload_shows_the_file_as_it_now_stands(page, served):
         file.write_text(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("width", "height"), [(1024, 768), (1366, 768), (390, 2_000)])
 def test_the_charts_fit_the_screen_and_can_be_read(page, width, height, tmp_path):
     page.set_viewport_size({"width": width, "height": height})
@@ -142,6 +147,7 @@ def test_the_charts_fit_the_screen_and_can_be_read(page, width, height, tmp_path
     assert chart["width"] > 340 and chart["height"] > 180
 
 
+@pytest.mark.slow
 def test_a_printed_sweep_keeps_every_row_and_column(browser, tmp_path, blank_pictures):
     sweep = {"experimenter.budget": [4, 6, 8], "population.noise_sd": [1, 2, 3]}
     kinds = ["proportional-share", "knapsack", "deferred-acceptance"]

@@ -16,6 +16,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_no_text_has_nan_in_it(case, monkeypatch):
     rivals = {"mechanisms": ["knapsack", "uniform-price"], "strategies": ["markup"]}

@@ -54,6 +54,7 @@ def run_commands(block, cli):
             assert line in result.out + result.err
 
 
+@pytest.mark.slow
 @pages_with("(?:python|console)")
 def test_examples_run_in_the_order_shown(page, cli):
     names = {"__name__": "__main__"}

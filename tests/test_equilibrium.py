@@ -35,6 +35,7 @@ def test_the_textbook_equilibrium_has_no_epsilon_though_it_has_regret():
     assert ms.run(audited).rounds.equilibrium_gap.mean() == pytest.approx(1 / 12, rel=0.2)
 
 
+@pytest.mark.slow
 def test_a_plug_in_with_a_known_gain():
     """At a posted 1.5, a markup of 1.25 forgoes 1.5 − c for costs from 1.2 to 1.5."""
 
@@ -47,6 +48,7 @@ def test_a_plug_in_with_a_known_gain():
     assert f"{found.epsilon / found.utility:.1%} of the mean utility" in str(found)
 
 
+@pytest.mark.slow
 def test_a_reply_that_only_fits_the_noise_is_not_counted():
     found = [
         ms.exploitability(first_price(seed=seed), 0, textbook, samples=100) for seed in range(6)
@@ -58,6 +60,7 @@ def quadratic(auction):
     return auction.award([0], auction.budget - auction.bids[0] ** 2 / auction.budget / 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", ["knapsack", "deferred-acceptance", "posted-price-marginal", quadratic]
 )
@@ -189,6 +192,7 @@ def test_games_that_make_no_sense_are_refused(changes, message):
         ms.equilibrium(first_price(**changes), "knapsack")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mechanism", "cheapest"),
     [
@@ -214,6 +218,7 @@ def test_only_those_who_can_afford_it_count_towards_utility():
     assert found.utility == pytest.approx(0.5, abs=0.06) and found.high < 1e-4
 
 
+@pytest.mark.slow
 def test_a_bid_below_cost_can_still_lose_money():
     study = first_price(costs={"distribution": "uniform", "loc": 3})
     halved = {"kind": "markup", "factor": 0.5}
@@ -229,6 +234,7 @@ def test_the_solver_sells_nobody_at_a_loss():
     assert found.utility == pytest.approx(0.047, abs=0.02)
 
 
+@pytest.mark.slow
 def test_truthful_bids_that_fail_the_test_are_not_the_last_word(monkeypatch):
     monkeypatch.setattr("market_sim.games.equilibria._truth_is_always_best", lambda lottery: True)
     assert ms.equilibrium("ten-sellers", samples=1_000).bid(0.1) > 0.2

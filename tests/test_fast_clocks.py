@@ -60,6 +60,7 @@ def test_a_head_start_changes_nothing(name, kind, power, rng):
         np.testing.assert_allclose(payments, paid, rtol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_shortlist_of_the_prediction_value_misses_nobody(seed):
     """With bids that make all scores nearly equal, outsiders soon overtake the shortlist."""

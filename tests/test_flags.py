@@ -66,6 +66,7 @@ def test_every_command_reads_each_of_its_parameters(name):
     assert {argument.arg for argument in (*function.args.args, *function.args.kwonlyargs)} <= read
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "flags"),
     [

@@ -50,6 +50,7 @@ def test_an_overwrite_that_would_take_a_user_s_file_is_refused_whole(name, tmp_p
     assert (path.read_text(), len(ms.load(tmp_path).runs)) == ("mine", 2)
 
 
+@pytest.mark.slow
 def test_the_report_and_figure_go_when_the_runs_change_and_are_never_cut(cli, monkeypatch, caplog):
     Path("s.toml").write_text(SCENARIO_FILE)
     assert cli("run", "s.toml", "--out", "o").code == cli("report", "o").code == 0

@@ -60,6 +60,7 @@ def test_wls_matches_statsmodels(robust, intercept, rng):
     assert len(ours.intervals()) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.filterwarnings("ignore:.*returns no coefficient")
 def test_every_coefficient_and_the_intercept_are_covered(method, rng):
@@ -234,6 +235,7 @@ def test_batch_means_solve_their_estimating_equations(family, rng):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", MEANS)
 @pytest.mark.parametrize("method", ["wls", "ridge", "bayes"])
 def test_batch_means_give_honest_intervals_and_predictions_in_range(family, method, rng):

@@ -152,6 +152,7 @@ def test_checks_deter_a_second_identity_from_the_rate_that_theory_gives(rate):
     assert gain == pytest.approx(free * 7 - (1 - free) - 3.5, abs=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rate", "exaggerating"), [(0.05, 1), (0.6, 0)])
 def test_learners_exaggerate_only_while_it_pays(rate, exaggerating):
     """Offered 2 for each nat, (1 − q)·log 101 − q·4 beats log 2 below q = 0.455."""
@@ -175,6 +176,7 @@ def test_each_winner_is_checked_at_the_stated_rate(rng):
     np.testing.assert_allclose(checks.mean(axis=0), 0.3, atol=0.025)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", [kind for kind in MECHANISMS if kind.is_built_in()], ids=lambda k: k.kind
 )

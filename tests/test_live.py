@@ -18,6 +18,7 @@ NEED_NO_FILE = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NEED_NO_FILE)
 def test_untouched_controls_give_the_numbers_of_a_run(name, tmp_path):
     point = expand(name).points[-1]

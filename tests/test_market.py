@@ -170,6 +170,7 @@ def test_empty_rounds_are_ordinary_rows(changes):
     assert rounds[["recovery_error", "support_errors", "prediction_rmse"]].isna().all(axis=None)
 
 
+@pytest.mark.slow
 def test_a_market_can_sell_out():
     rich = {"mechanisms": ["knapsack"], "experimenter": {"budget": 1e3}, "market": "cumulative"}
     assert ms.run(scenario(**rich)).rounds.winners.tolist() == [30, 0, 0]
@@ -187,6 +188,7 @@ def test_every_release_and_method_recovers(release, method):
     assert results.rounds.recovery_error[0] < (0.02 if release == "histogram" else 1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "value",
     [
@@ -208,6 +210,7 @@ def test_every_value_works_from_a_scenario_and_stays_truthful(value):
     assert rounds[["truthfulness_violations", "budget_overrun"]].fillna(0).eq(0).all(axis=None)
 
 
+@pytest.mark.slow
 def test_turnover_and_cost_options():
     people = {"users": 2_000, "features": 2, "nonzeros": 1, "groups": 4}
     costs = {"distribution": "uniform", "redraw": True, "answer_correlation": 0.8}
@@ -287,6 +290,7 @@ def test_correlation_with_tied_answers_keeps_the_cost_law():
     assert np.quantile(drawn, [0.1, 0.5, 0.9]) == pytest.approx([0.1, 0.5, 0.9], abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_market_is_played_and_audited_without_mesa():
     code = (
         "import sys, market_sim as ms; from market_sim.value import Additive;"
@@ -299,6 +303,7 @@ def test_a_market_is_played_and_audited_without_mesa():
     assert output.split() == ["waiting", "True", "False"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["knapsack", "posted-price", "proportional-share-random"])
 @pytest.mark.parametrize(
     "changes",

@@ -164,6 +164,7 @@ def test_the_relaxed_rule_warns_about_long_features():
         ms.clear("proportional-share-relaxed", ms.InformationGain([[2.0]]), [1], 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "chance"), [("proportional-share-random", 0.4), ("knapsack-truthful-random", 1 / 3)]
 )

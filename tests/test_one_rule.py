@@ -128,6 +128,7 @@ def test_an_agent_s_own_utility_is_what_every_part_reads():
         ms.exploitability(first_price(agents={"user": Shy}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "strategy",
     [

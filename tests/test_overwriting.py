@@ -19,6 +19,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WRITERS)
 def test_own_output_is_replaced_until_it_is_edited(name, cli):
     ms.run(scenario(rounds=1), "o")
@@ -40,6 +41,7 @@ def test_the_refusal_comes_before_the_work(cli, monkeypatch):
     assert "not a folder" in cli("equilibrium", "ten-sellers", "--out", "f.png").err
 
 
+@pytest.mark.slow
 def test_a_run_spares_an_annotated_report_and_figure(cli):
     Path("s.toml").write_text(SCENARIO_FILE)
     run = ("run", "s.toml", "--out", "o", "--set", "rounds=1")
@@ -55,6 +57,7 @@ def test_a_run_spares_an_annotated_report_and_figure(cli):
     assert not Path("o/overview-2.png").exists()
 
 
+@pytest.mark.slow
 def test_a_saved_strategy_is_replaced_only_when_asked(cli):
     command = ("equilibrium", "ten-sellers", "--mechanism", "uniform-price", "--samples", 1000)
     Path("results").mkdir()

@@ -45,12 +45,14 @@ def test_a_plan_comes_true_on_fresh_seeds(planned, mechanism):
     assert row.chance == pytest.approx((rounds.excess_error <= 0.1).mean(), abs=0.2)
 
 
+@pytest.mark.slow
 def test_a_target_in_recovery_error():
     found = ms.plan(STUDY, recovery_error=0.3, replicates=20)
     errors = ms.run(found.scenario() | {"replicates": 40}).rounds.recovery_error
     assert errors.mean() == pytest.approx(0.3, rel=0.2)
 
 
+@pytest.mark.slow
 def test_a_half_width_is_in_the_tables_own_units_and_matches_the_textbook():
     table = pilot(1_000)
     people = {"data": table, "target": "y", "holdout": 0}
@@ -68,6 +70,7 @@ def test_the_search_finds_a_known_crossing_and_its_interval():
     assert Search(lambda budget, n: luck[:n], 0.1, (1, 1e6), 40).least_budget(5) is None
 
 
+@pytest.mark.slow
 def test_a_target_out_of_reach_gives_the_best_that_the_pool_can_do():
     found = ms.plan(STUDY, excess_error=0.001, replicates=6)
     assert found["budget"].isna().all() and (found["winners"] == 400).all()
@@ -117,6 +120,7 @@ def test_the_figure_shows_the_target_and_each_curve(planned):
     assert list(ax.lines[0].get_ydata()) == [0.1, 0.1]
 
 
+@pytest.mark.slow
 def test_costs_from_a_column_a_file_or_a_law_set_the_scale_of_money(cli):
     pilot().assign(price=7).to_csv("pilot.csv", index=False)
     Path("asks.csv").write_text("id;Cost\na;$7\nb;$7\n")
@@ -140,6 +144,7 @@ def test_costs_from_a_column_a_file_or_a_law_set_the_scale_of_money(cli):
     assert Path("results/plan.png").stat().st_size
 
 
+@pytest.mark.slow
 def test_only_a_plan_draws_a_pool_larger_than_its_table_unasked():
     people = {"data": pilot(40), "target": "y", "users": 300, "holdout": 0, "groups": 1}
     found = ms.plan({"population": people}, excess_error=0.1, replicates=4)

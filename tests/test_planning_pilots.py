@@ -46,6 +46,7 @@ def test_fresh_answers_stay_yes_or_no_and_stay_linked_to_costs(rng):
     assert np.polyfit(costs, answers, 1)[0] == pytest.approx(5, abs=0.5)
 
 
+@pytest.mark.slow
 def test_a_pool_larger_than_the_pilot_needs_as_many_people_as_the_textbook_says():
     table = pilot(100)
     keys = {"aggregation.min_group_size": 5}
@@ -57,6 +58,7 @@ def test_a_pool_larger_than_the_pilot_needs_as_many_people_as_the_textbook_says(
     assert found["winners"][1] == pytest.approx(needed, rel=0.25)
 
 
+@pytest.mark.slow
 def test_buying_a_pool_as_large_as_the_pilot_does_not_reproduce_the_pilot_s_own_fit():
     """Least squares on n new people misses σ²/n, of the 3 that age explains."""
     keys = {"recovery.method": "wls"}
@@ -64,6 +66,7 @@ def test_buying_a_pool_as_large_as_the_pilot_does_not_reproduce_the_pilot_s_own_
     assert found["error"][0] == pytest.approx(4 / 200 / 3, rel=0.45)
 
 
+@pytest.mark.slow
 def test_what_a_small_pilot_explains_by_chance_is_discounted_or_refused(rng):
     junk = pd.DataFrame(rng.normal(size=(60, 40))).add_prefix("x")
     table = pilot(60).join(junk.iloc[:, :10])
@@ -85,6 +88,7 @@ def test_sellers_who_ask_nothing_may_be_enough():
     assert "no budget is needed: about 50 people ask nothing" in found.advice
 
 
+@pytest.mark.slow
 def test_the_flat_price_is_the_one_that_buys_most_with_the_budget():
     table = pilot().assign(ask=[1, 5, 5, 10] * 50)
     prices = []
@@ -117,6 +121,7 @@ def test_the_printed_command_has_every_setting_and_runs(cli):
     assert pd.read_csv("batches.csv").columns[2:4].tolist() == ["age, years", "site=20"]
 
 
+@pytest.mark.slow
 def test_a_pilot_s_columns_are_read_as_clear_reads_them(cli):
     command = "plan", "pilot.csv", "--target", "y", "--excess-error", 0.2, "--replicates", 3
     pilot().assign(site=[10, 20, 30, 40] * 50).to_csv("pilot.csv", index=False)
@@ -127,6 +132,7 @@ def test_a_pilot_s_columns_are_read_as_clear_reads_them(cli):
     assert "Laplace noise whose scale is 5 divided" in said
 
 
+@pytest.mark.slow
 def test_the_figure_never_replaces_a_file_of_the_user_s(cli):
     pilot().to_csv("pilot.csv", index=False)
     Path("mine.png").write_text("mine")

@@ -46,6 +46,7 @@ def in_pairs(users):
     return len(users) ** 0.5 + sum(user ^ 1 in users for user in users)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*ratio is proven only")
 @pytest.mark.parametrize(("kind", "place"), VARIANTS)
 def test_a_mechanism_keeps_its_promises_without_submodularity_or_refuses(kind, place, rng):
@@ -114,6 +115,7 @@ def test_a_market_s_blend_is_what_recover_makes_of_the_same_batches(guard, rng):
     )
 
 
+@pytest.mark.slow
 def test_your_table_is_one_command_for_any_table(cli, rng):
     curved_table(rng).to_csv("mine.csv", index=False)
     settings = ["population.path=mine.csv", "population.target=y", "replicates=3"]

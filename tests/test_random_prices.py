@@ -25,6 +25,7 @@ def test_chances_and_spending_match_the_closed_form_for_uniform_costs():
     assert np.mean([o.payments.sum() for o in outcomes]) == pytest.approx(budget, rel=0.02)
 
 
+@pytest.mark.slow
 def test_running_out_of_money_does_not_favour_the_cheap(rng):
     bids = rng.permutation(np.repeat([0.05, 0.45], 300))  # cheaper than the buyer believes
     outcomes = [ms.clear(UNIFORM, Additive(np.ones(600)), bids, 60, seed) for seed in range(500)]

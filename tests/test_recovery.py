@@ -170,6 +170,7 @@ def test_the_sampler_survives_claims_of_no_noise(rng):
         assert np.isfinite(model.sample()).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["ridge", "bayes"])
 def test_intervals_allow_for_noise_estimated_from_few_groups(method, rng):
     covered = []

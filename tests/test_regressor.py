@@ -132,6 +132,7 @@ def test_a_small_sample_of_members_does_not_shrink_the_effects(rng):
     assert model.coef_ == pytest.approx([1.2, -0.4], abs=0.08)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["blend", "bayes", "ridge", "wls"])
 @pytest.mark.parametrize("family", ["poisson", "binomial"])
 def test_no_events_among_the_treated_give_the_rule_of_three(family, method):

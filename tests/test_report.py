@@ -187,6 +187,7 @@ def test_the_ranking_plots_what_the_table_gives():
     assert "buys the most" in title and plotted == sorted(results.summary("total_value")["mean"])
 
 
+@pytest.mark.slow
 def test_every_mechanism_and_point_of_a_sweep_is_drawn_or_said_to_be_left_out(results):
     sections = {section.title: section for section in gallery.sections(results)}
     assert len(sections["By experimenter.budget and population.noise_sd"].plots) == 2
@@ -201,6 +202,7 @@ def test_every_mechanism_and_point_of_a_sweep_is_drawn_or_said_to_be_left_out(re
     assert "Who won under e?" in dict(last.plots) and "other 2 swept points" in last.left_out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("every", [1, 2])
 def test_the_replay_command_works_in_the_reports_folder_and_names_the_user(
     blank_pictures, cli, monkeypatch, every
@@ -223,6 +225,7 @@ def test_the_replay_command_works_in_the_reports_folder_and_names_the_user(
     )
 
 
+@pytest.mark.slow
 def test_terms_are_defined(blank_pictures, results):
     page = render(results.subset({"experimenter.budget": 4, "population.noise_sd": 1}))
     for term in ("efficiency", "violation rate", "value lost", "nats", "honest run"):
@@ -279,6 +282,7 @@ def test_a_latex_table_has_the_numbers_and_compiles(cli):
     subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], check=True, capture_output=True)
 
 
+@pytest.mark.slow
 def test_the_report_says_who_was_caught_and_fined():
     """Three liars win and are checked. They pay 5 each. Two users have nothing to exaggerate."""
     liars = [{"kind": "truthful", "label": "boasters", "lies": {"exaggerate": 2}}]

@@ -30,6 +30,7 @@ def test_runs_go_replicate_by_replicate():
     assert [run.replicate for run in expand(study).runs] == [0] * 6 + [1] * 6
 
 
+@pytest.mark.slow
 def test_a_mechanism_with_no_run_is_named_and_not_ranked(tmp_path):
     results = without(tmp_path, "*-m2-*")
     lacking, leader, *_ = findings(results)

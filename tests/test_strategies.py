@@ -51,6 +51,7 @@ def test_first_price_bids_approach_the_textbook_equilibrium(entry, rounds):
         assert learned == pytest.approx(cost + (2 - cost) / 3, abs=0.11)
 
 
+@pytest.mark.slow
 def test_second_price_bids_approach_the_truth():
     costs, bids = late_bids({"kind": "hedge"} | GRID, 400, second_price)
     assert np.median((bids - costs)[costs < 1.6]) == pytest.approx(0, abs=0.03)
@@ -65,6 +66,7 @@ def test_an_absolute_grid_gives_its_own_bids_but_none_below_cost(kind):
     assert (users.bid >= users.cost).all() and users.bid.isin([1.5, 1.9]).mean() > 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [kind.kind for kind in STRATEGIES if kind.kind != "bid-table"])
 def test_no_strategy_beats_the_truth_under_a_truthful_mechanism(kind):
     people = {"users": 8, "features": 3, "nonzeros": 1, "groups": 2}
@@ -74,6 +76,7 @@ def test_no_strategy_beats_the_truth_under_a_truthful_mechanism(kind):
     assert users.won.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["exp3", "q-learning", "imitation", "best-response"])
 def test_adaptive_users_inflate_under_pay_as_bid_in_any_currency(kind):
     def markups(unit):

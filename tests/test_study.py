@@ -86,6 +86,7 @@ def test_bad_scenarios_name_the_key_and_the_fix(changes, message):
         expand(scenario(**changes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", sorted(set(bundled_scenarios()) - {"medicare", "rand", "texas", "your-table"})
 )
@@ -273,6 +274,7 @@ def wait_for(condition, seconds=120):
         time.sleep(0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_study_finishes_as_if_unbroken(stop, tmp_path):
     (file := tmp_path / "s.toml").write_text(
@@ -298,6 +300,7 @@ def test_users_can_be_thinned_or_left_out():
     assert "payment" in users
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_rounds(tmp_path, monkeypatch):
     monkeypatch.setattr(recording, "_ROUNDS_HELD", 20)
     lean = {"audit": {"users": 0}, "recovery": {"method": "none"}, "mechanisms": ["uniform-price"]}

@@ -44,6 +44,7 @@ def test_an_explanation_is_of_the_auction_in_cents(clear):
     assert "b bid 2.01, in whole cents, and won" in told
 
 
+@pytest.mark.slow
 def test_a_plan_s_studies_are_the_runs_of_its_scenario_with_their_own_privacy_noise():
     people = {"users": 300, "features": 2, "nonzeros": 2}
     study = {"population": people, "aggregation": {"epsilon": 2, "clip": [-6, 6]}}

@@ -85,6 +85,7 @@ def test_rounding_is_no_difference():
     assert difference(3e-12, 1e-12) * 1e12 == pytest.approx(2)
 
 
+@pytest.mark.slow
 def test_a_truthful_clock_s_epsilon_is_zero():
     found = ms.exploitability("ten-sellers", mechanism="deferred-acceptance", samples=600)
     assert (found.epsilon, found.low, found.high) == (0, 0, 0) and found.utility > 0.01
