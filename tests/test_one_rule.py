@@ -91,6 +91,19 @@ def test_a_real_wave_and_a_simulated_round_buy_and_batch_alike(rng):
     assert set(simulated) == set(map(frozenset, real.groupby("batch").groups.values()))
 
 
+def test_a_feature_in_which_batches_barely_differ_gets_no_slope(rng):
+    """Only dear people have large bills, and the one cheap person with a small bill is extreme."""
+    table = pd.DataFrame({"x": rng.normal(size=200), "bill": np.repeat([0.0, 900], [180, 20])})
+    table["y"], table["cost"] = table.x + rng.normal(0, 0.3, 200), 1 + table.bill
+    table.loc[0, ["bill", "y"]] = 5, 40
+    people = {"data": table, "target": "y", "holdout": 0, "groups": 1, "standardize": False}
+    study = ten_people(population=people, costs={"column": "cost"}, experimenter={"budget": 180})
+    study |= {"aggregation": {"batches": "designed", "min_group_size": 3}}
+    study["value"] = {"kind": "additive", "values": [1.0] * 200}
+    found = ms.run(study | {"recovery": {"method": "blend"}}).coefficients.set_index("feature")
+    assert found.estimate["bill"] == 0 and found.estimate["x"] > 0.3
+
+
 def test_python_reaches_cents_quotas_waves_batches_audits_and_recovery(tmp_path):
     table, bidding = bidders(), Bidding(quota=["site=west:6"], features=["age", "female"])
     first = Wave(bids := from_frame(table, "bids"), 30, bidding).clear(batch_size=2)

@@ -75,6 +75,15 @@ class Batches:
             self, features=group_means(everyone[self.members], self.batch_of, self.weights)
         )
 
+    def telling_features(self, everyone: Floats) -> Floats:
+        """`features`, but constant where the batches differ by less than two people would.
+
+        A slope through so small a difference would be noise, and enormous for everyone else.
+        """
+        centre = np.average(self.features, axis=0, weights=self.sizes)
+        spanned = self.sizes @ (self.features - centre) ** 2
+        return np.where(spanned < everyone.var(axis=0), centre, self.features)
+
     def only(self, kept: Mask) -> Self:
         """The batches with only these of their `members`. Their answers stay as released."""
         rows, batch_of = np.unique(self.batch_of[kept], return_inverse=True)

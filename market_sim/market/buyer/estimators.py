@@ -169,12 +169,13 @@ class Blend(Estimator):
     )
 
     def fit(self, evidence: Evidence) -> Estimate:
-        # `recover` has only the table of means, so this reads nothing of the pool or the pilot.
+        # A real study has its batches and its bidders, so this reads nothing of the pilot.
         model = evidence.regressor("blend", None)
         model.prior_cov, model.standardize, model.guard = evidence.stated_prior, "auto", self.guard
         batches, noise_sd = evidence.batches, evidence.weighing_noise_sd
         sizes = batches.effective_sizes(noise_sd)
-        table = batches.features, batches.answers, sizes, batches.sampling_weights()
+        features = batches.telling_features(evidence.public.features)
+        table = features, batches.answers, sizes, batches.sampling_weights()
         if not model.fit_unchecked(*table).knows_noise_:  # `recover` would ask for --noise-sd
             model.noise_sd = noise_sd
             model.fit_unchecked(*table)
