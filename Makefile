@@ -15,7 +15,7 @@ test-lowest:
 	mkdir -p build && $(PYTHON) .ci/lowest.py > build/lowest.txt
 	$(PYTHON) -m venv .venv-lowest
 	.venv-lowest/bin/python -m pip install --quiet --disable-pip-version-check -c build/lowest.txt \
-		-e ".[dask,rl]" pytest pytest-xdist statsmodels
+		-e ".[dask,privacy,rl]" pytest pytest-xdist statsmodels
 	.venv-lowest/bin/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS) \
 		--ignore tests/test_dashboard.py --ignore tests/test_notebooks.py
 

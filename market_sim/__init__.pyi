@@ -1,4 +1,5 @@
 from .core.errors import InputError as InputError
+from .field.study import FieldStudy as FieldStudy
 from .games import (
     equilibrium as equilibrium,
     exploitability as exploitability,

@@ -7,6 +7,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
 
 from io import StringIO
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
@@ -14,7 +15,9 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import respondents
 
+import market_sim as ms
 from market_sim.cli import main
 from market_sim.core.compiled import announce_compiling
 
@@ -64,6 +67,20 @@ def cli(capsys, tmp_path, monkeypatch):
         return SimpleNamespace(code=stop.value.code or 0, out=out, err=err)
 
     return invoke
+
+
+@pytest.fixture
+def field(tmp_path):
+    """Start a real study and clear its first wave. Gives it, and its winners' rows."""
+    numbers = count()
+
+    def start(people=None, budget=200, **settings):
+        people = respondents() if people is None else people
+        settings = {"features": ["age", "site"]} | settings
+        study = ms.FieldStudy.create(tmp_path / f"study{next(numbers) or ''}", **settings)
+        return study, people[people.id.isin(study.clear(people, budget).id)]
+
+    return start
 
 
 @pytest.fixture

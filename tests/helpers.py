@@ -114,3 +114,17 @@ def bidders(count=60, seed=0):
 
 def aggregator_for(rules, public):
     return Aggregator(rules, public, Knowledge.of(public).assumptions)
+
+
+def respondents(count=200, seed=0):
+    """Bidders with their answers: y rises by 0.5 a year, and by 8 in the west."""
+    rng, people = np.random.default_rng(seed + 100), bidders(count, seed)
+    people["age"] = people.age + rng.random(count).round(3)
+    y = 100 + 0.5 * people.age + 8 * (people.site == "west") + rng.normal(0, 2, count)
+    return people.assign(cost=people.cost.round(2), y=y.round(3))
+
+
+def files_in(folder):
+    """Every file's bytes, apart from the lock's."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}

@@ -9,7 +9,7 @@ from test_value import FUNCTIONS
 
 import market_sim as ms
 from market_sim.incentives.search import typical_market
-from market_sim.mechanisms import MECHANISMS
+from market_sim.mechanisms import MECHANISMS, Terms
 from market_sim.value import Additive, Symmetric
 
 VARIANTS = [(kind, place) for kind in MECHANISMS for place in range(len(kind.examples(1.0)))]
@@ -115,6 +115,18 @@ def test_the_currency_does_not_matter(kind, place, unit):
         scaled = ms.clear(build(kind, place, unit), value, bids * unit, unit, seed)
         assert list(scaled.winners) == list(plain.winners)
         assert scaled.payments / unit == pytest.approx(plain.payments, rel=1e-8, abs=1e-12)
+
+
+@pytest.mark.slow
+def test_promises_hold_under_terms(kind, place):
+    terms = Terms(fee=0.25, min_payment=0.1, max_payment=0.45)
+    mechanism = terms.around(build(kind, place, 0.8))
+    for seed, (value, bids) in enumerate([*awkward_markets(14), crowded_market(1)]):
+        check_promises(mechanism, value, bids, seed, [seed % len(bids)] if len(bids) else [])
+        outcome = ms.clear(mechanism, value, bids, 1.0, seed)
+        paid = outcome.payments[outcome.winners]
+        assert ((paid >= 0.1) & (paid <= 0.45) & (bids[outcome.winners] <= 0.45)).all()
+        assert paid.sum() <= 0.8 + 1e-10 or not mechanism.promises().within_budget
 
 
 def test_no_budget_means_no_payment(kind, place):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import bidders, first_price, ten_people
+from helpers import bidders, first_price, respondents, ten_people
 from scipy import stats
 
 import market_sim as ms
@@ -12,7 +12,7 @@ from market_sim.core.files import free_path
 from market_sim.field.bidders import Bidding
 from market_sim.field.fitting import recover
 from market_sim.field.means import Columns
-from market_sim.field.wave import Wave
+from market_sim.field.unrecorded import UnrecordedWave
 from market_sim.incentives.trial import Options
 from market_sim.market import User
 from market_sim.mechanisms import Auction, create
@@ -67,28 +67,44 @@ def test_an_outcome_says_whether_coins_were_used(kind, expected):
     assert create(kind).clear(auction).used_coins is wrapped.clear(auction).used_coins is expected
 
 
-def test_a_real_wave_and_a_simulated_round_buy_and_batch_alike(rng):
-    table = bidders(120).assign(weight=lambda rows: rows.age + rng.normal(0, 4, 120))
-    table["y"] = 0.1 * table.age + table.female + rng.normal(size=120)
+@pytest.mark.parametrize(
+    ("terms", "family"),
+    [({}, "gaussian"), ({"fee": 0.33, "max_payment": 2.2}, "gaussian"), ({}, "binomial")],
+)
+def test_a_real_study_and_a_simulated_round_agree(terms, family, tmp_path):
+    table, features = respondents(400), ["age", "female", "site"]
+    people = {"target": "y", "id": "id", "features": features, "holdout": 0, "groups": 1}
+    recovery, prior = {"method": "blend"}, table.y.var(ddof=0)
+    if family == "binomial":
+        table["y"] = 1 * (table.y + 20 * np.sin(np.arange(400)) > table.y.median())
+        people["binary"], recovery, prior = True, {"method": "logistic", "blend": True}, 4
     model = build_model(
         {
-            "population": {"data": table, "target": "y", "id": "id", "holdout": 0, "groups": 1},
+            "population": people | {"data": table},
             "costs": {"column": "cost"},
-            "experimenter": {"budget": 60, "noise_sd": 1.5},
+            "experimenter": {"budget": 300, "noise_sd": 1.5},
+            "terms": terms,
             "value": "prediction",
             "mechanisms": [{"kind": "deferred-acceptance", "power": 0.3}],
             "aggregation": {"batches": "designed", "min_group_size": 3},
+            "recovery": recovery,
         }
     )
     played = model.play()
-    ids, released = played.population.ids, model.aggregator.released
-    bidding = Bidding(noise_sd=1.5, prior_var=table.y.var(ddof=0))
-    wave = Wave(from_frame(table.drop(columns="y"), "bids"), 60, bidding)
-    real = wave.clear(cents=False, batch_size=3).set_index("id")
+    ids, known = played.population.ids, model.experimenter.knowledge
+    beliefs = {"noise_sd": 1.5, "prior_var": prior, "family": family, "epsilon": np.inf}
+    study = ms.FieldStudy.create(tmp_path, features=features, batch_size=3, **beliefs, **terms)
+    real = study.clear(table, 300).set_index("id").payment
     paid = dict(zip(ids[played.winners], played.payments[played.winners], strict=True))
-    assert real.payment.to_dict() == pytest.approx(paid) and len(paid) > 20
-    simulated = pd.Series(ids[released.members]).groupby(released.batch_of).agg(frozenset)
-    assert set(simulated) == set(map(frozenset, real.groupby("batch").groups.values()))
+    assert real.to_dict() == {name: np.floor(100 * p + 1e-9) / 100 for name, p in paid.items()}
+    study.collect(table[table.id.isin(real.index)])
+    released = known.released
+    simulated = pd.Series(ids[released.members]).groupby(released.batch_of).agg(set).tolist()
+    assert study.members.groupby("batch").id.agg(set).tolist() == simulated and len(simulated) > 30
+    assert study.batches.y.tolist() == pytest.approx(released.answers)
+    units = pd.get_dummies(table[features], prefix_sep="=")[played.population.feature_names]
+    expected = known.estimate.coef / units.astype(float).std(ddof=0)
+    assert study.recover().coefficient[:-1].tolist() == pytest.approx(expected.tolist(), rel=1e-6)
 
 
 def test_a_feature_in_which_batches_barely_differ_gets_no_slope(rng):
@@ -105,14 +121,16 @@ def test_a_feature_in_which_batches_barely_differ_gets_no_slope(rng):
 
 
 def test_python_reaches_cents_quotas_waves_batches_audits_and_recovery(tmp_path):
-    table, bidding = bidders(), Bidding(quota=["site=west:6"], features=["age", "female"])
-    first = Wave(bids := from_frame(table, "bids"), 30, bidding).clear(batch_size=2)
+    table, bidding = bidders(), Bidding(features=["age", "female"])
+    bids, rest = from_frame(table, "bids"), {"quotas": ["site=west:6"], "batch_size": 2}
+    first = UnrecordedWave(bids, 30, bidding, **rest).clear()
     assert (table.set_index("id").site[first.id] == "west").sum() >= 6
-    assert 25 < first.payment.sum() <= 30 and all(p * 100 % 1 == 0 for p in first.payment)
-    wave = Wave(bids, 30, bidding, already=[from_frame(first[["id", "batch"]], "first")])
-    second = wave.clear(batch_size=2)
+    assert 25 < first.payment.sum() <= 30 and first.payment.equals(first.payment.round(2))
+    earlier = [from_frame(first[["id", "batch"]], "first")]
+    wave = UnrecordedWave(bids, 30, bidding, already=earlier, **rest)
+    second = wave.clear()
     assert not set(first.id) & set(second.id) and second.batch.min() == first.batch.max() + 1
-    assert "earlier wave" in wave.explain(first.id.iloc[0]) and wave.audit(Options(), 2).passed
+    assert "earlier wave" in wave.explain(first.id.iloc[0]) and wave.wave.audit(Options(), 2).passed
     means = pd.read_csv(path := wave.save_template(tmp_path / "batches.csv"))
     means.assign(y=1 + 2 * means.age - 3 * means.female).to_csv(path, index=False)
     found = recover(read_table(path), AggregateModel("wls"), Columns())

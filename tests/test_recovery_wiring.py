@@ -35,9 +35,11 @@ def test_blend_weighs_batches_by_their_privacy_noise():
         mechanisms=["uniform-price"], aggregation=private, recovery={"method": "blend"}
     )
     batches = known.released
-    sizes = 1 / (1 / batches.sizes + 2 * (16 / batches.sizes) ** 2)
-    model = AggregateRegressor(fit_intercept=False, draws=400, random_state=known.seed)
-    model.fit(batches.features, batches.answers, sizes)
+    added = 2 * (16 / batches.sizes) ** 2
+    residuals = sm.WLS(batches.answers, batches.features, batches.sizes).fit().scale
+    blur = (batches.sizes * added).mean()
+    sizes = 1 / (1 / batches.sizes + added / max(residuals - blur, blur / 10))
+    model = AggregateRegressor(fit_intercept=False).fit(batches.features, batches.answers, sizes)
     assert known.estimate.coef == pytest.approx(model.coef_)
 
 
@@ -49,7 +51,7 @@ def test_blend_uses_the_sampling_weights():
     )
     batches = known.released
     assert np.ptp(batches.weights) > 0
-    model = AggregateRegressor(fit_intercept=False, draws=400, random_state=known.seed)
+    model = AggregateRegressor(fit_intercept=False)
     weights = batches.weights[np.argsort(batches.batch_of)]
     model.fit(batches.features, batches.answers, sampling_weight=weights)
     assert known.estimate.coef == pytest.approx(model.coef_)
@@ -62,7 +64,7 @@ def test_blend_falls_back_on_the_buyer_s_noise_where_recover_would_ask_for_it():
         recovery={"method": "blend"},
     )
     batches = known.released
-    model = AggregateRegressor(noise_sd=1, fit_intercept=False, draws=400, random_state=known.seed)
+    model = AggregateRegressor(noise_sd=1, fit_intercept=False)
     model.fit(batches.features, batches.answers, batches.sizes)
     assert known.estimate.coef == pytest.approx(model.coef_)
 

@@ -1,7 +1,6 @@
 """The trusted party that holds bought answers and releases them in batches."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from market_sim.aggregation.design import Assumptions, Pool
 from market_sim.aggregation.releases import Aggregation
 from market_sim.core.errors import InputError, blamed_on, checked_reply
 from market_sim.core.numeric import Floats, Indices, amounts, finite_array
-from market_sim.core.statistics import group_means
 from market_sim.population import Public
 
 _UNUSED = np.random.default_rng(0)  # seeding one for each round is slow
@@ -91,8 +89,8 @@ class Aggregator:
         self, users: Indices, held: Held, luck: Callable[[], np.random.Generator]
     ) -> Batches:
         release = self._rules.part
-        if not release.weighs_members:  # then each member carries their batch's mean weight
-            held = replace(held, weights=group_means(held.weights, held.batch_of)[held.batch_of])
+        if self._rules.whole_noise or not release.weighs_members:
+            held = held.evenly_weighted()
         features = held.means(self.public.features[users])
         sizes = np.bincount(held.batch_of).astype(float)
         is_noisy = self._rules.epsilon or not release.is_built_in()

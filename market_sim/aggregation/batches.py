@@ -8,6 +8,8 @@ import numpy as np
 from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.core.statistics import effective_sizes, group_means, sizes_after_noise
 from market_sim.recovery.histograms import Scale
+from market_sim.recovery.members import Members
+from market_sim.recovery.model import AggregateModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,10 @@ class Held:
     def means(self, of_members: Floats) -> Floats:
         """Each batch's weighted mean of a number, or of a row, that every member has."""
         return group_means(of_members, self.batch_of, self.weights)
+
+    def evenly_weighted(self) -> Self:
+        """With each member carrying their batch's mean weight, so that the means are plain ones."""
+        return replace(self, weights=group_means(self.weights, self.batch_of)[self.batch_of])
 
     def largest_shares(self) -> Floats:
         """For each batch, the most that one member counts in its mean."""
@@ -75,14 +81,23 @@ class Batches:
             self, features=group_means(everyone[self.members], self.batch_of, self.weights)
         )
 
-    def telling_features(self, everyone: Floats) -> Floats:
-        """`features`, but constant where the batches differ by less than two people would.
+    def shows(self, everyone: Floats) -> Mask:
+        """The features in which the batches differ by as much as two of `everyone` would.
 
-        A slope through so small a difference would be noise, and enormous for everyone else.
+        A slope through a smaller difference would be noise, and enormous for everyone else.
         """
         centre = np.average(self.features, axis=0, weights=self.sizes)
-        spanned = self.sizes @ (self.features - centre) ** 2
-        return np.where(spanned < everyone.var(axis=0), centre, self.features)
+        return np.asarray(self.sizes @ (self.features - centre) ** 2 >= everyone.var(axis=0))
+
+    def fit(
+        self, model: AggregateModel, everyone: Floats, used: Mask | bool = True
+    ) -> AggregateModel:
+        """The model, fitted with all that is known of the batches and the `used` features."""
+        members = None
+        if model.family != "gaussian":
+            members = Members(everyone[self.members] * used, self.batch_of, self.weights)
+        table = self.features * used, self.answers, self.plain_sizes(), self.sampling_weights()
+        return model.fit_unchecked(*table, self.added_variance, members)
 
     def only(self, kept: Mask) -> Self:
         """The batches with only these of their `members`. Their answers stay as released."""

@@ -72,6 +72,10 @@ def design_batches(
     whitener = factorise(np.vstack([known, rows]))[0]
     z, targets = np.ascontiguousarray(rows @ whitener.T), whitener @ targets
     earlier = np.vstack([known @ whitener.T, whitener.T])
+    # The most unusual people swap first, so the order of the rows matters only between twins.
+    lengths = ((z @ targets) ** 2).sum(axis=1)
+    order = np.argsort(-(lengths / (lengths.max() or 1)).round(9), kind="stable")
+    z = z[order]
     points, labels, first = z @ targets, np.empty(len(z), dtype=np.intp), 0
     for block in _blocks(points, np.arange(len(z)), size, _NEIGHBOURS):
         labels[block] = first + _microaggregate(points[block], size)
@@ -88,7 +92,7 @@ def design_batches(
         covariance = root @ root.T
         if not sum([_swap(z, block, batches, covariance, targets) for block in blocks]):
             break
-    return labels
+    return labels[np.argsort(order)]
 
 
 def _blocks(points: Floats, people: Indices, size: int, most: int) -> Iterator[Indices]:

@@ -1,14 +1,17 @@
 """The kinds of release: who is put in a batch with whom, and what is said of each batch."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
+from market_sim.aggregation import noise
 from market_sim.aggregation.batches import Held
 from market_sim.aggregation.design import Pool
+from market_sim.core.numeric import Floats
 from market_sim.core.registry import Choice, Component, Registry
 from market_sim.population import Public
 from market_sim.recovery.histograms import Scale
@@ -46,10 +49,7 @@ class Release(Component):
         self, held: Held, rules: "Aggregation", rng: np.random.Generator
     ) -> tuple[ArrayLike, ArrayLike]:
         """For batches 0, 1, 2 and so on: each one's mean, and the variance of any noise added."""
-        means, sizes = held.means(held.answers), 1 / held.largest_shares()
-        if rules.epsilon:
-            means = rng.laplace(means, rules.laplace_scale(sizes))
-        return means, rules.added_variance(sizes)
+        return rules.protected_means(held, partial(noise.seeded, rng))
 
 
 class _FunctionRelease(Release):
@@ -129,6 +129,10 @@ class Aggregation(Choice):
     clip: tuple[float, float] | None = Field(
         None, description="`[low, high]`: answers outside this range are moved to its ends."
     )
+    whole_noise: bool = Field(
+        False,
+        description="For yes/no answers: noise in whole numbers, as in a real study.",
+    )
 
     @model_validator(mode="after")
     def _check_privacy(self) -> Self:
@@ -152,14 +156,22 @@ class Aggregation(Choice):
         width = float(self.part.bin_width(self))
         return self.scale(public).blur(width) if isinstance(self.part, Histogram) else width
 
-    def laplace_scale(self, size: Any) -> Any:
-        """One answer moves a mean of `size` by at most the range ÷ size. 0 without privacy."""
+    @property
+    def laplace(self) -> noise.Laplace | None:
+        """The noise on each batch's total, which one answer moves by at most the range."""
         if not (self.epsilon and self.clip):
-            return 0.0 * size
-        return (self.clip[1] - self.clip[0]) / (size * self.epsilon)
+            return None
+        return noise.Laplace((self.clip[1] - self.clip[0]) / self.epsilon, self.whole_noise)
 
     def added_variance(self, size: Any) -> Any:
-        return 2 * self.laplace_scale(size) ** 2
+        return (self.laplace.variance if self.laplace else 0.0) / size**2
+
+    def protected_means(self, held: Held, add: noise.Source) -> tuple[Floats, Floats]:
+        """Each batch's mean with any noise from that source, and the variance of that noise."""
+        means, sizes = held.means(held.answers), 1 / held.largest_shares()
+        if self.laplace:
+            means = add(means * sizes, self.laplace) / sizes
+        return means, self.added_variance(sizes)
 
     @property
     def added_per_answer(self) -> float:

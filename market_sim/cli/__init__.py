@@ -31,6 +31,7 @@ for command in (
     studies.dashboard,
     planning.plan,
     clearing.clear,
+    clearing.collect,
     studies.equilibrium,
     auctions.audit,
     auctions.replay,

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from market_sim import study, tables
-from market_sim.cli.options import KIND, Overrides, assignments, names, option, refuse_unused
+from market_sim.cli.options import (
+    KIND,
+    Overrides,
+    Quotas,
+    assignments,
+    names,
+    option,
+    refuse_unused,
+)
 from market_sim.cli.printing import say
 from market_sim.core import recommended
 from market_sim.core.errors import InputError
@@ -39,12 +47,13 @@ def audit(
         False, "Also try larger or smaller features.", "--false-features"
     ),
     sybils: int = option(1, "Also try this many identities.", min=1),
+    quota: Quotas = None,
     *,
     bidding: "Bidding",
     format: "tables.TableFormat",
 ) -> None:
     """Try to break a mechanism. Exits 1 if a violation is found, and 0 if none is found."""
-    from market_sim.field.wave import Wave
+    from market_sim.field.unrecorded import UnrecordedWave
     from market_sim.incentives.auditor import Auditor
     from market_sim.incentives.search import Search
     from market_sim.incentives.trial import Options
@@ -56,20 +65,23 @@ def audit(
         refuse_unused(context, ["markets", "sizes", "scenario"], "on the one market of --bids")
         if budget is None:
             raise InputError("--bids needs --budget")
-        wave = Wave(tables.read_table(bids, format), budget, bidding, mechanism, given)
+        table = tables.read_table(bids, format)
+        wave = UnrecordedWave(table, budget, bidding, (mechanism, given), quota or ()).wave
         found, ids = wave.audit(options, users), wave.bidders.ids
     elif scenario is not None:
         refuse_unused(context, _FOR_BIDS.split(), "without --bids")
         refuse_unused(context, ["budget", "sizes", "value"], "on a scenario's markets")
         drawn = study.auctions(scenario, markets or 20)
         rule, given = suited(kind, given, drawn[0].budget)
-        found = Auditor(rule, options, progress=True).go_through(drawn, bidding.seed)
+        found = Auditor(bidding.around(rule), options, progress=True).go_through(
+            drawn, bidding.seed
+        )
     else:
         refuse_unused(context, _FOR_BIDS.split(), "without --bids")
         budget = 10.0 if budget is None else budget
         search = Search(markets or 200, budget, bidding.value or value, _sizes(sizes))
         rule, given = suited(kind, given, budget)
-        found = Auditor(rule, options, progress=True).search(search, bidding.seed)
+        found = Auditor(bidding.around(rule), options, progress=True).search(search, bidding.seed)
     if given:
         say(f"parameters: {given}")
     print(found)

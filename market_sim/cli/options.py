@@ -29,6 +29,10 @@ Categorical = Annotated[
     str | None, typer.Option(help="Feature columns whose values are labels, comma-separated.")
 ]
 
+Quotas = Annotated[
+    list[str] | None, typer.Option(help="COLUMN=VALUE:N buys at least N such people; repeatable.")
+]
+
 KIND = "recommended, a name from `market-sim list`, or file.py:Name, which runs that file."
 
 
@@ -37,21 +41,37 @@ def option(default: Any, help: str, *flags: str, **more: Any) -> Any:
 
 
 def _bidding(
-    cost: str = option("cost", "The column of bids."),
-    id: str = option("id", "The column that names people."),
+    cost: str | None = option(None, "The column of bids. Default: cost."),
+    id: str | None = option(None, "The column that names people. Default: id."),
     features: Features = None,
     categorical: Categorical = None,
-    noise_sd: float = option(1.0, "The noise in one answer."),
-    prior_var: float = option(1.0, "The variance that you expect the features to explain."),
-    seed: int = option(0, "For the lottery that breaks ties, and for coins.", min=0),
-    standardize: bool = option(True, "Let no unit, origin or coding decide who wins."),
+    fee: float | None = option(None, "A platform's share on top of each payment, such as 0.33."),
+    min_payment: float | None = option(None, "The least to pay a winner."),
+    max_payment: float | None = option(None, "The most to pay a winner."),
+    noise_sd: float | None = option(None, "The noise in one answer. Default: 1."),
+    prior_var: float | None = option(None, "The variance that the features explain. Default: 1."),
+    seed: int | None = option(None, "For the lottery that breaks ties, and for coins.", min=0),
+    standardize: bool | None = option(None, "By default no unit or coding decides who wins."),
     value: str | None = option(None, "information, or prediction, which `recommended` uses."),
-    quota: list[str] = option([], "COLUMN=VALUE:N buys at least N such people; repeatable."),
 ) -> Any:
-    given = locals() | {"features": names(features) or None, "categorical": names(categorical)}
+    given = typed(**locals())
     from market_sim.field.bidders import Bidding
 
-    return Bidding.parse(given)
+    lists = {key: names(given[key]) for key in ("features", "categorical") if key in given}
+    return Bidding.parse(given | lists)
+
+
+def _release(
+    family: str | None = option(None, "gaussian, binomial for yes/no answers, or poisson."),
+    epsilon: float | None = option(None, "Privacy's ε, or inf for no noise. Default: 2."),
+    clip: str | None = option(None, "The answers' range, which adds noise.", metavar="LOW,HIGH"),
+) -> Any:
+    return typed(family=family, epsilon=epsilon, clip=names(clip) or None)
+
+
+def typed(**options: Any) -> dict[str, Any]:
+    """Those that were given."""
+    return {key: value for key, value in options.items() if value is not None}
 
 
 def _format(
@@ -66,12 +86,16 @@ def _format(
     sheet: str | None = option(None, "The worksheet to read."),
     skip_bad_rows: bool = option(False, "Leave out rows with a bad cell.", "--skip-bad-rows"),
 ) -> Any:
-    given = {key: value for key, value in locals().items() if value is not None}
+    given = typed(**locals())
     lists = {key: names(given[key]) or [""] for key in ("header", "missing") if key in given}
     return tables.TableFormat.parse(given | lists)
 
 
-_BUILDERS: dict[str, Callable[..., Any]] = {"bidding": _bidding, "format": _format}
+_BUILDERS: dict[str, Callable[..., Any]] = {
+    "bidding": _bidding,
+    "release": _release,
+    "format": _format,
+}
 _GROUPS = {name: inspect.signature(build).parameters for name, build in _BUILDERS.items()}
 """Options that several commands take. Each group reaches a command as one argument."""
 

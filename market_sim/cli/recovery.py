@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import market_sim as ms
 from market_sim import tables
 from market_sim.cli.options import (
     Features,
@@ -21,10 +22,17 @@ from market_sim.core import recommended
 from market_sim.core.files import check_figure
 from market_sim.core.limits import check_limit
 
+_FOR_A_TABLE = "target count group features xi sparsity robust family members sampling_weight"
+
 
 def recover(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(metavar="GROUPS", help="Group means or histograms.")],
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="GROUPS", help="Group means or histograms, or a study's folder."),
+    ],
+    mean: bool = option(False, "For a study: print the average answer instead.", "--mean"),
+    population: Path | None = option(None, "The same, among the people in this table."),
     target: str | None = option(None, "Mean answers. Default: y."),
     count: str | None = option(None, "Group sizes. Default: count, n or size."),
     group: str | None = option(None, "Group names. Default: group, id or batch."),
@@ -49,7 +57,23 @@ def recover(
     *,
     format: "tables.TableFormat",
 ) -> None:
-    """Estimate coefficients, with 95% intervals, from your own table of groups."""
+    """Estimate coefficients, with 95% intervals, from a study or a table of groups."""
+    if file.is_dir():
+        refuse_unused(context, _FOR_A_TABLE.split(), "on a study, which has its own settings")
+        if population is None:
+            refuse_unused(context, ["format"], "on a study without --population")
+        study = ms.FieldStudy(file)
+        if mean or population:
+            refuse_unused(context, ["method", "intercept", "noise_sd"], "on the mean")
+            found = study.mean(population and tables.read_table(population, format))
+            print("estimate,low,high", ",".join(f"{number:.8g}" for number in found), sep="\n")
+        else:
+            fitted = study.recover(method, intercept=intercept, noise_sd=noise_sd)
+            tables.write_csv([fitted], sys.stdout)
+            say("For the average answer, add --mean.")
+        return
+    refuse_unused(context, ["mean", "population"], "on a table; give a study's folder")
+
     from market_sim.field import fitting, means
     from market_sim.recovery.model import AggregateModel
     from market_sim.tables.reader import suited_to

@@ -91,13 +91,19 @@ def check(scenario: ScenarioName, overrides: Overrides = None) -> None:
     )
 
 
-def report(folder: Folder, overwrite: Overwrite = False) -> None:
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Results, or a real study.")],
+    overwrite: Overwrite = False,
+) -> None:
     """Write DIR/report.html, one file that works offline."""
-    from market_sim.report.page import render
+    from market_sim.field.folder import Folder as RealStudy
+    from market_sim.report import field, page
     from market_sim.study import writing
 
     check_output(path := folder / writing.REPORT, overwrite)
-    save(path, render(ms.load(folder)).encode(), overwrite)
+    is_real = RealStudy(folder).exists
+    html = field.render(ms.FieldStudy(folder)) if is_real else page.render(ms.load(folder))
+    save(path, html.encode(), overwrite)
     say(f"Wrote {path}")
 
 

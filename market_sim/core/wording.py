@@ -63,3 +63,16 @@ def command(start: str, options: Mapping[str, Any]) -> str:
 def assigned(point: Mapping[Any, Any]) -> str:
     """As in "rounds = 3, seed = 1"."""
     return ", ".join(f"{key} = {value}" for key, value in point.items())
+
+
+def aligned(table: list[Any], text_columns: int) -> list[str]:
+    """Lines of plain text that no terminal width truncates. Numbers go to the right."""
+    rows = [list(map(str, row)) for row in table]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(width) if place < text_columns else cell.rjust(width)
+            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    ]

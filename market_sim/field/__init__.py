@@ -1,1 +1,5 @@
-"""A real study: from bids to winners and batches, and from a table of means to a model."""
+"""A real study: bids, waves, collecting answers, and tables of means."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

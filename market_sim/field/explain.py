@@ -7,7 +7,7 @@ from market_sim.core.wording import counted
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 from market_sim.mechanisms.quotas import ClockWithQuotas
 from market_sim.mechanisms.response import Response
-from market_sim.mechanisms.terms import floor_to_cent
+from market_sim.mechanisms.terms import Terms, WithTerms, floor_to_cent, unwrapped
 
 
 def explain(
@@ -28,29 +28,36 @@ def explain(
     response = Response(mechanism, auction, user, bid).search()
     result = f"won, and is paid {money(outcome.payments[user])}" if won else "lost"
     rounded = ", in whole cents," if cents else ""
-    lines = [f"{name} bid {money(bid)}{rounded} and {result}.", f"The rule: {mechanism.summary()}"]
-    if isinstance(mechanism, ClockWithQuotas):
-        for quota in (quota for quota in mechanism.quotas if user in quota.members):
+    rule, net = unwrapped(mechanism, auction)
+    lines = [f"{name} bid {money(bid)}{rounded} and {result}.", f"The rule: {rule.summary()}"]
+    terms = mechanism.terms if isinstance(mechanism, WithTerms) else Terms()
+    if bid < terms.min_payment:
+        lines.append(f"Their bid counts as the least payment, {money(terms.min_payment)}.")
+    if isinstance(rule, ClockWithQuotas):
+        for quota in (quota for quota in rule.quotas if user in quota.members):
             bought = np.isin(quota.members, outcome.winners).sum()
             lines.append(
                 f"They count towards {quota.name}: {bought} won, for a quota of {quota.least}."
             )
     if not auction.value.useful[user]:
         return "\n".join([*lines, "Their data adds no information, so no bid would have won."])
-    if at_most(bid, auction.budget):
+    if terms.max_payment and bid > terms.max_payment:
+        lines.append(f"Their bid is above the greatest payment, {money(terms.max_payment)}.")
+    elif at_most(net.bids[user], net.budget):
         worths, setting = auction.value.singles, "Alone"
         if not auction.value.submodular:  # one answer alone may teach nothing
             worths, setting = _beside(auction, outcome), "Beside the winners"
-        merit = per(worths, auction.bids)
-        rank = 1 + int(np.sum(merit[auction.eligible] > merit[user]))
+        merit = per(worths, net.bids)
+        rank = 1 + int(np.sum(merit[net.eligible] > merit[user]))
         lines.append(
             f"{setting}, their data is worth {worths[user]:.4g} {unit}, which ranks "
-            f"{rank} of {len(auction.eligible)} eligible bidders in value for money. "
+            f"{rank} of {len(net.eligible)} eligible bidders in value for money. "
             "It adds less next to people with similar data. "
             f"The auction had {counted(len(outcome.winners), 'winner')}."
         )
     else:
-        lines.append(f"Their bid is above the whole budget of {money(auction.budget)}.")
+        fee = ", with the fee," if terms.fee else ""
+        lines.append(f"Their bid{fee} is above the whole budget of {money(auction.budget)}.")
     if not (winning := response.winning_bids()):
         lines.append("None of the bids tried would have won, not even zero: others came first.")
         return "\n".join(lines)

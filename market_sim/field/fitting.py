@@ -40,13 +40,19 @@ def recover(
             members=people.features if people else None,
             member_weights=people.weights if people else None,
         )
-        found = model.intervals(intercept=True)
-    log.info(f"{len(means.y):,} groups; method {model.method}; {_about_the_model(model)}")
+        found = reported(model, len(means.y))
+    if sparsity:
+        log.info(isometry(means.X - means.X.mean() if model.fit_intercept else means.X, sparsity))
+    return found
+
+
+def reported(model: AggregateModel, groups: int) -> pd.DataFrame:
+    """A fitted model's coefficients with their intervals. What they mean is logged."""
+    found = model.intervals(intercept=True)
+    log.info(f"{groups:,} groups; method {model.method}; {_about_the_model(model)}")
     log.info(_about_the_table(model, found))
     if model.xi_widened_ and model.method in ("l1", "reweighted"):
         warn(f"no coefficients fit that closely, so ξ was widened to {model.xi_:.4g}")
-    if sparsity:
-        log.info(isometry(means.X - means.X.mean() if model.fit_intercept else means.X, sparsity))
     return found.map(lambda number: float(f"{number:.8g}")).reset_index()
 
 

@@ -13,6 +13,12 @@ from market_sim.recovery.histograms import Scale
 from market_sim.recovery.members import check_agreement, gathered
 from market_sim.tables import Table
 
+# Leaving such batches out would waste their other members' answers, and bias the estimate.
+_NO_MEAN = (
+    "this batch has a count but no mean; fill it in. If some of its people never answered, use a "
+    "study (clear --study DIR), which forms batches among those who did"
+)
+
 
 class Aggregates(NamedTuple):
     """A row for each group: its mean features, mean answer, size, name and sampling weight."""
@@ -66,6 +72,8 @@ def read_aggregates(table: Table, named: Columns) -> Aggregates:
         raise InputError(f"{table.name}: there is no numeric column of feature means; add one")
     if binned and not (group and count):
         raise InputError(f"{table.name}: histograms need columns named by --group and --count")
+    if roles.is_a_template(table) and (unfilled := table.blanks("y", numeric=True)).any():
+        table.refuse("y", unfilled, _NO_MEAN)
     table = table.checked(
         numbers=dict.fromkeys(filter(None, [*answers, count, weight, *names]), "fill it in"),
         amounts=[count, weight],

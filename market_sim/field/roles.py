@@ -62,7 +62,7 @@ def feature_columns(table: Table, named: list[str] | None, used: list[str | None
     if named is not None:
         return table.features(named, used)
     labels = [name for name in table.others(used) if _is_a_label(table, name)]
-    if _is_a_template(table):  # a feature of the bidders may go by any name, but it will repeat
+    if is_a_template(table):  # a feature of the bidders may go by any name, but it will repeat
         labels = [name for name in labels if len(set(table.text(name))) == len(table)]
         return table.features(table.others([*used, *labels]), used)
     return table.features(None, [*used, *labels])
@@ -70,7 +70,7 @@ def feature_columns(table: Table, named: list[str] | None, used: list[str | None
 
 def refuse_doubtful(table: Table, features: list[str], has_sizes: bool) -> None:
     """Refuse features, chosen by us and not by the user, that may be something else."""
-    if _is_a_template(table):  # `clear` wrote its features, so their names mean nothing
+    if is_a_template(table):  # `clear` wrote its features, so their names mean nothing
         return
     for name in sorted(features, key=lambda name: not re.search(_LIKE_A_SIZE, words_of(name))):
         words, numbers = words_of(name), table.numbers(name)
@@ -109,7 +109,7 @@ def _doubt(table: Table, name: str, reason: str, may_be_sizes: bool = False) -> 
     return InputError(f"{table.name}: {name!r} {reason}, so it is not plainly a feature. {fix}")
 
 
-def _is_a_template(table: Table) -> bool:
+def is_a_template(table: Table) -> bool:
     """Is it laid out as `clear` writes it, with numbered groups and no text?"""
     names = [name for name in table.names if name != SAMPLING_WEIGHT]
     if names[:2] != ["group", "count"] or names[-1] != "y" or any(map(table.is_text, names)):

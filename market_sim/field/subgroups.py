@@ -1,6 +1,7 @@
 """Subgroups of the bidders: quotas for them, and how many of each were bought."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ _MOST_LABELS, _MOST_NUMBERS = 25, 6
 _A_GLANCE = 1_000  # rows, which are enough to rule most columns out
 
 
-def with_quotas(rule: Mechanism, written: list[str], table: Table) -> Mechanism:
+def with_quotas(rule: Mechanism, written: Sequence[str], table: Table) -> Mechanism:
     """The rule with these quotas, each written as COLUMN=VALUE:N."""
     if not written:
         return rule
@@ -43,15 +44,15 @@ def _quota(text: str, table: Table) -> Quota:
     return Quota(f"{column}={wanted}", np.flatnonzero(members).tolist(), int(parts[3]))
 
 
-def shares(bidders: Bidders, winners: Indices) -> pd.DataFrame:
+def shares(bidders: Bidders, winners: Indices, columns: list[str]) -> pd.DataFrame:
     """For each category of each column that has a few: how many bid, and how many were bought."""
     table, rows = bidders.table, []
-    for column in bidders.described_by:
+    for column in columns:
         if table.typed(column).head(_A_GLANCE).nunique() > 2 * _MOST_LABELS:
             continue
         cells = pd.Series(spelt_alike(table.text(column)))
         bid, bought = cells.value_counts().sort_index(), cells[winners].value_counts()
-        is_category = column not in bidders.feature_names
+        is_category = column in bidders.labelled or column not in bidders.features
         if 1 < len(bid) <= min(len(cells) / 2, _MOST_LABELS if is_category else _MOST_NUMBERS):
             rows += [
                 (column, label or "(empty)", n, bought.get(label, 0)) for label, n in bid.items()

@@ -20,6 +20,7 @@ from market_sim.incentives.search import VALUE_OF, Search, squeeze, tempt
 from market_sim.incentives.trial import Options, Trial
 from market_sim.mechanisms import Mechanism
 from market_sim.mechanisms.response import Response, utility, withdrawal
+from market_sim.mechanisms.terms import outlay
 
 _MOST_PAIRS = 30
 
@@ -140,7 +141,7 @@ class Losers(Check):
 
 @register
 class Budget(Check):
-    """Payments that add up to more than the budget."""
+    """Payments, with any fee, that add up to more than the budget."""
 
     name = "budget"
     sentence = "payments exceed the budget of {budget} by {size}"
@@ -148,7 +149,7 @@ class Budget(Check):
     effort = 10
 
     def suspects(self, trial: Trial) -> Iterator[Counterexample]:
-        if trial.outcome.payments.sum() > trial.auction.budget + trial.slack:
+        if outlay(trial.mechanism, trial.outcome.payments) > trial.auction.budget + trial.slack:
             yield Counterexample(self.name, trial.mechanism, trial.auction)
 
     def provoke(
@@ -158,7 +159,8 @@ class Budget(Check):
             yield Counterexample(self.name, mechanism, market)
 
     def size(self, found: Counterexample) -> float:
-        return float(found.mechanism.decide(found.auction)[1].sum() - found.auction.budget)
+        payments = found.mechanism.decide(found.auction)[1]
+        return outlay(found.mechanism, payments) - found.auction.budget
 
 
 @register

@@ -19,6 +19,7 @@ from market_sim.incentives.search import Search
 from market_sim.incentives.trial import Options, Trial
 from market_sim.mechanisms import MECHANISMS, Auction, Mechanism, create
 from market_sim.mechanisms.response import TOLERANCE
+from market_sim.mechanisms.terms import Terms, WithTerms
 from market_sim.value import InformationGain, PredictionGain, ValueFunction
 from market_sim.value.gaussian import is_gaussian
 
@@ -134,6 +135,8 @@ class Counterexample:
             "cumulative": self.cumulative,
             **{key: getattr(self, key) for key in _OPTIONAL if getattr(self, key) != 1},
         }
+        if isinstance(self.mechanism, WithTerms):
+            saved |= self.mechanism.model_dump(include={"terms", "draws_lots"})
         lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in saved.items())
         files.save(Path(path), ("{\n" + ",\n".join(lines) + "\n}\n").encode(), overwrite)
 
@@ -220,6 +223,8 @@ class _Saved(Settings):
     format: Literal[1]
     check: str
     mechanism: dict[str, Any]
+    terms: Terms = Terms()
+    draws_lots: bool = False
     features: list[list[float]]
     targets: list[list[float]] | None = None
     has_intercept: bool = False
@@ -254,6 +259,7 @@ def load_counterexample(path: Path | str, mechanism: Any = None) -> Counterexamp
     with located(path), plain_errors():
         saved = _Saved.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
         rule = create(mechanism) if mechanism else MECHANISMS.create(saved.mechanism, path.parent)
+        rule = saved.terms.around(rule, in_lottery_order=not saved.draws_lots)
         features = finite_array("features", saved.features, 2)
         targets = None if saved.targets is None else finite_array("targets", saved.targets, 2)
         if targets is not None and targets.shape[1] != features.shape[1]:

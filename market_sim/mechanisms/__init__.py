@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from market_sim.core.errors import InputError, located
 from market_sim.core.settings import plain_errors
 from market_sim.mechanisms.base import MECHANISMS, Auction, Mechanism, Outcome, Promises
+from market_sim.mechanisms.terms import Terms
 from market_sim.value import ValueFunction
 
-__all__ = ["MECHANISMS", "Auction", "Mechanism", "Outcome", "Promises", "clear", "create"]
+__all__ = ["MECHANISMS", "Auction", "Mechanism", "Outcome", "Promises", "Terms", "clear", "create"]
 
 for _module in iter_modules(__path__):  # importing a mechanism registers it
     import_module(f"{__name__}.{_module.name}")

@@ -1,13 +1,18 @@
-"""What can be put around any mechanism: an overhead for each winner, and whole cents."""
+"""What can be put around any mechanism: terms of payment, an overhead, and whole cents."""
 
+from abc import abstractmethod
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from typing import Any, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
 from market_sim.core.errors import InputError
-from market_sim.core.numeric import Floats
+from market_sim.core.numeric import Floats, Indices
+from market_sim.core.settings import Settings
 from market_sim.mechanisms.base import Allocation, Auction, Mechanism, Outcome, Promises
+from market_sim.mechanisms.response import withdrawal
 from market_sim.value import ValueFunction
 
 # Above this, the relative tolerance for ties would be more than a tenth of a cent.
@@ -15,17 +20,67 @@ _LARGEST_BUDGET = 1e9
 _FEW_CENTS = 0.10
 
 
-class WithOverhead(Mechanism):
-    """Add the overhead to every bid before the auction, and take it off every winner's price.
+class Terms(Settings):
+    """A platform's fee, and the least and the most that one person may be paid.
 
-    All thresholds move by the same amount, so a truthful mechanism stays truthful.
+    Parameters
+    ----------
+    **keys
+        `fee`, `min_payment` and `max_payment`, as under `[terms]` in a scenario.
+
+    Examples
+    --------
+    >>> import market_sim as ms
+    >>> from market_sim.mechanisms import Terms, create
+    >>> rule = Terms(fee=0.25, max_payment=2.5).around(create("uniform-price"))
+    >>> value = ms.InformationGain([[1, 0], [0, 1], [1, 1]])
+    >>> ms.clear(rule, value, bids=[1, 2, 4], budget=7.5).payments.tolist()
+    [2.5, 2.5, 0.0]
     """
 
-    kind = "defended auction"
+    fee: float = Field(
+        0.0, ge=0, description="A share of each payment, paid on top of it and within the budget."
+    )
+    min_payment: float = Field(
+        0.0, ge=0, description="Lower bids are raised to this, and their ties go by lottery."
+    )
+    max_payment: float | None = Field(
+        None, gt=0, description="Higher bids lose, and no price is above it."
+    )
+
+    @model_validator(mode="after")
+    def _check_terms(self) -> Self:
+        if self.fee > 1:
+            raise ValueError(f"fee is a share; for {self.fee:g}%, write {self.fee / 100:g}")
+        if self.max_payment and self.min_payment > self.max_payment:
+            raise ValueError("min_payment is above max_payment; lower it, or raise the other")
+        return self
+
+    def around(self, mechanism: Mechanism, in_lottery_order: bool = False) -> Mechanism:
+        """The mechanism under these terms. Say so if a lottery has already ordered the users."""
+        if not (self.fee or self.min_payment or self.max_payment):
+            return mechanism
+        terms = Terms(fee=self.fee, min_payment=self.min_payment, max_payment=self.max_payment)
+        draws_lots = bool(self.min_payment) and not in_lottery_order
+        return WithTerms(inner=mechanism, terms=terms, draws_lots=draws_lots)
+
+    def in_cents(self) -> "Terms":
+        """With the limits moved inwards to whole cents."""
+        limits = {"min_payment": _cents(self.min_payment, ROUND_CEILING)}
+        if self.max_payment:
+            limits["max_payment"] = _cents(self.max_payment, ROUND_FLOOR)
+        return Terms.parse({"fee": self.fee, **limits})
+
+    def fees_in_cents(self, payments: Floats) -> Floats:
+        """Each within a cent of its share. They add up to the fee on the total, rounded up."""
+        so_far = np.ceil((np.rint(100 * payments).cumsum() * self.fee * (1 - 1e-14)).round(6))
+        return np.asarray(np.diff(so_far, prepend=0) / 100)
+
+
+class _Wrapper(Mechanism):
+    """Runs the `inner` mechanism on a changed auction."""
 
     inner: Mechanism
-    per_winner: float
-    fixed: float
 
     def is_built_in(self) -> bool:  # type: ignore[override]
         return self.inner.is_built_in()
@@ -36,24 +91,94 @@ class WithOverhead(Mechanism):
     def check(self, value: ValueFunction) -> None:
         self.inner.check(value)
 
-    def _gross(self, auction: Auction) -> Auction:
+    @abstractmethod
+    def inner_auction(self, auction: Auction) -> Auction: ...
+
+    def inclusion_chances(self, auction: Auction) -> Floats | None:
+        return self.inner.inclusion_chances(self.inner_auction(auction))
+
+    def after(self, auction: Auction) -> Mechanism:
+        successor = self.inner.next_round(self.inner_auction(auction))
+        return self if successor is self.inner else self.model_copy(update={"inner": successor})
+
+
+class WithTerms(_Wrapper):
+    """Raise low bids, drop high ones, cap the prices, and keep back enough for the fee.
+
+    Each threshold is only moved into the allowed range, so a truthful mechanism stays truthful.
+    """
+
+    terms: Terms
+    draws_lots: bool
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return self.inner.kind
+
+    def as_entry(self) -> dict[str, Any]:
+        return self.inner.as_entry()
+
+    def _order(self, auction: Auction) -> Indices:
+        users = np.arange(len(auction.bids))
+        return auction.coins().spawn(1)[0].permutation(users) if self.draws_lots else users
+
+    def inner_auction(self, auction: Auction) -> Auction:
+        budget, bids = auction.budget / (1 + self.terms.fee), auction.bids
+        is_dear = bids > (self.terms.max_payment or np.inf)
+        bids = np.where(is_dear, withdrawal(budget), np.maximum(bids, self.terms.min_payment))
+        if not self.draws_lots:
+            return replace(auction, bids=bids, budget=budget)
+        order = self._order(auction)
+        focus = None if auction.focus is None else int(np.argmax(order == auction.focus))
+        value = auction.value.subset(order)
+        return replace(auction, value=value, bids=bids[order], budget=budget, focus=focus)
+
+    def allocate(self, auction: Auction) -> Allocation:
+        winners, payments = self.inner.decide(self.inner_auction(auction))
+        order = self._order(auction)
+        return order[winners], payments.clip(max=self.terms.max_payment or np.inf)[order.argsort()]
+
+    def inclusion_chances(self, auction: Auction) -> Floats | None:
+        chances = super().inclusion_chances(auction)
+        return None if chances is None else np.asarray(chances)[self._order(auction).argsort()]
+
+
+def outlay(mechanism: Mechanism, payments: Floats) -> float:
+    """What these payments take from the budget, with any fee."""
+    fee = mechanism.terms.fee if isinstance(mechanism, WithTerms) else 0.0
+    return float(payments.sum() * (1 + fee))
+
+
+def unwrapped(mechanism: Mechanism, auction: Auction) -> tuple[Mechanism, Auction]:
+    """The mechanism within any terms, and the auction that it meets."""
+    if isinstance(mechanism, WithTerms):
+        return mechanism.inner, mechanism.inner_auction(auction)
+    return mechanism, auction
+
+
+class WithOverhead(_Wrapper):
+    """Add the overhead to every bid before the auction, and take it off every winner's price.
+
+    All thresholds move by the same amount, so a truthful mechanism stays truthful.
+    """
+
+    kind = "defended auction"
+
+    per_winner: float
+    fixed: float
+
+    def inner_auction(self, auction: Auction) -> Auction:
         bids, budget = auction.bids + self.per_winner, max(0.0, auction.budget - self.fixed)
         return replace(auction, bids=bids, budget=budget)
 
     def allocate(self, auction: Auction) -> Allocation:
-        gross = self._gross(auction)
+        gross = self.inner_auction(auction)
         winners, payments = self.inner.decide(gross)
         payments = payments.copy()
         # Working from the surplus keeps rounding from taking a price below its bid.
         surplus = payments[winners] - gross.bids[winners]
         payments[winners] = np.maximum(0, auction.bids[winners] + surplus)
         return winners, payments
-
-    def inclusion_chances(self, auction: Auction) -> Floats | None:
-        return self.inner.inclusion_chances(self._gross(auction))
-
-    def after(self, auction: Auction) -> Mechanism:
-        return self.model_copy(update={"inner": self.inner.next_round(self._gross(auction))})
 
 
 def _cents(amount: float, rounding: str) -> float:

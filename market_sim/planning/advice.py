@@ -7,7 +7,7 @@ import pandas as pd
 
 from market_sim.core import recommended
 from market_sim.core.wording import command, with_article
-from market_sim.planning.setting import Setting
+from market_sim.planning.setting import Setting, has_yes_no_answers
 from market_sim.planning.targets import Target
 from market_sim.population import RealTable
 from market_sim.population.loaded import LoadedTable
@@ -80,23 +80,30 @@ def next_steps(
         "set": f"price={mechanism['price']:.10g}" if "price" in mechanism else None,
         "value": None if rules.value.kind == usual_value else rules.value.kind,
         "batch_size": size,
-        "no_cents": not is_in_cents,
     }
-    options |= _beliefs(setting) | _columns(setting)
-    lines = ["Once you have bids, run:", f"  {command('clear BIDS', options)}"]
+    options |= _release(setting, size) | _beliefs(setting) | _columns(setting)
+    lines = ["Once you have bids, run:", f"  {command('clear BIDS --study study', options)}"]
     if getattr(rules.population, "where", None):
         lines.append("Put in BIDS only the people who meet population.where.")
-    if rules.aggregation.clip:
-        low, high = rules.aggregation.clip
-        lines.append(f"Before averaging, move answers outside {low:g} to {high:g} to those ends.")
-    if scale := rules.aggregation.laplace_scale(1):
-        lines.append(
-            f"No command adds the privacy noise. Whoever fills in the means must add, to each, "
-            f"Laplace noise whose scale is {scale:g} divided by that batch's count."
-        )
-    if fit := _fit(setting):
-        lines += ["Fit the model with:", f"  {command('recover batches.csv', fit)}"]
+    if not is_in_cents:
+        lines.append("A study pays whole cents, so give it these small amounts in a smaller unit.")
+    answer = {"answer": getattr(rules.population, "target", None) or "COLUMN"}
+    lines += ["As answers arrive, run:", f"  {command('collect study ANSWERS', answer)}"]
+    lines += ["Fit the model with:", f"  {command('recover study', _fit(setting))}"]
     return "\n".join(lines)
+
+
+def _release(setting: Setting, size: int) -> dict[str, Any]:
+    """Where the plan has no noise and a study would add some or refuse, that is said outright."""
+    rules, is_yes_no = setting.point.scenario, has_yes_no_answers(setting.point)
+    clip, family = rules.aggregation.clip, rules.recovery.part.family
+    is_exposed = clip or is_yes_no or size == 1
+    epsilon = rules.aggregation.epsilon or (np.inf if is_exposed else None)
+    return {
+        "family": family if is_yes_no or family != "gaussian" else None,
+        "epsilon": epsilon and f"{epsilon:.10g}",
+        "clip": clip and f"{clip[0]:.10g},{clip[1]:.10g}",
+    }
 
 
 def _beliefs(setting: Setting) -> dict[str, Any]:
@@ -126,9 +133,7 @@ def _columns(setting: Setting) -> dict[str, Any]:
 def _fit(setting: Setting) -> dict[str, Any]:
     """The options of `recover` that are not its defaults."""
     recovery, options = setting.point.scenario.recovery, dict[str, Any]()
-    if recovery.part.family != "gaussian":
-        options |= {"family": recovery.part.family, "members": "MEMBERS"}
-    elif recovery.method != recommended.ESTIMATOR:
+    if recovery.part.family == "gaussian" and recovery.method != recommended.ESTIMATOR:
         options["method"] = recovery.method
     if recovery.intercept is False:
         options["no_intercept"] = True

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from market_sim.aggregation.noise import YES_NO, protection
 from market_sim.core import recommended
 from market_sim.core.errors import InputError, log
 from market_sim.population.loaded import LoadedTable
@@ -32,7 +33,7 @@ def setting_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Setting:
         table, notes = _first_point(table, overrides)
         keys = _recommended(table, overrides)
         paths = {key: value for key, value in overrides.items() if key.endswith(".path")}
-        point = expand_table(keys, paths, folder).points[0]
+        point = _protected(keys, paths, folder)
     rules, source = point.scenario, point.source
     if isinstance(source, LoadedTable):
         log.info("%s rows; features: %s", f"{len(source.X):,}", ", ".join(source.feature_names))
@@ -50,12 +51,39 @@ def setting_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Setting:
             "Costs were drawn from the asking prices, without regard to features. If cheap or dear "
             "sellers are missing from that file, the budget is off in the same direction."
         )
+    if epsilon := rules.aggregation.epsilon:
+        notes.append(
+            f"The means get privacy noise at ε = {epsilon:g}, as they will in the study. For none, "
+            "set epsilon to inf."
+        )
     if "costs" not in table:
         notes.append(
             "No costs were given, so they are lognormal with a median of 1. Read money here as "
             "multiples of the median cost."
         )
     return Setting(keys, point, notes)
+
+
+def has_yes_no_answers(point: Point) -> bool:
+    if isinstance(point.source, LoadedTable):
+        return set(point.source.y) == {0, 1}
+    return point.scenario.population.binary
+
+
+def _protected(keys: dict[str, Any], paths: dict[str, Any], folder: Path) -> Point:
+    """The study, with the noise that a real one would add. `keys` gains that noise's settings."""
+    asked = keys["aggregation"]
+    epsilon = asked.get("epsilon")
+    if epsilon is not None:  # checked below, once the answers' range is known
+        keys["aggregation"] = {key: value for key, value in asked.items() if key != "epsilon"}
+    point = expand_table(keys, paths, folder).points[0]
+    rules = point.scenario
+    is_yes_no = has_yes_no_answers(point) and rules.aggregation.clip in (None, YES_NO)
+    added = protection(epsilon, rules.aggregation.clip, is_yes_no)
+    if added["epsilon"] is None or (epsilon is None and rules.aggregation.release != "means"):
+        return point
+    keys["aggregation"] = asked | added
+    return expand_table(keys, paths, folder).points[0]
 
 
 def _first_point(
@@ -69,7 +97,7 @@ def _first_point(
     notes = []
     if point:
         notes.append(f"The scenario sweeps {', '.join(point)}; the plan is for the first point.")
-    if ignored := [key for key in ("strategies", "turnover", "agents") if key in table]:
+    if ignored := [key for key in ("strategies", "turnover", "agents", "terms") if key in table]:
         notes.append(
             f"The plan leaves out the scenario's {' and '.join(ignored)}: it is for one round in "
             "which everyone is present and bids their cost."
@@ -97,7 +125,9 @@ def _recommended(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[st
         ours["population.resample"] = True
     if {"recovery", "recovery.method"} & set(overrides):
         ours["recovery"] = recovery
-    elif not (people.get("binary") or people.get("counts")):
+    elif people.get("binary") or people.get("counts"):
+        ours["recovery.blend"] = True
+    else:
         ours["recovery.method"] = recommended.ESTIMATOR
     if "recovery" not in ours and isinstance(recovery, Mapping) and "intercept" in recovery:
         ours["recovery.intercept"] = recovery["intercept"]

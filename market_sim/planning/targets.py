@@ -104,8 +104,7 @@ def _half_width(knowledge: Knowledge, _: Population, place: int, unit: float) ->
     evidence, family = knowledge.evidence, knowledge.recovery.part.family
     if len(evidence.batches.sizes) < 3:
         return math.inf
-    is_blurred = family == "gaussian" and evidence.batches.added_variance.any()
-    model = evidence.regressor("wls", evidence.weighing_noise_sd if is_blurred else None)
+    model = evidence.regressor("wls", None)
     model.family = family
     low, high = evidence.fitted(model).intervals().iloc[place, 1:3]
     return math.inf if math.isnan(low) else float(high - low) / 2 / unit

@@ -1,5 +1,6 @@
 """From a table's columns to a matrix of features, for scenarios and for real auctions alike."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,49 +13,67 @@ from market_sim.tables.table import Table
 
 
 def design_matrix(
-    table: Table,
-    features: list[str],
-    categorical: set[str],
-    to_omit: str = "add it to population.exclude",
-    fewest: int = 1,
+    table: Table, features: list[str], categorical: set[str]
 ) -> tuple[Floats, list[str]]:
-    """Numbers, with their mean in blanks; labels as 0/1 columns, leaving out the commonest.
+    """Numbers, with their mean in blanks; labels as 0/1 columns, leaving out the commonest."""
+    columns = read_features(table, features, categorical, "add it to population.exclude")
+    levels = {name: levels_of(cells) for name, cells in columns.items() if cells.dtype == object}
+    return coded(columns, levels, len(table))
 
-    `to_omit` tells the user how to do without a column. A label that is on fewer than `fewest` rows
-    gets no column, so it counts as the commonest.
-    """
-    levels = {
-        name: _levels(table, name, name in categorical, to_omit, fewest)
-        for name in features
+
+def read_features(
+    table: Table, features: list[str], categorical: Collection[str], to_omit: str
+) -> dict[str, np.ndarray]:
+    """Each feature's labels or numbers. `to_omit` tells the user how to do without a column."""
+    return {
+        name: _labels(table, name, name in categorical, to_omit)
         if name in categorical or table.is_text(name)
+        else _numbers(table, name, to_omit)
+        for name in features
     }
-    check_table_size(len(table), sum(len(levels[n]) if n in levels else 1 for n in features))
-    columns: dict[str, Any] = {}
-    for name in features:
+
+
+def levels_of(labels: np.ndarray, fewest: int = 1, base: str | None = None) -> list[str]:
+    """The `base` or else the commonest label, and then the others that `fewest` people have."""
+    distinct, counts = np.unique(labels, return_counts=True)
+    base = distinct[counts.argmax()] if base is None else base
+    return [base, *(label for label in distinct[counts >= fewest] if label != base)]
+
+
+def coded(
+    columns: Mapping[str, Any], levels: Mapping[str, list[str]], rows: int
+) -> tuple[Floats, list[str]]:
+    """The matrix and its columns' names. A label that is not in `levels` counts as the base."""
+    check_table_size(rows, sum(len(levels[n]) - 1 if n in levels else 1 for n in columns))
+    numbers: dict[str, Any] = {}
+    for name, cells in columns.items():
         if name in levels:
-            labels = table.categories(name)
-            columns |= {f"{name}={level}": labels == level for level in levels[name]}
-            continue
-        numbers = table.numbers(name, None)
-        if (blanks := np.isnan(numbers)).all():
-            raise InputError(f"{table.name}: {name!r} has no values; {to_omit}")
-        values = np.unique(numbers[~blanks])
-        if 2 < len(values) <= min(8, len(table) / 10) and (np.diff(values) == 1).all():
-            advice = f"if its {len(values)} values are codes, list it as categorical"
-            log.info(f"{name!r} is read as a quantity; {advice}")
-        if blanks.any():
-            log.warning("%s: filled %d cells of %r with its mean", table.name, blanks.sum(), name)
-            # The mean of equal numbers can differ from them by rounding.
-            mean = np.clip(np.nanmean(numbers), np.nanmin(numbers), np.nanmax(numbers))
-            numbers = np.where(blanks, mean, numbers)
-        columns[name] = numbers
-    if not columns:
-        return np.empty((len(table), 0)), []
-    return np.column_stack(list(columns.values())).astype(np.float64), list(columns)
+            numbers |= {f"{name}={level}": cells == level for level in levels[name][1:]}
+        else:
+            numbers[name] = cells
+    if not numbers:
+        return np.empty((rows, 0)), []
+    return np.column_stack(list(numbers.values())).astype(np.float64), list(numbers)
 
 
-def _levels(table: Table, name: str, declared: bool, to_omit: str, fewest: int) -> list[str]:
-    labels, counts = np.unique(table.categories(name), return_counts=True)
+def _numbers(table: Table, name: str, to_omit: str) -> Floats:
+    numbers = table.numbers(name, None)
+    if (blanks := np.isnan(numbers)).all():
+        raise InputError(f"{table.name}: {name!r} has no values; {to_omit}")
+    values = np.unique(numbers[~blanks])
+    if 2 < len(values) <= min(8, len(table) / 10) and (np.diff(values) == 1).all():
+        advice = f"if its {len(values)} values are codes, list it as categorical"
+        log.info(f"{name!r} is read as a quantity; {advice}")
+    if blanks.any():
+        log.warning("%s: filled %d cells of %r with its mean", table.name, blanks.sum(), name)
+        # The mean of equal numbers can differ from them by rounding.
+        mean = np.clip(np.nanmean(numbers), np.nanmin(numbers), np.nanmax(numbers))
+        numbers = np.where(blanks, mean, numbers)
+    return numbers
+
+
+def _labels(table: Table, name: str, declared: bool, to_omit: str) -> np.ndarray:
+    labels = table.categories(name)
     if not declared:
         if not any(labels):
             raise InputError(f"{table.name}: {name!r} has no values; {to_omit}")
@@ -69,7 +88,6 @@ def _levels(table: Table, name: str, declared: bool, to_omit: str, fewest: int) 
                 f"name it as the id, or {to_omit}"
             )
         log.info("%s: %r holds no numbers, so it is read as categorical", table.name, name)
-    check_limit("categories in a column", len(labels), f"for {name!r} of {table.name}, {to_omit}")
-    has_column = counts >= fewest
-    has_column[counts.argmax()] = False
-    return list(labels[has_column])
+    fix = f"for {name!r} of {table.name}, {to_omit}"
+    check_limit("categories in a column", len(set(labels)), fix)
+    return labels

@@ -1,5 +1,6 @@
 """A model of people, fitted to the means of groups. It loads no scikit-learn, which is slow."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
@@ -14,9 +15,11 @@ from market_sim.core.statistics import sizes_after_noise
 from market_sim.recovery import caveats, members as people
 from market_sim.recovery.families import FAMILIES, Groups, fit_family
 from market_sim.recovery.intervals import intervals
+from market_sim.recovery.least_squares import LeastSquares
 from market_sim.recovery.likelihood import Likelihood
 from market_sim.recovery.linear import Choices, LinearFit
 from market_sim.recovery.members import Members, PerGroup
+from market_sim.recovery.problem import Problem
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,7 +60,7 @@ class AggregateModel(Choices):
         added_variance
             The variance of any noise that was added to each mean, as for privacy.
         """
-        self._check_parameters()
+        self.check_parameters()
         tables = None if members is None else people.in_order("members", members, X)
         if member_weights is not None:
             member_weights = people.in_order("member_weights", member_weights, X)
@@ -78,15 +81,19 @@ class AggregateModel(Choices):
         self.fit_unchecked(
             X, y, counts, sampling, _per_group("added_variance", added_variance, kept), found
         )
-        self._names = names
-        caveats.refuse_if_no_answer(self._fit, self._likelihood)
-        caveats.warn_of_gaps(self._fit, self._likelihood, self._names)
+        self.check_fit(names[:-1])
         if self._likelihood and found is None and not people.are_plainly_shared(X, counts):
             warn(
                 "with no members, everyone in a group is taken to have its mean features. If they "
                 "differ, the effects between people are larger than these; give them as members"
             )
         return self
+
+    def check_fit(self, features: Sequence[Any]) -> None:
+        """Name the features, refuse a fit that has no answer, and warn of what it leaves open."""
+        self._names = [*features, INTERCEPT]
+        caveats.refuse_if_no_answer(self._fit, self._likelihood)
+        caveats.warn_of_gaps(self._fit, self._likelihood, self._names)
 
     def fit_unchecked(
         self,
@@ -102,7 +109,7 @@ class AggregateModel(Choices):
         self._choices, self._family = Choices(**deepcopy(given)), FAMILIES.get(self.family)
         self._likelihood, self._names = None, [*(f"x{j}" for j in range(X.shape[1])), INTERCEPT]
         if self._family is None:
-            fit = LinearFit(self._choices, X, y, self._effective(counts, added), sampling)
+            fit = LinearFit(self._choices, X, y, self._effective(X, y, counts, added), sampling)
         else:
             added = np.zeros(len(y)) if added is None else added
             _check_range(y[added == 0], self._family.highest)
@@ -177,7 +184,7 @@ class AggregateModel(Choices):
     def _require_fit(self) -> None:
         """Our own code always fits first."""
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_known("method", self.method, METHODS)
         check_known("family", self.family, ("gaussian", *FAMILIES))
         if self.family != "gaussian" and self.bin_width:
@@ -207,11 +214,19 @@ class AggregateModel(Choices):
         # Copies, because intervals are worked out later and the caller may reuse its arrays.
         return X.copy(), y.astype(np.float64), counts[counts > 0], counts > 0
 
-    def _effective(self, counts: Floats, added: Floats | None) -> Floats:
+    def _effective(self, X: Floats, y: Floats, counts: Floats, added: Floats | None) -> Floats:
         """How many answers, with no added noise, would be as precise as each mean."""
-        if np.any(added) and not self.noise_sd:
+        if added is None or not added.any():
+            return counts
+        if self.noise_sd == 0:
             raise InputError("added_variance needs a noise_sd above zero to be weighed against")
-        return sizes_after_noise(counts, added, (self.noise_sd or 0.0) ** 2)
+        if self.noise_sd:
+            return sizes_after_noise(counts, added, self.noise_sd**2)
+        # The answers' own noise is what the added noise leaves of the scatter. It only sets the
+        # means' weights, so a floor does no harm.
+        scatter = LeastSquares(Problem(X, y, counts, self.fit_intercept)).noise_sd ** 2
+        blur = (counts * added).mean()
+        return sizes_after_noise(counts, added, np.fmax(scatter - blur, blur / 10))
 
 
 def _check_range(y: Floats, highest: float) -> None:

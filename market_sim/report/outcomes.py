@@ -143,11 +143,12 @@ def budget_split(results: Results, ax: Axes | None = None, where: Where = None) 
     Axes
         The axes that were drawn on.
     """
-    columns = ["budget", "payments", "true_cost", "check_costs"]
+    columns = ["budget", "payments", "true_cost", "fees", "check_costs"]
     runs = results.per_run(columns)
     runs, caption = style.narrow(runs, where, results.swept)
     means = runs.groupby("mechanism", sort=False)[columns].mean()
-    spent = means["payments"] + means["check_costs"]
+    with_fees = means["payments"] + means["fees"]
+    spent = with_fees + means["check_costs"]
     labels = list(map(wrapped, means.index))
     ax, places = style.new_axes(ax, 1.7 + style.rows_height(labels)), -np.arange(len(means))
     covered = np.minimum(means["true_cost"], means["payments"])  # under-bidders sell at a loss
@@ -156,8 +157,10 @@ def budget_split(results: Results, ax: Axes | None = None, where: Where = None) 
         ("rent", covered, means["payments"], "#A9B7CC"),
         ("unspent", spent, np.maximum(means["budget"], spent), "#EDEDED"),
     ]
-    if (spent > means["payments"]).any():
-        parts.insert(2, ("checks", means["payments"], spent, style.ORANGE))
+    if means["fees"].any():
+        parts.insert(-1, ("fees", means["payments"], with_fees, "#009E73"))
+    if means["check_costs"].any():
+        parts.insert(-1, ("checks", with_fees, spent, style.ORANGE))
     for name, start, end, shade in parts:
         ax.barh(places, end - start, 0.65, start, color=shade, label=name)
     for column in ("true_cost", "payments"):
@@ -165,7 +168,7 @@ def budget_split(results: Results, ax: Axes | None = None, where: Where = None) 
         ax.hlines(places, interval["low"], interval["high"], color=style.BLACK, linewidth=1.2)
     ax.set_yticks(places, labels)
     ax.set_xlim(left=0)
-    ax.legend(ncols=4, frameon=False, fontsize=8.5, loc="lower right", bbox_to_anchor=(1, 1))
+    ax.legend(ncols=5, frameon=False, fontsize=8.5, loc="lower right", bbox_to_anchor=(1, 1))
     style.finish(ax, f"money per round\n{style.of_means(results, runs, caption)}", "", legend=False)
     return ax
 

@@ -3,13 +3,13 @@
 import json
 from typing import Any
 
-import jinja2
 from matplotlib.figure import Figure
 
 from market_sim.market.observation.declaration import ROUNDS
 from market_sim.report import gallery, lying
 from market_sim.report.figures import embedded
 from market_sim.report.findings import findings
+from market_sim.report.html import filled
 from market_sim.report.panels import overview as four_panels
 from market_sim.report.text import wrapped
 from market_sim.study import Results
@@ -23,10 +23,8 @@ def render(results: Results) -> str:
     others = summary[rivals != rivals.iloc[0]]
     shown = ["excess_error", *summary["metric"].unique()]
     shown += [name for table in (lies, gains) if table is not None for name in table]
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("market_sim.report", "."), autoescape=True
-    )
-    return pages.get_template("page.html").render(
+    return filled(
+        "page.html",
         results=results,
         findings=findings(results),
         comparison=overview(summary, results.keys),

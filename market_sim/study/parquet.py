@@ -9,8 +9,8 @@ ROUND_TYPES = {
     name: pa.int64() if measure.kind is int else pa.float64() for name, measure in ROUNDS.items()
 }
 _COLUMNS = {"rounds": ROUND_TYPES, "users": {"lies": pa.string(), "fine": pa.float64()}}
-"""The columns that a stored table may lack. Those of the defences were 0 before they existed."""
-_DEFENCES = ("checks", "check_costs", "caught", "fines", "bonuses", "fine")
+"""The columns that a stored table may lack. Fees and defences were 0 before they existed."""
+_ONCE_ZERO = ("fees", "checks", "check_costs", "caught", "fines", "bonuses", "fine")
 
 
 def upgraded(stored: pa.Table, table: str) -> pa.Table:
@@ -18,7 +18,7 @@ def upgraded(stored: pa.Table, table: str) -> pa.Table:
     logged = set(stored.column_names)
     for name, kind in _COLUMNS.get(table, {}).items():
         if name not in logged:
-            filler = pa.scalar(0 if name in _DEFENCES else None, kind)
+            filler = pa.scalar(0 if name in _ONCE_ZERO else None, kind)
             stored = stored.append_column(name, pa.repeat(filler, len(stored)))
     return stored
 

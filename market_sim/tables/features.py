@@ -1,7 +1,7 @@
 """Which of a table's columns are features. One is taken unasked only if it plainly is one."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -40,8 +40,7 @@ def choose_features(
     """
     declared = [table.column(name) for name in categorical or ()]
     if named is None:
-        others = [name for name in table.unassigned(used) if name not in declared]
-        others = [n for n in others if _could_be_one(table, n, categorical is not None)]
+        others = possible_features(table, [*used, *declared], categorical is not None)
         _refuse_doubts(table, others, categorical is not None)
         chosen = {*others, *declared}
         named = [name for name in table.names if name in chosen]
@@ -52,6 +51,12 @@ def choose_features(
     unused = f" (not used: {abridged(ignored, 30)})" if ignored else ""
     log.info("features: %s%s", abridged(features, 30) or "none", unused)
     return features
+
+
+def possible_features(
+    table: "Table", used: Iterable[str | None], takes_labels: bool = True
+) -> list[str]:
+    return [name for name in table.unassigned(used) if _could_be_one(table, name, takes_labels)]
 
 
 def unit_in(table: "Table", column: str) -> str | None:

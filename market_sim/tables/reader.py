@@ -4,6 +4,7 @@ import csv
 import lzma
 import zlib
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import pandas as pd
@@ -89,6 +90,17 @@ def from_frame(frame: pd.DataFrame, name: str, format: TableFormat | None = None
     levels = [name for name in frame.index.names if name and name not in frame.columns]
     frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True)
     return Table(frame.set_axis(frame.index + 1), name, format)
+
+
+def as_table(source: Any, name: str) -> Table:
+    """From a path, a DataFrame or a table. `name` is what to call a DataFrame in messages."""
+    if isinstance(source, pd.DataFrame):
+        return from_frame(source, name)
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, str | Path):
+        return read_table(source)
+    raise InputError(f"give {name} as a DataFrame or a file's path (got {type(source).__name__})")
 
 
 def suited_to(path: Path, format: TableFormat) -> TableFormat:

@@ -1,8 +1,8 @@
-"""What the exports of Qualtrics and Prolific hold besides people's answers."""
+"""What the exports of Qualtrics, Prolific and REDCap hold besides people's answers."""
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import pandas as pd
 
@@ -21,6 +21,10 @@ _PROLIFIC = (
     "(submission|session|participant)id|status|(customstudytncsaccepted|started|completed|reviewed"
     "|archived)(at|datetime)|timetaken|(completion|entered)code|(total|num)approvals"
 )
+_REDCAP_EVENTS = "(redcap)?(eventname|repeatinstrument|repeatinstance)"
+_REDCAP = f"recordid|redcap.*|{_REDCAP_EVENTS}|surveyidentifier|.*(complete|timestamp)"
+USUAL_IDS = ("id", "Participant id", "PROLIFIC_PID", "prolific_id", "record_id")
+"""The names of columns that identify a person from one survey to the next."""
 # For each column, the cells that mark a row, in words and in Qualtrics' numeric codes.
 _QUALTRICS_MARKS = [
     ("previews or tests", "status", "(offline )?(survey )?(preview|test).*|(1|2|9|17)(.0)?"),
@@ -51,9 +55,20 @@ def _is_prolific(columns: dict[str, pd.Series]) -> bool:
     return bool(fits(as_text(columns["status"]), "(?i:approved|awaiting.review|returned)").any())
 
 
+def has_events(names: Iterable[str]) -> bool:
+    """Is it from REDCap, with a row for each of a person's events or repeated forms?"""
+    return any(re.fullmatch(_REDCAP_EVENTS, _plain(name)) for name in names)
+
+
+def _is_redcap(columns: dict[str, pd.Series]) -> bool:
+    has_forms = "recordid" in columns and any(name.endswith("complete") for name in columns)
+    return has_forms or any(name.startswith("redcap") for name in columns)
+
+
 _EXPORTS: list[tuple[Callable[[dict[str, pd.Series]], bool], str, list[tuple[str, str, str]]]] = [
     (_is_qualtrics, _QUALTRICS, _QUALTRICS_MARKS),
     (_is_prolific, _PROLIFIC, _PROLIFIC_MARKS),
+    (_is_redcap, _REDCAP, []),
 ]
 
 
@@ -67,6 +82,9 @@ def responses(cells: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[str]]:
             bookkeeping += [title for title in cells if re.fullmatch(own_columns, _plain(title))]
             marks += [mark for mark in own_marks if mark[1] in columns]
     reasons = pd.Series("", index=cells.index)
+    # Prolific writes this over the details of a person who has taken back their consent.
+    for _, cells_of_column in cells.select_dtypes(exclude=["number", "bool"]).items():
+        reasons[cells_of_column.isin(["CONSENT_REVOKED"])] = "with consent revoked"
     for reason, column, pattern in reversed(marks):  # the first that applies is the one counted
         reasons[fits(as_text(columns[column]).str.lower(), pattern)] = reason
     is_kept = (reasons == "").to_numpy(dtype=bool)

@@ -55,7 +55,11 @@ class Table:
         is_named = np.array([not re.fullmatch(_NO_NAME, title) for title in titles], dtype=bool)
         cells = cells.set_axis(titles, axis=1).loc[:, is_named]
         again = cells.columns.duplicated()
-        self._repeated = {title for title in cells.columns[again] if _differ(cells[title])}
+        self._unusable = {
+            title: f"two columns are named {title!r}; rename one"
+            for title in cells.columns[again]
+            if _differ(cells[title])
+        }
         cells = cells.loc[:, ~again]
         self.names: list[str] = cells.columns.tolist()
         """The columns that have a name. Others, such as a saved index, are never used."""
@@ -96,8 +100,8 @@ class Table:
         """The file's own spelling of a column's name."""
         found = self.matches(name)
         if len(found) == 1:
-            if found[0] in self._repeated:
-                raise InputError(f"{self.name}: two columns are named {found[0]!r}; rename one")
+            if found[0] in self._unusable:
+                raise InputError(f"{self.name}: {self._unusable[found[0]]}")
             return found[0]
         if found:
             raise InputError(f"{self.name}: {name!r} could be any of {found}; spell it exactly")
@@ -134,6 +138,24 @@ class Table:
     def ordered(self, places: Indices) -> "Table":
         return self._holding(self._cells.iloc[places])
 
+    def by_person(self, ids: str) -> "Table":
+        """One row for each id, with the cells that any of its rows fills in.
+
+        A column in which a person's rows disagree can no longer be used.
+        """
+        people = self.labels(ids)
+        filled = self._cells.mask(np.column_stack([self.blanks(name) for name in self.names]))
+        firsts = filled.groupby(people).transform("first")
+        merged = self._holding(firsts[~pd.Series(people).duplicated().to_numpy()])
+        merged._unusable = dict(self._unusable)
+        for name, differs in (filled.notna() & (filled != firsts)).items():
+            if differs.any():
+                merged._unusable[name] = (
+                    f"row {differs.idxmax()}, column {name!r}: an earlier row of this person has "
+                    "another value; export only the event that you mean"
+                )
+        return merged
+
     def with_counts(self, column: str) -> "Table":
         """The table, knowing that this column counts people, so that 1,251 is a whole number."""
         cells = self._cells[column]
@@ -156,13 +178,15 @@ class Table:
         ids: str | None = None,
         filled: Mapping[str, str] | None = None,
         together: str | None = None,
+        also: Sequence[Fault] = (),
     ) -> "Table":
         """List the bad cells of all these columns at once or, if so set, leave their rows out.
 
         `numbers` and `filled` (text with no blanks) give each column's fix for a blank, which
-        None allows. Rows with the same label in `together` are left out all or none.
+        None allows. Rows with the same label in `together` are left out all or none. `also`
+        has faults that the caller found.
         """
-        faults = []
+        faults = list(also)
         for name, if_blank in numbers.items():
             faults += self._columns[name].number_faults(if_blank, signed=name not in amounts)
         for name, fix in (filled or {}).items():
@@ -252,6 +276,10 @@ class Table:
         """Like `text`, but none may be missing or, if `unique`, repeated."""
         self._check(self._columns[column].label_faults(unique))
         return self.text(column)
+
+    def holds_integers(self, column: str) -> bool:
+        """Is it stored as integers, as it can be in a DataFrame or Parquet but not in text?"""
+        return bool(pd.api.types.is_signed_integer_dtype(self._cells[column]))
 
     def is_text(self, column: str) -> bool:
         """True when no cell looks like a number, however written. One stray word is not enough."""

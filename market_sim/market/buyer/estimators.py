@@ -169,21 +169,13 @@ class Blend(Estimator):
     )
 
     def fit(self, evidence: Evidence) -> Estimate:
-        # A real study has its batches and its bidders, so this reads nothing of the pilot.
-        model = evidence.regressor("blend", None)
-        model.prior_cov, model.standardize, model.guard = evidence.stated_prior, "auto", self.guard
-        batches, noise_sd = evidence.batches, evidence.weighing_noise_sd
-        sizes = batches.effective_sizes(noise_sd)
-        features = batches.telling_features(evidence.public.features)
-        table = features, batches.answers, sizes, batches.sampling_weights()
-        if not model.fit_unchecked(*table).knows_noise_:  # `recover` would ask for --noise-sd
-            model.noise_sd = noise_sd
-            model.fit_unchecked(*table)
-        return _estimate_of(model)
+        return _estimate_of(evidence.as_in_a_real_study(self.family, self.guard))
 
 
 class Generalised(Estimator):
     """The most probable model of its `family` under a Gaussian prior."""
+
+    blend: bool = Field(False, description="Fit it by `blend` instead, as a real study does.")
 
     def check(self, population: Synthetic | RealTable, aggregation: Aggregation) -> None:
         if aggregation.part.bin_width(aggregation):
@@ -196,9 +188,13 @@ class Generalised(Estimator):
         level = np.average(evidence.batches.answers, weights=evidence.batches.sizes)
         if not 0 < level < FAMILIES[self.family].highest:  # every answer so far is the same extreme
             return None
-        model = AggregateModel("ridge", fit_intercept=evidence.intercept, family=self.family)
-        model.prior_cov = self.prior(evidence)
-        return _estimate_of(model) if evidence.fitted(model).converged_ else None
+        if self.blend:
+            model = evidence.as_in_a_real_study(self.family, GUARD)
+        else:
+            model = AggregateModel("ridge", fit_intercept=evidence.intercept, family=self.family)
+            model.prior_cov = self.prior(evidence)
+            evidence.fitted(model)
+        return _estimate_of(model) if model.converged_ else None
 
     def predict(self, estimate: Estimate, features: Floats) -> Floats:
         return FAMILIES[self.family].mean(super().predict(estimate, features))

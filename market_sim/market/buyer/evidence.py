@@ -7,7 +7,6 @@ import numpy as np
 
 from market_sim.aggregation.batches import Batches
 from market_sim.population import Public
-from market_sim.recovery.members import Members
 from market_sim.recovery.model import AggregateModel
 
 DRAWS = 400
@@ -60,10 +59,15 @@ class Evidence:
 
     def fitted(self, model: AggregateModel) -> AggregateModel:
         """The model, fitted with all that is known of the batches."""
-        batches, members = self.batches, None
-        if model.family != "gaussian":
-            members = Members(
-                self.public.features[batches.members], batches.batch_of, batches.weights
-            )
-        table = batches.features, batches.answers, batches.plain_sizes(), batches.sampling_weights()
-        return model.fit_unchecked(*table, batches.added_variance, members)
+        return self.batches.fit(model, self.public.features)
+
+    def as_in_a_real_study(self, family: str, guard: float) -> AggregateModel:
+        """What `recover` would fit. It knows the batches and the bidders, but no pilot."""
+        model = AggregateModel("blend", self.xi, fit_intercept=self.intercept, family=family)
+        model.bin_width, model.prior_cov, model.guard = self.bin_width, self.stated_prior, guard
+        everyone = self.public.features
+        used = self.batches.shows(everyone) if self.intercept else True
+        if not self.batches.fit(model, everyone, used).knows_noise_:  # it would ask for --noise-sd
+            model.noise_sd = self.weighing_noise_sd
+            self.batches.fit(model, everyone, used)
+        return model

@@ -51,12 +51,12 @@ class Ledger:
     """The true value of all that the buyer now holds."""
     paid: Floats = field(default_factory=lambda: np.zeros(0))
     """What was paid for that."""
-    check_costs: float = 0.0
+    overheads: float = 0.0
     earned: Floats = field(default_factory=lambda: np.zeros(0))
     baseline_earned: Floats = field(default_factory=lambda: np.zeros(0))
 
     def without_purchases(self) -> Self:
-        return replace(self, value=0.0, paid=np.zeros(0), check_costs=0.0)
+        return replace(self, value=0.0, paid=np.zeros(0), overheads=0.0)
 
     def after(self, played: Round, value: float, transfers: Floats, honest: Round | None) -> Self:
         paid = np.zeros(len(played.register.owners))
@@ -64,7 +64,7 @@ class Ledger:
         return type(self)(
             self.value + value,
             _sum(self.paid, paid),
-            self.check_costs + played.settlement.check_costs,
+            self.overheads + played.overheads,
             _sum(self.earned, played.utilities + transfers),
             _sum(self.baseline_earned, _utilities(honest, len(transfers))),
         )

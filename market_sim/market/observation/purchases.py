@@ -48,6 +48,12 @@ def payments(seen: Observation) -> float:
     return seen.paid
 
 
+@measure("fees (money)")
+def fees(seen: Observation) -> float:
+    """What the platform took on top of `payments`."""
+    return seen.played.fees
+
+
 @measure(over_the_coin=itemgetter("expected_true_cost"))
 def true_cost(seen: Observation) -> float:
     """The winners' real costs."""
@@ -59,14 +65,14 @@ def true_cost(seen: Observation) -> float:
     over_the_coin=lambda rows: rows["expected_payments"] / rows["budget"],
 )
 def budget_used(seen: Observation) -> float | None:
-    """(payments + check_costs) ÷ budget."""
-    return _share(seen.paid + seen.played.settlement.check_costs, budget(seen))
+    """(payments + fees + check_costs) ÷ budget."""
+    return _share(seen.paid + seen.played.overheads, budget(seen))
 
 
 @measure("total spent (money)", running=True, over_the_coin=itemgetter("expected_payments"))
 def spent(seen: Observation) -> float:
     """Money paid for all that is now known: a running total if cumulative."""
-    return float(seen.ledger.paid.sum() + seen.ledger.check_costs)
+    return float(seen.ledger.paid.sum() + seen.ledger.overheads)
 
 
 @measure("value bought ({unit})", **_AMOUNT)

@@ -34,7 +34,9 @@ class Market:
         aggregator: Aggregator,
         cumulative: bool,
         defences: Defences,
+        fee: float = 0.0,
     ) -> None:
+        self._fee = fee
         self.world, self.buyer, self.aggregator = world, buyer, aggregator
         self.cumulative, self.defences, self.round = cumulative, defences, 0
         self.register = Register.of(len(aggregator.public.groups))
@@ -75,7 +77,7 @@ class Market:
         bonuses = self._collect(reports, identities, outcome, kept)
         buyer.learn(auction, identities[kept], self.aggregator)
         self._put_on_record(reports, identities, claims, kept)
-        prices = checks * self.defences.check_cost, self.defences.fine
+        prices = checks * self.defences.check_cost, self.defences.fine, self._fee
         settled = Settlement(caught, bonuses, checks, *prices)
         selling = np.isin(list(world.own_rules), reports.sellers)
         rules = dict(compress(world.own_rules.items(), selling))
@@ -154,9 +156,10 @@ def assemble(rules: Rules, contender: Contender, world: World) -> Market:
     if defences.bonus and defences.bonus_range:
         assumed = prior.assumptions._replace(prior_cov=prior.prior_cov)
         bonus = PeerBonus(defences.bonus, defences.bonus_range, public.features, assumed)
-    buyer = Buyer(defences.around(contender.part), contender.value or rules.value, prior)
+    mechanism = rules.terms.around(defences.around(contender.part))
+    buyer = Buyer(mechanism, contender.value or rules.value, prior)
     aggregator = Aggregator(aggregation, public, prior.assumptions, bonus)
-    return Market(world, buyer, aggregator, rules.market == "cumulative", defences)
+    return Market(world, buyer, aggregator, rules.market == "cumulative", defences, rules.terms.fee)
 
 
 class _Given(Valuation):

@@ -87,6 +87,8 @@ class Settlement(NamedTuple):
     checks: int
     check_costs: float
     fine: float
+    fee: float
+    """The share of each payment that the buyer pays on top."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +153,15 @@ class Round:
     def payments(self) -> Floats:
         """Prices and bonuses, over all of a person's identities."""
         return self.by_owner(self.paid_by_row)
+
+    @property
+    def fees(self) -> float:
+        return self.settlement.fee * float(self.payments.sum())
+
+    @property
+    def overheads(self) -> float:
+        """What the buyer spent besides its payments."""
+        return self.fees + self.settlement.check_costs
 
     @cached_property
     def fines(self) -> Floats:

@@ -23,7 +23,7 @@ from market_sim.market.buyer.estimators import Recovery
 from market_sim.market.buyer.knowledge import Beliefs
 from market_sim.market.buyer.valuations import VALUES, Valuation
 from market_sim.market.rules.defences import Defences
-from market_sim.mechanisms import MECHANISMS, Mechanism
+from market_sim.mechanisms import MECHANISMS, Mechanism, Terms
 from market_sim.population import Costs, Turnover
 from market_sim.strategies import STRATEGIES, Strategy
 from market_sim.strategies.lies import Lies
@@ -178,6 +178,7 @@ class Rules(Settings):
     value: ValueEntry = VALUES.create({"kind": "information"})
     aggregation: Aggregation = Aggregation()
     recovery: Recovery = Recovery()
+    terms: Terms = Terms()
     defences: Defences = Defences()
     audit: Auditing = Auditing()
     benchmarks: Benchmarks = Benchmarks()

@@ -1,0 +1,1 @@
+from .estimates import Mean as Mean

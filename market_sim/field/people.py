@@ -1,0 +1,78 @@
+"""Real people's public features, as labels and numbers and as a model takes them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import blake2b
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from market_sim.core.numeric import Floats, Indices
+from market_sim.population.design import coded, levels_of
+from market_sim.tables.cells import label_key
+
+FEWEST_IN_A_CATEGORY = 5
+"""Anyone can make a rarer label by mistyping, so such a label must not raise their price."""
+_RESERVED = ("batch", "group", "count", "y", "bin_low", "bin_high", "sampling_weight")
+
+
+def lottery(ids: list[str], seed: int) -> Indices:
+    """An order of the bidders. Which of two comes first depends only on the seed and their ids."""
+    tickets = [blake2b(f"{seed} {name}".encode(), digest_size=16).digest() for name in ids]
+    return np.argsort(np.array(tickets, dtype="S16"))
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """`features` has a row for each id, and `levels` has each category's labels, base first."""
+
+    features: pd.DataFrame
+    levels: dict[str, list[str]]
+
+    @classmethod
+    def of(
+        cls, features: pd.DataFrame, labelled: Collection[str], bases: Mapping[str, str]
+    ) -> Self:
+        """A category that is not in `bases` has its commonest label as its base."""
+        levels = {
+            name: levels_of(features[name].to_numpy(object), FEWEST_IN_A_CATEGORY, bases.get(name))
+            for name in (labelled if len(features) else ())
+        }
+        return cls(features, levels)
+
+    @property
+    def ids(self) -> pd.Index:
+        return self.features.index
+
+    @cached_property
+    def coded(self) -> tuple[Floats, list[str]]:
+        """In the table's own units, with categories as 0/1 columns; and those columns' names."""
+        columns = {name: cells.to_numpy() for name, cells in self.features.items()}
+        return coded(columns, self.levels, len(self.features))
+
+    def for_the_model(self) -> pd.DataFrame:
+        """With a further column for each category's rare labels, which the value ignores."""
+        X, names = self.coded
+        names = [f"{name} (feature)" if name.casefold() in _RESERVED else name for name in names]
+        rare = {
+            f"{name}=(rare)": ~self.features[name].isin(levels).to_numpy()
+            for name, levels in self.levels.items()
+        }
+        return pd.DataFrame(X, columns=names).assign(**rare).astype(float)
+
+    def in_the_model(self, members: Indices) -> pd.DataFrame:
+        """The same, without a column of rare labels that none of these `members` has."""
+        columns = self.for_the_model()
+        rare = columns.iloc[members, len(self.coded[1]) :]
+        return columns.drop(columns=rare.columns[~rare.any().to_numpy(bool)])
+
+    def like(self, others: pd.DataFrame) -> Self:
+        """Other people, with their features named, spelt and coded as these people's are."""
+        others = others.set_axis(self.features.columns, axis=1)
+        for name in self.levels:
+            known = {label_key(label): label for label in self.features[name].unique()}
+            spelt = {label: known.get(label_key(label), label) for label in others[name].unique()}
+            others[name] = others[name].map(spelt)
+        return replace(self, features=others)

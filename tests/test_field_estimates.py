@@ -1,0 +1,171 @@
+"""A real study's coefficients, its mean and its report."""
+
+import re
+from html import unescape
+from io import StringIO
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from helpers import respondents
+from scipy.special import expit
+
+import market_sim as ms
+
+
+def cheap_when_young(count=600):
+    return respondents(count).assign(cost=lambda rows: (rows.cost * rows.age / 40).round(2))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+def test_coefficients_are_those_of_plain_recover(family, field, cli, rng):
+    people = respondents(400)
+    drawn = {
+        "binomial": rng.binomial(1, expit(people.age / 20 - 2)),
+        "poisson": rng.poisson(people.age / 20),
+    }
+    people["y"] = drawn.get(family, people.y)
+    study, winners = field(people, 600, family=family, epsilon=np.inf)
+    study.collect(winners)
+    study.batches.to_csv("batches.csv", index=False)
+    pd.get_dummies(study.members.merge(people), columns=["site"], prefix_sep="=", dtype=int).to_csv(
+        "members.csv"
+    )
+    options = () if family == "gaussian" else ("--family", family, "--members", "members.csv")
+    plain, ours = (
+        pd.read_csv(StringIO(cli("recover", *words).out))
+        for words in (
+            ("batches.csv", "--features", ",".join(study.batches.columns[2:-1]), *options),
+            [study.folder],
+        )
+    )
+    pd.testing.assert_frame_equal(ours, plain)
+    pd.testing.assert_frame_equal(ours, study.recover())
+
+
+def test_the_mean_is_the_prediction_for_the_population_not_for_the_bought(field, cli):
+    people = cheap_when_young()
+    study, winners = field(people, 400, features=["age", "female"])
+    study.collect(winners)
+    batches, old = study.batches, people[people.age > 60]
+    fit = sm.WLS(batches.y, sm.add_constant(batches[["age", "female"]]), batches["count"])
+    for population, found in ((people, study.mean()), (old, study.mean(old))):
+        test = fit.fit(cov_type="HC3", use_t=True).t_test(
+            [1, *population[["age", "female"]].mean()]
+        )
+        assert found.estimate == pytest.approx(test.effect[0])
+        assert (
+            found.low <= test.conf_int()[0, 0] + 1e-9 and test.conf_int()[0, 1] <= found.high + 1e-9
+        )
+        assert found.high - found.low < 1.5 * np.ptp(test.conf_int())
+        assert found.low < population.y.mean() < found.high
+    assert winners.y.mean() < study.mean().low - 1
+    old.to_csv("old.csv")
+    printed = pd.read_csv(StringIO(cli("recover", study.folder, "--population", "old.csv").out))
+    assert printed.iloc[0].tolist() == pytest.approx(study.mean(old))
+
+
+@pytest.mark.parametrize("family", ["Binomial", "Poisson"])
+def test_a_share_or_a_mean_count_agrees_with_the_delta_method(family, field, rng):
+    people = cheap_when_young(3_000)
+    chances = expit(people.age / 15 - 3)
+    people["y"] = rng.binomial(1, chances) if family == "Binomial" else rng.poisson(4 * chances)
+    settings = {"features": ["age"], "family": family.lower(), "epsilon": np.inf, "batch_size": 1}
+    study, winners = field(people, 3_000, **settings)
+    study.collect(winners)
+    fit = sm.GLM(winners.y, sm.add_constant(winners.age), getattr(sm.families, family)()).fit()
+    expected = fit.get_prediction(sm.add_constant(people.age), which="mean", average=True)
+    found = study.mean()
+    assert found.estimate == pytest.approx(expected.predicted, rel=0.005)
+    assert 0.97 < (found.high - found.low) / np.ptp(expected.conf_int()) < 1.2
+
+
+def test_intervals_allow_for_the_noise(field, rng):
+    people, widths = respondents(4_000).assign(y=rng.binomial(1, 0.1, 4_000)), []
+    for epsilon in (np.inf, 2):
+        study, winners = field(people, 2e4, features=[], family="binomial", epsilon=epsilon)
+        study.collect(winners)
+        widths.append(study.mean().high - study.mean().low)
+    assert 1.15 < widths[1] / widths[0] < 1.65  # √(1 + 0.36 ÷ 0.45) is 1.34
+
+
+def test_with_no_features_the_mean_is_the_answers_own(field):
+    study, winners = field(features=[])
+    study.collect(winners)
+    assert study.mean().estimate == pytest.approx(winners.y.mean())
+    assert study.recover().feature.tolist() == ["(intercept)"]
+
+
+def test_a_mean_that_the_answers_do_not_support_is_refused(field):
+    study, winners = field()
+    with pytest.raises(ms.InputError, match="no batch has been released"):
+        study.mean()
+    study.collect(winners[winners.site != "west"])
+    with pytest.raises(ms.InputError, match="do not differ in 'site=west'|too alike"):
+        study.mean()
+    people = respondents().query("site != 'west'")
+    assert study.mean(people).estimate == pytest.approx(people.y.mean(), abs=1)
+    with pytest.raises(ms.InputError, match=r"do not differ in 'site=\(rare\)'"):
+        study.mean(people.assign(site="east"))
+    study, winners = field()
+    study.collect(winners[:15])
+    with pytest.raises(ms.InputError, match="3 batches are too few"):
+        study.mean()
+
+
+def test_a_sampling_mechanism_s_chances_weight_the_mean(field):
+    people = respondents(2_000).assign(y=lambda rows: 10 * rows.cost + rows.age / 100)
+    law = {"distribution": "uniform", "loc": 1, "scale": 2}
+    study, winners = field(
+        people, 1_500, mechanism={"kind": "posted-price-random", "cost_law": law}
+    )
+    study.collect(winners)
+    found, chances = study.mean(), study.members.merge(study.winners).groupby("batch").chance
+    assert study.batches.sampling_weight.tolist() == pytest.approx(
+        chances.agg(lambda c: (1 / c).mean()).tolist()
+    )
+    assert winners.y.mean() < found.low < people.y.mean() < found.high
+    with pytest.raises(ms.InputError, match="in one wave"):
+        study.clear(people, 100)
+
+
+def page_of(study, cli):
+    assert cli("report", study.folder).code == 0
+    html = (study.folder / "report.html").read_text(encoding="utf-8")
+    return html, " ".join(unescape(re.sub("<[^>]*>", " ", html)).split())
+
+
+def test_the_report_by_hand(field, cli):
+    """Everyone in the west asks too much. Of 40 winners 32 answer, and one of those withdraws."""
+    people = respondents(60).assign(
+        site=["<b>north</b>", "south", "west"] * 20, cost=[1, 1, 9] * 20
+    )
+    terms = {"mechanism": {"kind": "posted-price", "price": 2}, "fee": 0.25, "max_payment": 5}
+    study, winners = field(people, 110, features=["age"], categorical=["site"], **terms)
+    assert "No mean has been released" in page_of(study, cli)[1]
+    study.collect(winners[:32], withdrawn=["p0"], clip=(0, 200), epsilon=30)
+    html, text = page_of(study, cli)
+    for expected in (
+        "Of 60 bidders, 40 won in 1 wave and 32 answered. Released in batches: 31. Held back: 0.",
+        "<b>north</b> 20 (33%) 20 (50%) 16 (50%) 15 (48%)",
+        "west 20 (33%) 0 (0%) 0 (0%) 0 (0%)",
+        "The study has cost 80.00",
+        "1 110.00 100.00 64.00 16.00 20.00 30.00",
+        "1 none 40 32 2.00 2.00 2.00",
+        "31 answers, limited to the range 0 to 200, were released with Laplace noise",
+        "32 (80%) answered, and were paid 64.00 in all, plus 16.00 in fees. We left out 1 ",
+        "batches of 5 to 6 (6 in all)",
+        "Those who answered do not differ in 'site=west'",
+    ):
+        assert expected in text
+    assert "<b>" not in html and "p31" not in text and "http" not in html
+
+
+def test_the_report_has_the_estimates(field, cli):
+    study, winners = field()
+    study.collect(winners)
+    text, mean, age = page_of(study, cli)[1], study.mean(), study.recover().iloc[0]
+    assert "is {:.4g}, with a 95% interval from {:.4g} to {:.4g}".format(*mean) in text
+    assert f"age {age.coefficient:.4g} {age.low:.4g} {age.high:.4g}" in text
+    assert age.low < 0.5 < age.high and "released exactly, with no noise" in text
