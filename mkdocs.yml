@@ -47,6 +47,7 @@ nav:
       - results.md
       - tables.md
       - planning.md
+      - field-studies.md
       - clearing.md
       - recovery.md
       - privacy.md

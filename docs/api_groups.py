@@ -3,7 +3,8 @@
 GROUPS = {
     "Running studies": "run load study.Results study.build_model study.auctions InputError",
     "Planning a budget": "plan planning.BudgetPlan",
-    "Running one auction": "clear mechanisms.Outcome mechanisms.create",
+    "Running a real study": "FieldStudy field.Mean",
+    "Running one auction": "clear mechanisms.Outcome mechanisms.create mechanisms.Terms",
     "Recovering a model": "AggregateRegressor recovery.isometry recovery.Isometry",
     "Auditing a mechanism": (
         "audit incentives.Audit incentives.Counterexample incentives.load_counterexample "

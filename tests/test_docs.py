@@ -16,8 +16,8 @@ from market_sim.study.expansion import expand
 
 ROOT = Path(__file__).parents[1]
 PUBLIC = (
-    "games incentives market mechanisms planning population recovery report selection strategies "
-    "study tables value"
+    "field games incentives market mechanisms planning population recovery report selection "
+    "strategies study tables value"
 )
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

@@ -112,13 +112,18 @@ def test_the_printed_command_has_every_setting_and_runs(cli):
     given = "--categorical site --id who --cost ask --missing=-99 --sheet '$5 bids'"
     own = "--target y --exclude junk --excess-error 0.2 --replicates 3 --set recovery.method=ridge"
     said = cli("plan", "pilot.xlsx", *shlex.split(f"{given} {own}")).err
-    clear, recover = (line for line in said.splitlines() if line.startswith("  market-sim"))
+    clear, collect, recover = (
+        line for line in said.splitlines() if line.startswith("  market-sim")
+    )
     assert clear.endswith(given.replace("=", " ")) and recover.endswith("--method ridge")
     words = shlex.split(clear.replace("BIDS", "BIDS.xlsx"))[1:]
     assert float(words[words.index("--noise-sd") + 1]) == pytest.approx(2, rel=0.1)
     assert float(words[words.index("--prior-var") + 1]) == pytest.approx(table.y.var(), rel=0.1)
     assert cli(*words).code == 0
-    assert pd.read_csv("batches.csv").columns[2:4].tolist() == ["age, years", "site=20"]
+    study = ms.FieldStudy("study")
+    table[table.who.isin(study.winners.id.astype(int))].to_csv("ANSWERS", index=False)
+    assert cli(*shlex.split(collect)[1:]).code == cli(*shlex.split(recover)[1:]).code == 0
+    assert study.batches.columns[2:4].tolist() == ["age, years", "site=20"]
 
 
 @pytest.mark.slow
@@ -128,8 +133,8 @@ def test_a_pilot_s_columns_are_read_as_clear_reads_them(cli):
     assert "'site' may not be a feature" in cli(*command).err
     pilot().assign(Cost=0.07).to_csv("pilot.csv", index_label="id")
     said = cli(*command, "--epsilon", 2, "--clip", "0,10").err
-    assert "--no-cents" in said and "--features age --cost Cost" in said
-    assert "Laplace noise whose scale is 5 divided" in said
+    assert "in a smaller unit" in said and "--features age --cost Cost" in said
+    assert "--epsilon 2 --clip 0,10" in said
 
 
 @pytest.mark.slow

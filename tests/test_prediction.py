@@ -108,7 +108,7 @@ def test_a_market_s_blend_is_what_recover_makes_of_the_same_batches(guard, rng):
     model.step()
     knowledge = model.experimenter.knowledge
     batches, estimate = knowledge.released, knowledge.estimate
-    plain = ms.AggregateRegressor(draws=400, random_state=knowledge.seed, **chosen)
+    plain = ms.AggregateRegressor(**chosen)
     plain.fit(batches.features, batches.answers, batches.sizes)
     assert np.r_[estimate.coef, estimate.intercept] == pytest.approx(
         np.r_[plain.coef_, plain.intercept_]
