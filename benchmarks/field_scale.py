@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from contextlib import chdir
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ BIDDERS, FEATURES, BUDGETS = 100_000, 25, (20_000, 200_000)
 def timed(*arguments):
     """The seconds and the peak megabytes (Linux). What it prints is left in out.csv."""
     start = time.perf_counter()
-    with open("out.csv", "w") as out:
+    with Path("out.csv").open("w") as out:
         words = [sys.executable, *map(str, arguments)]
         process = subprocess.Popen(words, stdout=out, stderr=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from helpers import respondents
+from scipy import stats
 from scipy.special import expit
 
 import market_sim as ms
@@ -95,6 +96,17 @@ def test_with_no_features_the_mean_is_the_answers_own(field):
     study.collect(winners)
     assert study.mean().estimate == pytest.approx(winners.y.mean())
     assert study.recover().feature.tolist() == ["(intercept)"]
+
+
+def test_a_long_tail_stretches_the_mean_s_interval_on_its_own_side(field, rng):
+    people = respondents(60).assign(y=rng.lognormal(0, 1.5, 60))
+    study, winners = field(people, 1e4, features=[], batch_size=1, epsilon=np.inf)
+    study.collect(winners)
+    y, found = winners.y, study.mean()
+    t, error = stats.t.ppf(0.975, len(y) - 1), y.sem() * np.sqrt(len(y) / (len(y) - 1))  # HC3
+    further = stats.skew(y) / np.sqrt(len(y)) * (2 * t**2 + 1) / 6
+    assert further > 0.4 and found.high == pytest.approx(y.mean() + (t + further) * error)
+    assert found.low == pytest.approx(y.mean() - t * error)
 
 
 def test_a_mean_that_the_answers_do_not_support_is_refused(field):

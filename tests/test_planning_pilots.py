@@ -134,7 +134,7 @@ def test_a_pilot_s_columns_are_read_as_clear_reads_them(cli):
     pilot().assign(Cost=0.07).to_csv("pilot.csv", index_label="id")
     said = cli(*command, "--epsilon", 2, "--clip", "0,10").err
     assert "in a smaller unit" in said and "--features age --cost Cost" in said
-    assert "--epsilon 2 --clip 0,10" in said
+    assert '--epsilon 2 --clip "0,10"' in said
 
 
 @pytest.mark.slow

@@ -63,7 +63,7 @@ def mean(history: History, population: Table | None) -> Mean:
         centre = np.average(people, axis=0, weights=slopes + 1e-300)
     replace(batches, features=batches.features - centre).fit(model, everyone - centre, used)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of the coefficients
-        ends = model.intervals(intercept=True).iloc[-1][["low", "high"]].to_numpy(float)
+        ends = model.level_interval()
     is_spare = len(batches.sizes) > (used & varies(everyone)).sum() + 1
     if np.isnan(ends).any() or not (model.converged_ and is_spare):
         raise InputError(

@@ -86,6 +86,11 @@ class LeastSquares:
         has_few_deciders = _DECIDERS_FOR_ROBUST * (shares**2).sum(axis=1) > 1
         return np.where(has_few_deciders, widest(ordinary, robust), robust)
 
+    def skewness(self) -> Floats:
+        """That of each estimate, judged from the residuals."""
+        parts = self._influence * self._residuals
+        return np.asarray(((parts / column_norms(parts.T)[:, None]) ** 3).sum(axis=1))
+
     def contradicts(self, noise_sd: float) -> bool:
         """Are the residuals too large for this much noise?"""
         if not self.spare:

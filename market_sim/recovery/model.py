@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from market_sim.core.errors import InputError, check_known, warn
 from market_sim.core.limits import check_count
 from market_sim.core.numeric import Floats, Mask, amounts, finite_array
-from market_sim.core.statistics import sizes_after_noise
+from market_sim.core.statistics import sizes_after_noise, t_multiplier
 from market_sim.recovery import caveats, members as people
 from market_sim.recovery.families import FAMILIES, Groups, fit_family
 from market_sim.recovery.intervals import intervals
-from market_sim.recovery.least_squares import LeastSquares
+from market_sim.recovery.least_squares import LeastSquares, widest
 from market_sim.recovery.likelihood import Likelihood
 from market_sim.recovery.linear import Choices, LinearFit
 from market_sim.recovery.members import Members, PerGroup
@@ -174,6 +174,20 @@ class AggregateModel(Choices):
         columns = {"coefficient": estimates, "low": low, "high": high, "nonzero": nonzero}
         table = pd.DataFrame(columns, index=pd.Index(self._names, name="feature"))
         return table if intercept and choices.fit_intercept else table.iloc[:-1]
+
+    def level_interval(self) -> Floats:
+        """The intercept's 95% interval, stretched on the side where the answers have a long tail.
+
+        A sample that misses the rare large answers has both too low a mean and too small a spread.
+        Student's t then reaches further by (2t² + 1) ÷ 6 times the skewness (Cornish and Fisher).
+        """
+        ends = intervals(self._fit, self._likelihood, self._choices, 0.95)[:, -1]
+        residuals = self._likelihood.residuals if self._likelihood else self._fit.least_squares
+        if residuals is None or not residuals.spare:
+            return ends
+        t = t_multiplier(residuals.spare)
+        further = residuals.skewness()[-1] * (2 * t**2 + 1) / 6 * np.ptp(ends) / (2 * t)
+        return widest(ends, ends + further)
 
     def _checked_data(self, X: Any, y: Any) -> tuple[Floats, Floats]:
         return self._checked_features(X), finite_array("y", y, 1)
