@@ -118,7 +118,7 @@ def test_a_mean_that_the_answers_do_not_support_is_refused(field):
         study.mean()
     people = respondents().query("site != 'west'")
     assert study.mean(people).estimate == pytest.approx(people.y.mean(), abs=1)
-    with pytest.raises(ms.InputError, match=r"do not differ in 'site=\(rare\)'"):
+    with pytest.raises(ms.InputError, match="in 'site', no bidder has 'east'"):
         study.mean(people.assign(site="east"))
     study, winners = field()
     study.collect(winners[:15])

@@ -117,4 +117,12 @@ def _read_population(history: History, table: Table) -> pd.DataFrame:
     if not len(table):
         raise InputError(f"{table.name}: there is nobody in this population; add some rows")
     features = pd.DataFrame(read_features(table, names, labelled, "correct it"))
-    return everyone.like(features).for_the_model()
+    people = everyone.like(features)
+    for name in everyone.levels:
+        labels = people.features[name]
+        if (is_new := ~labels.isin(everyone.features[name])).mean() > _FAR**2:
+            raise InputError(
+                f"{table.name}: in {name!r}, no bidder has {labels[is_new].mode()[0]!r}, so the "
+                "study says nothing of such people; spell it as the bids do, or leave them out"
+            )
+    return people.for_the_model()

@@ -35,7 +35,9 @@ def disclosed(history: History) -> list[str]:
         *_releases(history),
     ]
     if late := len(history.withdrawn & set(history.members["id"])):
-        sentences.append(f"Too late to leave their batch's mean, {late:,} withdrew.")
+        sentences.append(
+            f"After their batch's mean was released, {late:,} withdrew. It still counts them."
+        )
     if history.means.empty:
         return [*sentences, "No mean has been released."]
     return [*sentences, "Each answer is in one batch only, and no released mean was ever changed."]
