@@ -9,18 +9,18 @@ import logging
 import sys
 import tempfile
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
+from conditions import RESPONSE_RATE, asking_prices
 from findings import JOBS, show
 from joblib import Parallel, delayed
 from public_tables import public_tables
 
 import market_sim as ms
 
-BIDDERS, SILENT = 1_500, 0.2
+BIDDERS = 1_500
 FAMILIES = {
     "gaussian": sm.families.Gaussian(),
     "binomial": sm.families.Binomial(),
@@ -52,18 +52,13 @@ def questions(folder):
     }
 
 
-def asking_prices(folder):
-    typed = pd.read_csv(Path(folder) / "asking_prices.csv")["cost"].str.replace("$", "")
-    return pd.to_numeric(typed, errors="coerce").dropna().to_numpy()
-
-
 def run_study(folder, people, settings, prices, batches, seed):
     """Buys in waves until there are that many batches. Also returns the bidders' mean answer."""
     rng = np.random.default_rng(seed)
     pool = people.iloc[rng.choice(len(people), BIDDERS, replace=False)].reset_index(drop=True)
     bids = pool.drop(columns="y").assign(id=pool.index, cost=rng.choice(prices, BIDDERS))
     study = ms.FieldStudy.create(folder, features=list(people.columns[:-1]), **settings)
-    answers = pool[["y"]].assign(id=pool.index)[rng.random(BIDDERS) > SILENT]
+    answers = pool[["y"]].assign(id=pool.index)[rng.random(BIDDERS) < RESPONSE_RATE]
     while (lacking := batches - len(study.batches)) > 0:
         study.clear(bids, budget=max(200, lacking * batches * 0.9))
         study.collect(answers[answers["id"].isin(study.winners["id"])])

@@ -142,7 +142,7 @@ class MarketEnv(ParallelEnv):
         rows[:, 0], rows[:, 1] = model.world.costs[users], model.round + (not model.running)
         rows[:, 2] = model.running & np.isin(users, model.offer.sellers)
         if played:
-            rows[:, 3], rows[:, 4] = played.won[users], played.payments[users]
+            rows[:, 3], rows[:, 4] = played.answered[users], played.payments[users]
         return dict(zip(self.possible_agents, rows, strict=True))
 
     def tables(self) -> dict[str, pd.DataFrame]:

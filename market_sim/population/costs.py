@@ -126,7 +126,7 @@ class Costs(Settings):
 
 
 class Turnover(Settings):
-    """Arrivals and departures. `population.users` counts everyone who ever comes.
+    """Arrivals, departures and dropouts. `population.users` counts everyone who ever comes.
 
     Parameters
     ----------
@@ -138,6 +138,9 @@ class Turnover(Settings):
         0.0, ge=0, le=1, description="Share of users who arrive in a random round after the first."
     )
     leave_rate: float = Field(0.0, ge=0, le=1, description="Chance of leaving after each round.")
+    response_rate: float = Field(
+        1.0, gt=0, le=1, description="Chance that a winner answers. One who does not is not paid."
+    )
 
     def schedule(
         self, users: int, rounds: int, rng: np.random.Generator

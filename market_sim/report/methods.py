@@ -35,9 +35,7 @@ def disclosed(history: History) -> list[str]:
         *_releases(history),
     ]
     if late := len(history.withdrawn & set(history.members["id"])):
-        sentences.append(
-            f"After their batch's mean was released, {late:,} withdrew. It still counts them."
-        )
+        sentences.append(f"{late:,} withdrew too late, and still count in their batch's mean.")
     if history.means.empty:
         return [*sentences, "No mean has been released."]
     return [*sentences, "Each answer is in one batch only, and no released mean was ever changed."]

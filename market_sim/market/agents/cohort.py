@@ -56,7 +56,7 @@ class Cohort:
     def learn(self, played: Round) -> Floats:
         """Let the strategy learn. Returns the members' side payments."""
         informed = self.strategy.sees in ("counterfactuals", "everything")
-        members, won = self.members, played.won[self.members]
+        members, won = self.members, played.answered[self.members]
         # The strategy's costs are net of the expected bonus, so its payments are too.
         foreseen = played.borne[members] - won * played.reserves[members]
         feedback = Feedback(

@@ -97,7 +97,8 @@ class Crowd:
             transfers[cohort.members] = cohort.learn(played)
         gains, sellers = played.utilities + transfers, played.sellers
         totals = {u: u.earnings + gains.item(u._position) for u in self.at(np.flatnonzero(gains))}
-        results = played.won[sellers].tolist(), (played.payments - played.fines)[sellers].tolist()
+        received = played.payments - played.fines
+        results = played.answered[sellers].tolist(), received[sellers].tolist()
         _post(totals)
         try:
             for user, won, payment in zip(self.at(sellers), *results, strict=True):

@@ -59,7 +59,7 @@ USERS = {
     **{name: _of_sellers(*column) for name, column in _WHO.items()},
     "cost": Column("The true cost, less any effort saved.", lambda seen: seen.costs),
     "bid": _of_sellers("The cost reported.", "played.bids"),
-    "won": _of_sellers("Whether they were bought.", "played.won"),
+    "won": _of_sellers("Whether they won and answered.", "played.answered"),
     "payment": _of_sellers(
         "Money received from the experimenter, with any bonus, under all their identities.",
         "played.payments",

@@ -30,6 +30,7 @@ def over_the_coin(played: Round, worth: ValueFunction) -> Expected | None:
     if not (mechanism._branches() and mechanism.is_built_in() and len(auction.eligible)):
         return None
     is_plain = not (len(played.reports.alias_owners) or played.reports.effort.careless.any())
+    is_plain &= bool(played.settlement.responsive.all())
     if played.settlement.checks or not (is_plain and auction.value.singles[auction.eligible].any()):
         return None
     total, is_theirs = np.zeros(3), False

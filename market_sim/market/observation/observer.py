@@ -65,6 +65,7 @@ class Observer:
         informed = played.register.as_it_is(played.knowledge, population.public)
         if informed is not played.knowledge:
             function = buyer.appraise(informed, sellers)
+        if informed is not played.knowledge or len(played.kept) < len(played.outcome.winners):
             value = function.evaluate(played.useful)
         scores_honest = others.honest and self._rules.scores_honest_estimate
         if is_repeated := self._rules.market == "repeated":
@@ -72,9 +73,10 @@ class Observer:
         self._ledger = self._ledger.after(played, value, transfers, others.honest)
         costs, factors = played.costs[sellers], self._world.cost_factors[sellers]
         # A repeated market poses the same problem every round.
-        if (problem := (function, played.auction.budget, costs.tobytes())) != self._problem:
+        budget, responsive = played.auction.budget, played.settlement.responsive[sellers]
+        if (problem := (function, budget, costs.tobytes(), responsive.tobytes())) != self._problem:
             self._problem = problem
-            self._optima = optima(self._rules, function, costs, factors, played.auction.budget)
+            self._optima = optima(self._rules, function, costs, factors, budget, responsive)
         return Observation(
             played,
             others.honest,

@@ -42,6 +42,12 @@ def winners(seen: Observation) -> int:
     return len(seen.played.winners)
 
 
+@measure("winners who never answered", int)
+def dropouts(seen: Observation) -> int:
+    """Those of the `winners` who never answered. They were not paid, and bore no cost."""
+    return winners(seen) - int(seen.played.answered.sum())
+
+
 @measure("payments (money)", over_the_coin=itemgetter("expected_payments"))
 def payments(seen: Observation) -> float:
     """Money paid to users, bonuses included."""
@@ -99,7 +105,7 @@ def believed_value(seen: Observation) -> float:
 
 @measure(of_value="amount")
 def benchmark_value(seen: Observation) -> float | None:
-    """The greedy knapsack's value had true costs been public."""
+    """The greedy knapsack's value had true costs been public, with the same dropouts."""
     return seen.optima.benchmark
 
 

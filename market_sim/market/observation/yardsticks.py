@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from market_sim.core.numeric import Floats, Indices
+from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.market.rules.round import Round
 from market_sim.market.rules.schema import Auditing, Rules
 from market_sim.market.rules.streams import Purpose, Streams
@@ -25,17 +25,27 @@ class Optima(NamedTuple):
 
 
 def optima(
-    rules: Rules, value: ValueFunction, costs: Floats, factors: Floats, budget: float
+    rules: Rules,
+    value: ValueFunction,
+    costs: Floats,
+    factors: Floats,
+    budget: float,
+    responsive: Mask,
 ) -> Optima:
     """The best that could have been bought. `factors` are those of the sellers' groups' costs."""
     wanted, law, found = rules.benchmarks, rules.costs.law, {}
+
+    def bought_at(prices: Floats) -> float:
+        chosen = value.indices(greedy(value, prices, budget))
+        return value(chosen[responsive[chosen]])
+
     if wanted.public_costs and not value.needs_company:
-        found["benchmark"] = value(greedy(value, costs, budget))
+        found["benchmark"] = bought_at(costs)
     if wanted.bound and is_gaussian(value):
         found["bound"] = relax(value, costs, budget, gap=1e-4).upper
     if wanted.ceiling and law and not value.needs_company:
         virtual = np.minimum(factors * law.virtual_costs(costs / factors), 2 * budget + 1)
-        found["ceiling"] = value(greedy(value, virtual, budget))
+        found["ceiling"] = bought_at(virtual)
     return Optima(**found)
 
 
@@ -80,6 +90,9 @@ def audit_sample(played: Round, rules: Auditing, streams: Streams) -> AuditSampl
         best_bid[seat], regret[seat] = response.best()
         gain = truthful[seat] + regret[seat] - response.utility(played.auction.bids[seat])
         gap[seat] = gain if gain > TOLERANCE * played.auction.budget else 0.0
+    silent = seats[~played.settlement.responsive[played.sellers[seats]]]
+    truthful[silent] = regret[silent] = gap[silent] = 0  # no bid would have earned them anything
+    best_bid[silent] = played.reports.effort.reserves[silent]
     return AuditSample(seats, truthful, regret, best_bid, gap, _weights(played, rules, seats))
 
 

@@ -41,6 +41,7 @@ class Market:
         self.cumulative, self.defences, self.round = cumulative, defences, 0
         self.register = Register.of(len(aggregator.public.groups))
         self._at_first = aggregator.public, self.register
+        self._silent: list[int] = []
 
     def open(self) -> Offer:
         """Let time pass, and say who may sell."""
@@ -50,7 +51,8 @@ class Market:
         if not self.cumulative:
             self._forget()
         present = world.present(self.round)
-        present[self.bought] = False
+        # As in a real study, a winner who never answered is not invited again.
+        present[self.bought] = present[self._silent] = False
         sellers, budget = np.flatnonzero(present), self.buyer.knowledge.beliefs.budget
         prospects = bonus.prospects(world.population.public.features[sellers]) if bonus else None
         own = world.costs[sellers], world.answers[sellers], prospects
@@ -72,13 +74,17 @@ class Market:
         costs, knowledge, mechanism = world.costs.copy(), buyer.knowledge, buyer.mechanism
         before = world.population, costs, world.answers, knowledge, mechanism
         auction, outcome = buyer.buy(identities, reports.bids, world.coins(number))
-        caught, checks = self._spot_check(reports, outcome.winners)
-        kept = outcome.winners[~caught[outcome.winners]]
+        responsive = world.responsive(number)
+        is_heard = responsive[reports.owners[outcome.winners]]
+        self._silent += reports.owners[outcome.winners[~is_heard]].tolist()
+        answered = outcome.winners[is_heard]
+        caught, checks = self._spot_check(reports, answered)
+        kept = answered[~caught[answered]]
         bonuses = self._collect(reports, identities, outcome, kept)
         buyer.learn(auction, identities[kept], self.aggregator)
         self._put_on_record(reports, identities, claims, kept)
         prices = checks * self.defences.check_cost, self.defences.fine, self._fee
-        settled = Settlement(caught, bonuses, checks, *prices)
+        settled = Settlement(responsive, kept, caught, bonuses, checks, *prices)
         selling = np.isin(list(world.own_rules), reports.sellers)
         rules = dict(compress(world.own_rules.items(), selling))
         return Round(
@@ -93,6 +99,7 @@ class Market:
     def _forget(self) -> None:
         self.buyer.forget()
         self.aggregator.forget()
+        self._silent = []
         self.aggregator.public, self.register = self._at_first
 
     def _enrol(self, reports: Reports) -> tuple[Indices, dict[int, Floats]]:

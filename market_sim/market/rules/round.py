@@ -79,8 +79,12 @@ class Offer:
 
 
 class Settlement(NamedTuple):
-    """What came after the auction. The arrays have an entry for each row of the reports."""
+    """What came after the auction. `caught` and `bonuses` have an entry for each reported row."""
 
+    responsive: Mask
+    """For each user, whether they answered, or would have done so had they won."""
+    kept: Indices
+    """The rows whose answers went to the aggregator."""
     caught: Mask
     """Rows whose owner failed a spot check. They are not paid, and their answers are dropped."""
     bonuses: Floats
@@ -121,7 +125,7 @@ class Round:
 
     @cached_property
     def winners(self) -> Indices:
-        """The people who won, under any identity. They bear their cost even if they are caught."""
+        """The people who won, under any identity."""
         return np.flatnonzero(self.won)
 
     @cached_property
@@ -131,9 +135,13 @@ class Round:
         return won
 
     @cached_property
+    def answered(self) -> Mask:
+        """The winners who answered. They bear their cost even if they are caught."""
+        return self.won & self.settlement.responsive
+
+    @property
     def kept(self) -> Indices:
-        """The rows whose answers went to the aggregator."""
-        return self.outcome.winners[~self.settlement.caught[self.outcome.winners]]
+        return self.settlement.kept
 
     @cached_property
     def useful(self) -> Indices:
@@ -143,7 +151,8 @@ class Round:
 
     @cached_property
     def paid_by_row(self) -> Floats:
-        return np.where(self.settlement.caught, 0, self.outcome.payments) + self.settlement.bonuses
+        is_unpaid = self.settlement.caught | ~self.settlement.responsive[self.reports.owners]
+        return np.where(is_unpaid, 0, self.outcome.payments) + self.settlement.bonuses
 
     @cached_property
     def bids(self) -> Floats:
@@ -171,7 +180,7 @@ class Round:
     @cached_property
     def borne(self) -> Floats:
         """What answering cost each winner."""
-        return self.won * self._for_everyone(self.reports.effort.costs)
+        return self.answered * self._for_everyone(self.reports.effort.costs)
 
     @cached_property
     def reserves(self) -> Floats:
@@ -181,9 +190,9 @@ class Round:
     def utilities(self) -> Floats:
         """What each user gained in this round, by the usual rule or by their own."""
         received, costs = self.payments - self.fines, self._for_everyone(self.reports.effort.costs)
-        gains: Floats = utility(self.won, received, costs)
+        gains: Floats = utility(self.answered, received, costs)
         for user, rule in self.own_rules.items():
-            gains[user] = rule(self.won.item(user), received.item(user), costs.item(user))
+            gains[user] = rule(self.answered.item(user), received.item(user), costs.item(user))
         return gains
 
     @cached_property

@@ -23,6 +23,7 @@ class Purpose(IntEnum):
     CHECKS = 11
     GAMES = 12
     LOTTERY = 13
+    RESPONSE = 14
 
 
 @dataclass(frozen=True)

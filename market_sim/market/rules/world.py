@@ -27,6 +27,10 @@ class World:
     def present(self, round: int) -> Mask:
         return np.ones(len(self.costs), dtype=bool)
 
+    def responsive(self, round: int) -> Mask:
+        """Who would answer if they won this round."""
+        return np.ones(len(self.costs), dtype=bool)
+
     def coins(self, round: int) -> int:
         """The seed of this round's auction."""
         return self._seed + round - 1
@@ -64,6 +68,11 @@ class DrawnWorld(World):
 
     def present(self, round: int) -> Mask:
         return np.asarray((self._first <= round) & (round <= self._last))
+
+    def responsive(self, round: int) -> Mask:
+        if (rate := self._rules.turnover.response_rate) == 1:
+            return super().responsive(round)
+        return self.streams.rng(Purpose.RESPONSE, round).random(len(self.costs)) < rate
 
     def coins(self, round: int) -> int:
         return self.streams.seed(Purpose.MECHANISM, round)
