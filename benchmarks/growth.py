@@ -1,18 +1,24 @@
 """Does anything grow faster than docs/performance.md says? Usage: python benchmarks/growth.py
 
 It multiplies users, features, winners and rounds by ten in turn, for every mechanism, value and
-estimator, and prints those whose time grows by more than twice the stated power of ten.
+estimator, and prints those whose time grows by more than twice the stated power of ten. It
+also prints how the clock grows when bids and features tie.
 """
 
 import time
 import warnings
+from functools import partial
+from itertools import product
+from timeit import repeat
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 import market_sim as ms
 from market_sim.market import ESTIMATORS, VALUES
 from market_sim.mechanisms import MECHANISMS
 from market_sim.study.expansion import expand
+from market_sim.value import PredictionGain
 
 SIZES = {"users": 1_000, "features": 8, "winners": 15, "rounds": 1}
 POWERS = {"users": 1, "features": 2, "winners": 2, "rounds": 1}
@@ -68,6 +74,32 @@ def check(name, part):
             yield f"{name}: {growth:.0f} times for ten times the {key}, where {10**power} is stated"
 
 
+def with_ties(users, budget, value):
+    """The clock's time on bids that heap at round prices, and five yes/no features."""
+    rng = np.random.default_rng(0)
+    X, bids = rng.binomial(1, 0.4, (users, 5)), rng.choice([5, 10, 20, 50, 100], users)
+    return min(
+        repeat(
+            lambda: ms.clear("deferred-acceptance", value(X), bids, budget, power=0.3),
+            number=1,
+            repeat=3,
+        )
+    )
+
+
+def check_ties():
+    """Both with a fixed budget and with one that buys a fifth of the users."""
+    values = {
+        "prediction": partial(PredictionGain, intercept=True),
+        "information": ms.InformationGain,
+    }
+    for (name, value), users, more in product(values.items(), (2_000, 10_000), (1, 10)):
+        growth = with_ties(10 * users, more * users, value) / with_ties(users, users, value)
+        case = f"ties on {name}, from {users:,} users, with {more} times the budget"
+        print(f"{case}: {growth:.0f} times for ten times the users", flush=True)
+        yield growth > 20
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     count = faults = 0
@@ -80,4 +112,5 @@ if __name__ == "__main__":
                     faults += 1
             except ms.InputError as refusal:
                 print(f"{name}, refused after {time.perf_counter() - start:.2f} s: {refusal}")
-    print(f"{faults} of {4 * count} cases grow faster than stated.")
+        tied = list(check_ties())
+    print(f"{faults + sum(tied)} of {4 * count + len(tied)} cases grow faster than stated.")

@@ -1,85 +1,117 @@
-"""Do plans come true? Usage: python benchmarks/planning.py DATA_FOLDER
+"""Do plans come true? Usage: python benchmarks/planning.py DATA_FOLDER [KIND ...]
 
-Each plan is tried twice: by running its own scenario on fresh seeds, and by taking rows that the
-pilot did not hold through `clear` and `recover`, as a real study would.
+Each plan is made from a pilot of 300 rows, for real asking prices, a fee of a third and a fifth of
+winners silent. Real studies with its settings and budget are then run on the table's other rows.
 """
 
-import io
+import logging
 import sys
 import tempfile
-import time
 import warnings
-from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from findings import show
-from public_tables import public_tables
+from conditions import RESPONSE_RATE, asking_prices, conditions
+from field_coverage import questions
+from findings import JOBS, show
+from joblib import Parallel, delayed
 
 import market_sim as ms
-from market_sim.cli import main
-from market_sim.core.statistics import mean_intervals
 from market_sim.population import RealTable
-from market_sim.study.summary import with_interval
 
-POOL, STUDIES = 2_000, 40
-TARGETS = {"RAND": 0.4, "Parkinsons": 0.2, "Wine": 0.1}
-
-
-def command(*arguments):
-    with (
-        redirect_stdout(out := io.StringIO()),
-        redirect_stderr(io.StringIO()),
-        suppress(SystemExit),
-    ):
-        main(list(map(str, arguments)))
-    return pd.read_csv(io.StringIO(out.getvalue()))
-
-
-def real_study(people, budget, options, rng):
-    """The coefficients that a planner would end up with."""
-    pool = people.sample(POOL, random_state=rng).reset_index(drop=True)
-    bids = pool.drop(columns="target").assign(cost=rng.lognormal(0, 0.5, POOL))
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        bids.to_csv("bids.csv", index_label="id")
-        winners = command("clear", "bids.csv", "--budget", budget, *options)
-        means = pool.target[winners.id].groupby(winners.batch.to_numpy()).mean()
-        pd.read_csv("batches.csv").assign(y=means.to_numpy()).to_csv("batches.csv", index=False)
-        found = command("recover", "batches.csv")
-    return found.coefficient.to_numpy()[:-1]
-
-
-def mean_of(errors):
-    row = mean_intervals(pd.DataFrame({"of": 0, "x": errors}), ["of"], "x").iloc[0]
-    return with_interval(row["mean"], row["high"])
+PILOT, POOL, PILOTS, STUDIES, REPLICATES = 300, 2_000, 3, 12, 20
+TARGETS = {
+    "excess error": {
+        "Wine": {"excess_error": 0.08},
+        "Parkinsons": {"excess_error": 0.2},
+        "CMS, outpatient costs": {"excess_error": 0.15},
+    },
+    "recovery error": {
+        "Wine": {"recovery_error": 0.3},
+        "CMS, outpatient costs": {"recovery_error": 0.45},
+    },
+    "coefficient": {
+        "RAND, mental health": {"coefficient": "disea", "half_width": 0.22},
+        "Wine": {"coefficient": "alcohol", "half_width": 0.09},
+    },
+    "mean": {
+        "RAND, mental health": {"half_width": 1.5},
+        "Parkinsons": {"half_width": 1.2},
+        "CMS, outpatient costs": {"half_width": 200},
+    },
+    "share of yes": {
+        "RAND, any spending (yes/no)": {"half_width": 0.06},
+        "CMS, stroke (yes/no)": {"half_width": 0.045},
+    },
+    "yes/no coefficient": {
+        "RAND, any spending (yes/no)": {"coefficient": "female", "half_width": 0.9},
+        "CMS, stroke (yes/no)": {"coefficient": "SP_CHF", "half_width": 2.0},
+    },
+}
 
 
-def trial(name, population, pilot_rows):
-    table, rng = RealTable(source="table", **population).load(), np.random.default_rng(0)
-    people = pd.DataFrame(table.X).add_prefix("x").assign(target=table.y)
-    pilot, others = (
-        people.iloc[part] for part in np.split(rng.permutation(len(people)), [pilot_rows])
-    )
-    setting = {
-        "population": {"data": pilot, "users": POOL, "holdout": 0, "groups": 1},
-        "aggregation": {"min_group_size": 5},
+def result(study, target, whole):
+    """What the study achieved, in the target's terms. Errors are against the `whole` table."""
+    if "half_width" in target:
+        name = target.get("coefficient")
+        found = study.recover().set_index("feature").loc[name] if name else study.mean()
+        return (found.high - found.low) / 2
+    coef = np.nan_to_num(study.recover()["coefficient"].to_numpy()[:-1]) * whole.units
+    if "recovery_error" in target:
+        return np.linalg.norm(coef - whole.reference.coef) / np.linalg.norm(whole.reference.coef)
+    best = whole.references.of("least squares")
+    return (whole.X @ (coef - best)).var() / (whole.X @ best).var()
+
+
+def real_study(folder, people, settings, budget, prices, rng):
+    pool = people.sample(POOL, random_state=rng).reset_index(drop=True).reset_index(names="id")
+    study = ms.FieldStudy.create(folder, **settings)
+    winners = study.clear(pool.drop(columns="y").assign(cost=rng.choice(prices, POOL)), budget)
+    answered = winners["id"][rng.random(len(winners)) < RESPONSE_RATE]
+    study.collect(pool.loc[answered, ["id", "y"]])
+    return study
+
+
+def trial(question, target, data, costs, seed):
+    """The budget, and the studies' mean result and cost as shares of what was planned."""
+    logging.disable()
+    warnings.simplefilter("ignore")
+    (table, settings), rng = question, np.random.default_rng(seed)
+    people = table.dropna().set_axis([*table.columns[:-1], "y"], axis=1)
+    people = people.sample(frac=1, random_state=rng)
+    pilot = {"data": people[:PILOT], "target": "y", "users": POOL, "holdout": 0, "groups": 1}
+    scenario = {
+        "population": pilot,
+        "costs": costs,
+        "terms": {"fee": 0.33},
+        "turnover": {"response_rate": RESPONSE_RATE},
+        "aggregation": {"min_group_size": 5, "epsilon": settings.get("epsilon")},
     }
-    start = time.perf_counter()
-    plan = ms.plan(setting, excess_error=TARGETS[name])
-    seconds, budget = time.perf_counter() - start, plan["budget"][0]
-    row = {"table": name, "pilot": pilot_rows, "target": TARGETS[name], "budget": budget}
-    if np.isnan(budget):
-        return row
-    fresh = ms.run(plan.scenario()).per_run(["excess_error"])["excess_error"]
-    best = table.references.of("least squares")
-    options = ["--batch-size", 5]
-    found = [real_study(others, budget, options, rng) for _ in range(STUDIES)]
-    errors = [(table.X @ (coef - best)).var() / (table.X @ best).var() for coef in found]
-    return row | {"fresh seeds": mean_of(fresh), "real rows": mean_of(errors), "s": round(seconds)}
+    plan = ms.plan(scenario, replicates=REPLICATES, **target)
+    if not plan.settings:
+        return np.nan, np.nan, np.nan
+    row, results, costs = plan.set_index("mechanism").loc[plan.advised], [], []
+    whole = RealTable(source="table", data=people[:20_000], target="y").load()
+    for _ in range(STUDIES):
+        with tempfile.TemporaryDirectory() as folder:
+            prices = asking_prices(data)
+            study = real_study(folder, people[PILOT:], plan.settings, row.budget, prices, rng)
+            results.append(result(study, target, whole))
+            costs.append(study.payments[["payment", "fee"]].to_numpy().sum())
+    return row.budget, np.mean(results) / plan.target[1], np.mean(costs) / row.spent
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    tables = public_tables(Path(sys.argv[1]))
-    show(pd.DataFrame([trial(n, tables[n], rows) for n in TARGETS for rows in (500, 2_500)]))
+    data, rows = sys.argv[1], []
+    asked, costs = questions(data), conditions(data)["real prices"]
+    for kind in sys.argv[2:] or TARGETS:
+        for name, target in TARGETS[kind].items():
+            arguments = asked[name], target, data, costs
+            done = Parallel(JOBS)(delayed(trial)(*arguments, seed) for seed in range(PILOTS))
+            budgets, results, spent = np.array(done).T
+            size = " ".join(map(str, target.values()))
+            each = [f"{b:,.0f} → {r:.2f}" for b, r in zip(budgets, results, strict=True)]
+            rows.append([kind, name, size, *each, *np.nanmean([results, spent], axis=1).round(2)])
+            print(rows[-1], file=sys.stderr, flush=True)
+    columns = "target, question, size, pilot 1, pilot 2, pilot 3, result ÷ target, cost ÷ planned"
+    show(pd.DataFrame(rows, columns=columns.split(", ")))

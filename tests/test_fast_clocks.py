@@ -60,6 +60,21 @@ def test_a_head_start_changes_nothing(name, kind, power, rng):
         np.testing.assert_allclose(payments, paid, rtol=1e-8)
 
 
+@pytest.mark.parametrize("features", [1, 3, 7])
+@pytest.mark.parametrize("kind", [InformationGain, PredictionGain])
+def test_heaped_bids_and_yes_no_features_with_many_winners(kind, features, rng):
+    """Twins stand in lines, different lines tie too, and the clock leaps after the bids fit."""
+    rule, X = create("deferred-acceptance", power=0.3), rng.integers(0, 2, (750, features))
+    X, bids = np.r_[X, 1 - X], np.tile(rng.choice([0.0, 5, 10, 10, 20, 20, 50], 750), 2)
+    value = kind(X, intercept=True) if kind is PredictionGain else kind(X + 1)
+    auction = Auction(value, bids, 5_000.0)
+    (winners, payments), (expected, paid) = rule.allocate(auction), plain(rule, auction)
+    assert list(winners) == list(expected) != []
+    np.testing.assert_allclose(payments, paid, rtol=1e-8)
+    started = Clock.with_head_start(auction, 0.3, rule._dial())
+    assert bids[started.active].sum() < 4_500 and not started.fits
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_shortlist_of_the_prediction_value_misses_nobody(seed):

@@ -28,7 +28,11 @@ Features = Annotated[
 Categorical = Annotated[
     str | None, typer.Option(help="Feature columns whose values are labels, comma-separated.")
 ]
-
+Fee = Annotated[
+    float | None, typer.Option(help="A platform's share on top of each payment, such as 0.33.")
+]
+MinPayment = Annotated[float | None, typer.Option(help="The least to pay a winner.")]
+MaxPayment = Annotated[float | None, typer.Option(help="The most to pay a winner.")]
 Quotas = Annotated[
     list[str] | None, typer.Option(help="COLUMN=VALUE:N buys at least N such people; repeatable.")
 ]
@@ -45,9 +49,9 @@ def _bidding(
     id: str | None = option(None, "The column that names people. Default: id."),
     features: Features = None,
     categorical: Categorical = None,
-    fee: float | None = option(None, "A platform's share on top of each payment, such as 0.33."),
-    min_payment: float | None = option(None, "The least to pay a winner."),
-    max_payment: float | None = option(None, "The most to pay a winner."),
+    fee: Fee = None,
+    min_payment: MinPayment = None,
+    max_payment: MaxPayment = None,
     noise_sd: float | None = option(None, "The noise in one answer. Default: 1."),
     prior_var: float | None = option(None, "The variance that the features explain. Default: 1."),
     seed: int | None = option(None, "For the lottery that breaks ties, and for coins.", min=0),

@@ -9,6 +9,9 @@ import market_sim as ms
 from market_sim import report, tables
 from market_sim.cli.options import (
     Categorical,
+    Fee,
+    MaxPayment,
+    MinPayment,
     Overrides,
     Overwrite,
     assignments,
@@ -37,11 +40,15 @@ def plan(
     ),
     recovery_error: float | None = option(None, "Aim at this relative error in the coefficients."),
     coefficient: str | None = option(None, "Aim at this one's interval."),
-    half_width: float | None = option(None, "Its half-width, in the table's own units."),
+    half_width: float | None = option(None, "Aim at this ± for it, or else for the mean."),
     costs: Path | None = option(None, "A file of asking prices."),
     cost: str | None = option(None, "The column of costs, in that file or else in the pilot."),
     cost_law: str | None = option(None, "A scipy.stats law, such as lognorm,s=0.5,scale=20."),
     pool: int | None = option(None, "How many will bid. Default: as many as the pilot has.", min=1),
+    response_rate: float | None = option(None, "The share of winners who answer. Default: 1."),
+    fee: Fee = None,
+    min_payment: MinPayment = None,
+    max_payment: MaxPayment = None,
     batch_size: int | None = option(None, "The least batch. Default for a pilot: 5.", min=1),
     epsilon: float | None = option(None, "Privacy's ε, or inf. Default: 2 if the range is known."),
     clip: str | None = option(None, "The answers' range, which adds noise.", metavar="LOW,HIGH"),
@@ -49,6 +56,7 @@ def plan(
     exclude: str | None = option(None, "Columns that are not features."),
     categorical: Categorical = None,
     person: str | None = option(None, "A column that names people.", "--id"),
+    study: Path | None = option(None, "Start a study with the advised settings.", metavar="DIR"),
     overrides: Overrides = None,
     replicates: int = option(40, "Studies to simulate at each budget."),
     out: Path = option(Path("results/plan.png"), "The figure."),
@@ -66,6 +74,10 @@ def plan(
         "population.categorical": names(categorical) or None,
         "population.id": person,
         "costs": _costs(costs, cost, cost_law, format),
+        "turnover.response_rate": response_rate,
+        "terms.fee": fee,
+        "terms.min_payment": min_payment,
+        "terms.max_payment": max_payment,
         "aggregation.min_group_size": batch_size,
         "aggregation.epsilon": epsilon,
         "aggregation.clip": names(clip) or None,
@@ -87,6 +99,7 @@ def plan(
         overrides=keys,
         replicates=replicates,
         progress=True,
+        study=study,
     )
     _print(found)
     save(drawn(report.error_by_budget, found), out, overwrite)
@@ -124,11 +137,11 @@ def _print(found: "BudgetPlan") -> None:
             "mechanism": row.mechanism,
             "budget": amount(row.budget) if row.budget >= 0 else "out of reach",
             "95% interval": f"{amount(row.low)} to {amount(row.high)}" if row.budget >= 0 else "–",
-            "people bought": f"{row.winners:,.0f}",
-            "spent": amount(row.spent) if row.budget >= 0 else "–",
+            "invited": f"{row.winners:,.0f}",
+            "whole cost": amount(row.spent) if row.budget >= 0 else "–",
             "typical payment": amount(row.payment) if row.budget >= 0 else "–",
             "batch size": row.batch_size,
-            found.target[0]: f"{row.error:.3g}",
+            found.target[0].partition(" for ")[0]: f"{row.error:.3g}",
             "chance": f"{row.chance:.0%}",
         }
         for row in found.itertuples()

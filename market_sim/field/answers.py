@@ -8,13 +8,8 @@ import pandas as pd
 
 from market_sim.core.errors import log
 from market_sim.core.numeric import Mask
-from market_sim.tables import Table
-from market_sim.tables.cells import fits
+from market_sim.tables import Table, yes_no
 from market_sim.tables.column import Fault
-from market_sim.tables.format import setting
-
-_YES, _NO = "yes|y|true|checked", "no|n|false|unchecked"
-_DIGITS = "([.,]0*)?"
 
 
 class Answers(NamedTuple):
@@ -34,20 +29,14 @@ def read_answers(
 ) -> Answers:
     """A row with an empty answer says nothing, so it may have any id."""
     table = table.where(~table.blanks(answer, numeric=True))
-    spelt = _spelt(table, answer)
-    are_words = bool(len(table)) and fits(spelt, f"{_YES}|{_NO}").mean() >= 0.5
+    are_words = yes_no.are_words(table, answer)
     is_yes_no = are_words or family == "binomial"
     faults = _strangers(table, person, winners, bidders)
     if is_yes_no:
-        is_odd = ~fits(spelt, f"{_YES}|{_NO}|[01]{_DIGITS}")
-        fix = f"correct it or, if it means no answer, set {setting('missing', 'THAT')}"
-        faults.append(Fault(answer, is_odd, f"{{cell}} is neither yes nor no, nor 1 or 0; {fix}"))
+        faults.append(yes_no.fault(table, answer))
     numbers = {} if is_yes_no else {answer: None}
     table = table.checked(numbers=numbers, labels=[person], also=faults)
-    if is_yes_no:
-        values = fits(_spelt(table, answer), f"{_YES}|1{_DIGITS}").astype(float)
-    else:
-        values = table.numbers(answer)
+    values = yes_no.as_numbers(table, answer) if is_yes_no else table.numbers(answer)
     if family == "poisson" and (is_odd := (values < 0) | (values % 1 != 0)).any():
         table.refuse(answer, is_odd, "{cell} is not a count; correct it")
     answers = pd.Series(values, as_invited(table.text(person), winners))
@@ -59,10 +48,6 @@ def read_answers(
 def as_invited(ids: Collection[str], known: Collection[str]) -> pd.Index:
     """Without the apostrophe that our CSV puts before an id that looks like a formula."""
     return pd.Index([n if n in known else n.removeprefix("'") for n in ids], dtype=object)
-
-
-def _spelt(table: Table, answer: str) -> pd.Series:
-    return table.typed(answer).str.lower().str.rstrip(".")
 
 
 def _strangers(

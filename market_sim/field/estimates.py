@@ -51,13 +51,26 @@ def coefficients(history: History, model: AggregateModel) -> pd.DataFrame:
 
 
 def mean(history: History, population: Table | None) -> Mean:
-    """With the features measured from the population's centre, its mean is the intercept's."""
+    """That of `population`, or else of all who bid."""
     batches, everyone = _released(history)
-    used, family = batches.shows(everyone), FAMILIES.get(history.settings.family or "")
-    people = _population(history, population, batches, used)
+    people = _population(history, population, batches, batches.shows(everyone))
+    found = mean_of(people, batches, everyone, history.settings.family or "gaussian")
+    if found is None:
+        raise InputError(
+            f"{len(batches.sizes):,} batches are too few, or too alike, to carry their answers to "
+            "this population; collect more answers, or buy more"
+        )
+    return found
+
+
+def mean_of(people: Floats, batches: Batches, everyone: Floats, family_name: str) -> Mean | None:
+    """With the features measured from these people's centre, their mean is the intercept's.
+
+    It is None if the batches leave it open. A plan measures this very interval.
+    """
+    used, family, centre = batches.shows(everyone), FAMILIES.get(family_name), people.mean(axis=0)
     # Shrinking the slopes would leave part of the difference between the bought and the rest.
-    model = AggregateModel("ridge" if family else "wls")
-    model.family, centre = history.settings.family or "gaussian", people.mean(axis=0)
+    model = AggregateModel("ridge" if family else "wls", family=family_name)
     if family:  # the centre is then that of the people who move the mean most
         slopes = family.variance(batches.fit(model, everyone, used).predict(people * used))
         centre = np.average(people, axis=0, weights=slopes + 1e-300)
@@ -66,10 +79,7 @@ def mean(history: History, population: Table | None) -> Mean:
         ends = model.level_interval()
     is_spare = len(batches.sizes) > (used & varies(everyone)).sum() + 1
     if np.isnan(ends).any() or not (model.converged_ and is_spare):
-        raise InputError(
-            f"{len(batches.sizes):,} batches are too few, or too alike, to carry their answers to "
-            "this population; collect more answers, or buy more"
-        )
+        return None
     levels = np.array([model.intercept_, *ends])
     if family:
         offsets = ((people - centre) * used) @ model.coef_

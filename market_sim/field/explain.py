@@ -29,6 +29,8 @@ def explain(
     result = f"won, and is paid {money(outcome.payments[user])}" if won else "lost"
     rounded = ", in whole cents," if cents else ""
     rule, net = unwrapped(mechanism, auction)
+    if isinstance(rule, ClockWithQuotas) and not any(user in q.members for q in rule.quotas):
+        rule = rule.others or rule
     lines = [f"{name} bid {money(bid)}{rounded} and {result}.", f"The rule: {rule.summary()}"]
     terms = mechanism.terms if isinstance(mechanism, WithTerms) else Terms()
     if bid < terms.min_payment:

@@ -12,6 +12,7 @@ from market_sim.field.bidders import Bidders
 from market_sim.mechanisms import Mechanism
 from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance
 from market_sim.mechanisms.quotas import ClockWithQuotas, Quota
+from market_sim.mechanisms.sampled_prices import SampledPrices
 from market_sim.tables import Table
 from market_sim.tables.cells import having, spelt_alike
 
@@ -24,12 +25,17 @@ def with_quotas(rule: Mechanism, written: Sequence[str], table: Table) -> Mechan
     """The rule with these quotas, each written as COLUMN=VALUE:N."""
     if not written:
         return rule
-    if not (isinstance(rule, DeferredAcceptance) and rule.is_built_in()):
+    if not (isinstance(rule, DeferredAcceptance | SampledPrices) and rule.is_built_in()):
         raise InputError(
-            f"--quota needs a clock, which {rule.kind} is not; use --mechanism recommended or, "
-            "for one price in each subgroup, --mechanism deferred-acceptance --set power=0"
+            f"--quota needs a clock or sampled-prices, and not {rule.kind}; use --mechanism "
+            "recommended or, for one price in each subgroup, --mechanism deferred-acceptance "
+            "--set power=0"
         )
-    return ClockWithQuotas(clock=rule, quotas=[_quota(text, table) for text in written])
+    quotas = [_quota(text, table) for text in written]
+    if isinstance(rule, SampledPrices):
+        clock = DeferredAcceptance(power=rule.power)
+        return ClockWithQuotas(clock=clock, quotas=quotas, others=rule)
+    return ClockWithQuotas(clock=rule, quotas=quotas)
 
 
 def _quota(text: str, table: Table) -> Quota:

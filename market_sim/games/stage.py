@@ -103,6 +103,11 @@ def check_bids_only(run: Run) -> None:
             "this game is played for payment less cost, but the scenario's users have a utility of "
             "their own; leave out agents.user, or train them in parallel_env"
         )
+    if rules.turnover.response_rate < 1:
+        raise InputError(
+            "in this game every winner answers; leave out turnover.response_rate, which lowers "
+            "all of a seller's gains by one factor and so changes no best bid"
+        )
     if not rules.experimenter.budget:
         raise InputError("with no budget there is nothing to play for; give one")
 

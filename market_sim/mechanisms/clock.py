@@ -11,6 +11,7 @@ from market_sim.mechanisms.base import Allocation, Auction
 from market_sim.value import Basket, ValueFunction, exits
 
 _LEAST_FAST_POWER = 0.1  # below it, asks to the power 1/α can underflow
+_LEAST_LEAP = 16  # fewer exits are quicker one by one
 
 
 class Dial:
@@ -46,12 +47,47 @@ class _Phase(NamedTuple):
         """These prices, or the lowest offers that the users met, if those are less."""
         with np.errstate(over="ignore"):
             known = (self.dial.asks(prices) / self.unit) ** (1 / self.power)
-        lowest = self.value.lowest_offers(self.stayed, self.left, users, known)
+        lowest = self._lowest_offers(users, known)
         return np.where(lowest < known, self.dial.prices(self.unit * lowest**self.power), prices)
+
+    def _lowest_offers(self, users: Indices, known: Floats) -> Floats:
+        """Twins have met the same offers, so one of each is enough."""
+        if (twins := self.value.twins) is None:
+            return self.value.lowest_offers(self.stayed, self.left, users, known)
+        _, firsts, kinds = np.unique(twins[users], return_index=True, return_inverse=True)
+        highest = np.zeros(len(firsts))
+        np.maximum.at(highest, kinds, known)
+        return self.value.lowest_offers(self.stayed, self.left, users[firsts], highest)[kinds]
 
     def last_offers(self, users: Indices) -> Floats:
         last = self._replace(left=(self.left[0][-1:], self.left[1][-1:]))
         return last.lowered(users, np.full(len(users), np.inf))
+
+
+def _stretched(asks: Floats, active: Indices, unit: float, power: float) -> Floats:
+    """A power α orders users as asks to the power 1/α would."""
+    return np.asarray((np.minimum(asks, asks[active].max()) / unit) ** (1 / power))
+
+
+def _leaps(auction: Auction, last: _Phase, prices: Floats) -> tuple[Indices, Floats]:
+    """Go on from that phase many exits at a time, but never to where the prices fit the budget."""
+    active, boldness = last.stayed, 0.5
+    while prices.sum() > auction.budget:
+        excess = 1 - auction.budget / prices.sum()
+        if (stride := int(boldness * excess * len(active))) < _LEAST_LEAP:
+            break
+        asks = _stretched(auction.bids, active, last.unit, last.power)
+        left = auction.value.first_exits(asks, active, stride)
+        if not len(left[0]):
+            break
+        stays = ~np.isin(active, left[0])
+        leap = last._replace(stayed=active[stays], left=left)
+        lowered = leap.lowered(leap.stayed, prices[stays])
+        if lowered.sum() > auction.budget * (1 + 1e-9):
+            active, prices = leap.stayed, lowered
+        else:
+            boldness /= 2
+    return active, prices
 
 
 @dataclass
@@ -76,7 +112,6 @@ class Clock:
         """Prices never fall below bids, so the clock cannot stop while the bids pass the budget.
 
         Until then only the order of exits is needed, and afterwards the prices of those who stayed.
-        A power α orders users as asks to the power 1/α would.
         """
         value, bids, budget, active = auction.value, auction.bids, auction.budget, auction.eligible
         phases: list[_Phase] = []
@@ -86,7 +121,7 @@ class Clock:
             if power == 1 and dial.patience == np.inf:
                 left = value.early_exits(bids, active, budget)
             else:
-                stretched = (np.minimum(asks, asks[active].max()) / unit) ** (1 / power)
+                stretched = _stretched(asks, active, unit, power)
                 left = exits.while_over_budget(value, stretched, bids, active, budget, most)
             if not len(left[0]):
                 break
@@ -98,6 +133,8 @@ class Clock:
         prices = np.full(len(active), budget)
         for phase in reversed(phases):  # the lowest offers come late, and rule out earlier ones
             prices = phase.lowered(active, prices)
+        if phases and dial.patience == np.inf:
+            active, prices = _leaps(auction, phases[-1], prices)
         return cls(auction, power, dial, value.shrinking(active), active, prices)
 
     @property

@@ -1,13 +1,15 @@
-"""A descending clock that buys a least number from each of some subgroups."""
+"""Buying a least number from each of some subgroups, by a descending clock."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from market_sim.core.errors import InputError
-from market_sim.core.numeric import at_most
+from market_sim.core.numeric import Mask, at_most
 from market_sim.mechanisms.base import Allocation, Auction, Mechanism, Promises
 from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance
+from market_sim.mechanisms.response import withdrawal
+from market_sim.mechanisms.sampled_prices import SampledPrices
 
 
 class Quota(NamedTuple):
@@ -32,6 +34,10 @@ class ClockWithQuotas(Mechanism):
 
     clock: DeferredAcceptance
     quotas: list[Quota]
+    others: SampledPrices | None = None
+    """A posted price cannot make sure of a sale. So with this rule, only the subgroups meet the
+    clock, and everyone else is then offered what it leaves. Their bids move no subgroup's price.
+    """
 
     def promises(self) -> Promises:
         return Promises(truthful=True)
@@ -53,15 +59,29 @@ class ClockWithQuotas(Mechanism):
                     f"{len(quota.members)} bidders, {able} bid within the budget and would add "
                     "something; lower the quota, or find more bidders"
                 )
+        if self.others is None:
+            return self._by_clock(auction, belongs, 0)
+        is_other = ~belongs.any(axis=0) & auction.value.useful
+        inside = auction.with_bids(np.flatnonzero(is_other), withdrawal(auction.budget))
+        members, prices = self._by_clock(inside, belongs, int(is_other.sum()))
+        rest, offers = self.others.among(auction, is_other, max(0, auction.budget - prices.sum()))
+        return [*members, *rest], prices + offers
+
+    def _by_clock(self, auction: Auction, belongs: Mask, others: int) -> Allocation:
+        """It keeps back for each of the `others` what it spends on an unfrozen bidder."""
         clock, least = self.clock.started(auction), [quota.least for quota in self.quotas]
-        while not clock.fits:
+        is_member = belongs.any(axis=0)
+        while True:
             within = belongs[:, clock.active]
             is_down = within.sum(axis=1) <= least
             frozen = within[is_down].any(axis=0)
+            unfrozen = (is_member & ~belongs[is_down].any(axis=0)).sum() if others else 0
+            kept_back = clock.prices[~frozen].sum() * others / max(1, unfrozen)
+            if at_most(clock.prices.sum() + kept_back, auction.budget):
+                return auction.award(clock.active, clock.prices)
             if frozen.all() or not at_most(clock.prices[frozen].sum(), auction.budget):
                 raise self._too_dear(is_down.tolist(), clock.prices[frozen].tolist(), auction)
             clock.tick(frozen)
-        return auction.award(clock.active, clock.prices)
 
     def _too_dear(self, is_down: list[bool], prices: list[float], auction: Auction) -> InputError:
         down = [quota for quota, tight in zip(self.quotas, is_down, strict=True) if tight]

@@ -1,7 +1,8 @@
-"""The least budget that meets a target, for each of three ways to pay."""
+"""The least budget that meets a target, for each of several ways to pay."""
 
 import warnings
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ from market_sim.core.errors import InputError, suggest
 from market_sim.core.limits import check_count
 from market_sim.core.numeric import Floats
 from market_sim.core.running import one_thread, progress_bar
-from market_sim.planning.advice import advise, advised, next_steps
+from market_sim.field.study import FieldStudy
+from market_sim.planning.advice import advise
 from market_sim.planning.search import FEW, Crossing, Search, band, three_digits
 from market_sim.planning.setting import Setting, setting_of
+from market_sim.planning.steps import check_can_start, next_steps, study_settings
 from market_sim.planning.targets import Target, check_choice, target_of
-from market_sim.planning.trials import PIPELINES, Trials
+from market_sim.planning.trials import Trials
+from market_sim.planning.ways import WAYS, advised
 from market_sim.study import sweep
 from market_sim.study.expansion import ScenarioLike
 
@@ -24,31 +28,40 @@ class BudgetPlan(pd.DataFrame):
     """A data frame with a row for each way to pay, as `plan` returns it.
 
     `budget`, `low` and `high` are the least budget and its 95% interval, or null if the target is
-    out of reach. `winners`, the money `spent`, the median `payment`, the `batch_size` and the mean
-    `error` are those at that budget, or else those of buying everyone. `chance` is the share of the
-    simulated studies that met the target.
+    out of reach. The other columns are means at that budget, or else those of buying everyone:
+    the `winners` to invite and their `answers`, the money `spent` with its `fees`, the median
+    `payment`, the `batch_size` and the `error`. `chance` is the share of the simulated studies that
+    met the target.
 
     Attributes
     ----------
+    advised
+        The way to pay that it advises, or None if the target is out of reach.
     advice
-        One sentence.
+        A few sentences on which way to pay, and what it will cost.
     notes
         What the plan assumes.
     next_steps
         The commands that carry out the advice. It is empty if the target is out of reach.
+    settings
+        The keywords of `FieldStudy.create` for the advised study. It may be empty likewise.
     curve
         The mean error, with its interval, at every budget that was tried.
     target
         The target's name and size.
     """
 
+    advised: str | None
     advice: str
     notes: list[str]
     next_steps: str
+    settings: dict[str, Any]
     curve: pd.DataFrame
     target: tuple[str, float]
     _scenarios: dict[str, dict[str, Any]]
-    _metadata = ["advice", "notes", "next_steps", "curve", "target", "_scenarios"]  # noqa: RUF012
+    _metadata = [  # noqa: RUF012
+        *("advised", "advice", "notes", "next_steps", "settings", "curve", "target", "_scenarios")
+    ]
 
     def scenario(self, mechanism: str = "recommended") -> dict[str, Any]:
         """The planned study as a scenario for `run`, with a seed that the search did not use."""
@@ -67,37 +80,40 @@ def plan(
     overrides: Mapping[str, Any] | None = None,
     replicates: int = 40,
     progress: bool | None = None,
+    study: Path | str | None = None,
 ) -> BudgetPlan:
     """Find the least budget at which a one-round study meets a target on average.
 
     Parameters
     ----------
     scenario
-        A file, a bundled name or a dict. Its population, costs, beliefs and rules of release are
-        used. It needs no budget or mechanisms.
+        A file, a bundled name or a dict. Its population, costs, beliefs, terms, response rate and
+        rules of release are used. It needs no budget or mechanisms.
     excess_error, recovery_error
         A target for that column of the results. Give one target only.
     coefficient, half_width
-        Or a feature, and the half-width of its 95% interval in the table's own units.
+        Or the half-width of a 95% interval: that of the mean answer or the share of yes, or, if you
+        name a feature, that of its coefficient in the table's own units.
     overrides
         Scenario keys to set, by dotted name.
     replicates
         How many studies to simulate at each budget. More give a narrower interval.
     progress
         Show a progress bar. By default it is shown in a terminal.
+    study
+        A new folder, in which to start a `FieldStudy` with the advised settings.
 
     Returns
     -------
     BudgetPlan
-        A row each for the recommended auction, a uniform price and the best flat price. All three
-        use the recommended batches and estimator.
+        A row for each way to pay. All use the recommended batches and estimator.
 
     Examples
     --------
     >>> import market_sim as ms
     >>> people = {"population": {"users": 200, "features": 3, "noise_sd": 3.0}}
     >>> ms.plan(people, excess_error=0.05, replicates=10)["mechanism"].tolist()
-    ['recommended', 'uniform price', 'flat price']
+    ['recommended', 'uniform price', 'flat price', 'sampled prices']
     """
     sizes = {"excess_error": excess_error, "recovery_error": recovery_error}
     name, size = check_choice(coefficient, **sizes, half_width=half_width)
@@ -106,12 +122,25 @@ def plan(
     each = 5 * replicates + 4 * FEW  # about as many studies as one search needs
     # Single studies with too few batches warn, and the search tries such budgets on purpose.
     quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
-    with progress_bar("planning", each * len(PIPELINES), progress) as advance, one_thread(), quiet:
+    with progress_bar("planning", each * len(WAYS), progress) as advance, one_thread(), quiet:
         trials = Trials(setting, advance)
         target = target_of(
             name, size, coefficient, setting.point.source, trials.world(0).population
         )
-        return _Planner(setting, trials, target, replicates).plan()
+        if folder := None if study is None else Path(study):
+            check_can_start(setting, folder, trials.is_in_cents)
+        table = _Planner(setting, trials, target, replicates).plan()
+    table.settings, table.next_steps = {}, ""
+    if pick := table.advised:
+        row = table.set_index("mechanism").loc[pick]
+        settings = study_settings(setting, trials.entry(pick, row.budget), int(row.batch_size))
+        if folder:
+            FieldStudy.create(folder, **settings)
+        table.settings = settings
+        table.next_steps = next_steps(setting, settings, row.budget, folder, trials.is_in_cents)
+    elif folder:
+        table.notes.append(f"With the target out of reach, no study was started in {folder}.")
+    return table
 
 
 class _Planner:
@@ -129,15 +158,15 @@ class _Planner:
     def plan(self) -> BudgetPlan:
         rows, scenarios, is_open = [], {}, self._is_within_reach()
         start = self._typical * min(self._pool / 4, 10 * self._setting.point.source.shape[1])
-        for pipeline in PIPELINES:
+        for pipeline in WAYS:
             found = self._search(pipeline, start) if is_open else self._survey(pipeline)
             rows.append({"mechanism": pipeline} | self._row(pipeline, found))
             if found:
                 start, scenarios[pipeline] = found.budget, self._scenario(pipeline, found.budget)
         table = BudgetPlan(rows)
+        table.advised = advised(table) if scenarios else None
         table.advice = advise(table, self._target, self._pool)
         table.notes = [*_doubts(table, self._target.luck), *self._setting.notes]
-        table.next_steps = self._next_steps(table) if scenarios else ""
         table.curve, table._scenarios = self._curve(), scenarios
         table.target = self._target.name, self._target.size
         return table
@@ -185,7 +214,9 @@ class _Planner:
         studies = self._studies(pipeline, budget, count) if found else self._everyone(count)
         return (found or Crossing(np.nan, np.nan, np.nan))._asdict() | {
             "winners": studies["winners"].mean(),
+            "answers": studies["answers"].mean(),
             "spent": studies["spent"].mean() if found else np.nan,
+            "fees": studies["fees"].mean() if found else np.nan,
             "payment": studies["payment"].median() if found else np.nan,
             "batch_size": self._size(budget),
             "error": studies["error"].mean(),
@@ -208,13 +239,8 @@ class _Planner:
             for (pipeline, budget), studies in self._tried.items()
             if 0 < budget < self._limits[1]
         ]
-        rows.sort(key=lambda row: (PIPELINES.index(row[0]), row[1]))
+        rows.sort(key=lambda row: (list(WAYS).index(row[0]), row[1]))
         return pd.DataFrame(rows, columns=["mechanism", "budget", "mean", "low", "high", "n"])
-
-    def _next_steps(self, table: pd.DataFrame) -> str:
-        budget = table.set_index("mechanism")["budget"][pick := advised(table)]
-        entry, is_in_cents = self._trials.entry(pick, budget), self._trials.is_in_cents
-        return next_steps(self._setting, entry, budget, self._size(budget), is_in_cents)
 
 
 def _doubts(table: pd.DataFrame, luck: float) -> Iterator[str]:

@@ -1,13 +1,16 @@
 """From a scenario or a pilot table to the one-round study that a plan is made for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from market_sim.aggregation.noise import YES_NO, protection
 from market_sim.core import recommended
 from market_sim.core.errors import InputError, log
+from market_sim.core.numeric import Floats
 from market_sim.population.loaded import LoadedTable
 from market_sim.study import sweep
 from market_sim.study.expansion import Point, ScenarioLike, expand_table, opened
@@ -15,7 +18,9 @@ from market_sim.study.scenario import Scenario, source_of
 from market_sim.tables import TableFormat, read_table
 from market_sim.tables.features import choose_features
 
-_KEPT = ("name", "seed", "population", "costs", "experimenter", "aggregation")
+_KEPT = ("name", "seed", "population", "costs", "experimenter", "aggregation", "terms", "turnover")
+_HEAPED = 0.2  # with so many answers at one end, some batch of like people may all be there
+_COMINGS_AND_GOINGS = {"late_share", "leave_rate"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +31,23 @@ class Setting:
     """The study as a scenario, apart from its budget and mechanism."""
     point: Point
     notes: list[str]
+    is_exact: bool
+    """Whether the user has asked for means with no noise, whatever they disclose."""
+
+    @property
+    def has_costs(self) -> bool:
+        return "costs" in self.keys
 
 
 def setting_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Setting:
     with opened(scenario) as (table, folder):
         table, notes = _first_point(table, overrides)
-        keys = _recommended(table, overrides)
         paths = {key: value for key, value in overrides.items() if key.endswith(".path")}
-        point = _protected(keys, paths, folder)
+
+        def expanded(keys: dict[str, Any]) -> Point:
+            return expand_table(keys, paths, folder).points[0]
+
+        keys, point = _protected(table, overrides, expanded)
     rules, source = point.scenario, point.source
     if isinstance(source, LoadedTable):
         log.info("%s rows; features: %s", f"{len(source.X):,}", ", ".join(source.feature_names))
@@ -56,12 +70,30 @@ def setting_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Setting:
             f"The means get privacy noise at ε = {epsilon:g}, as they will in the study. For none, "
             "set epsilon to inf."
         )
+    if "response_rate" not in rules.turnover.model_fields_set:
+        notes.append(
+            "Every winner is taken to answer. If you expect a fifth not to, give --response-rate "
+            "0.8, which is turnover.response_rate."
+        )
     if "costs" not in table:
         notes.append(
             "No costs were given, so they are lognormal with a median of 1. Read money here as "
             "multiples of the median cost."
         )
-    return Setting(keys, point, notes)
+    is_exact = table.get("aggregation", {}).get("epsilon") == np.inf
+    if isinstance(source, LoadedTable) and not (epsilon or is_exact):
+        notes += _on_heaped_answers(source.y)
+    return Setting(keys, point, notes, is_exact)
+
+
+def _on_heaped_answers(answers: Floats) -> list[str]:
+    share = max(np.mean(answers == end) for end in (answers.min(), answers.max()))
+    if share < _HEAPED:
+        return []
+    return [
+        f"{share:.0%} of the pilot's answers are the least or the greatest, so a study may refuse "
+        "to release exact means. Plan again with --clip LOW,HIGH for noise, or --epsilon inf."
+    ]
 
 
 def has_yes_no_answers(point: Point) -> bool:
@@ -70,20 +102,31 @@ def has_yes_no_answers(point: Point) -> bool:
     return point.scenario.population.binary
 
 
-def _protected(keys: dict[str, Any], paths: dict[str, Any], folder: Path) -> Point:
-    """The study, with the noise that a real one would add. `keys` gains that noise's settings."""
+def _protected(
+    table: dict[str, Any], overrides: Mapping[str, Any], expanded: Callable[[dict[str, Any]], Point]
+) -> tuple[dict[str, Any], Point]:
+    """The study with the model and the noise that a real one would choose for these answers."""
+    keys = _recommended(table, overrides)
     asked = keys["aggregation"]
     epsilon = asked.get("epsilon")
-    if epsilon is not None:  # checked below, once the answers' range is known
-        keys["aggregation"] = {key: value for key, value in asked.items() if key != "epsilon"}
-    point = expand_table(keys, paths, folder).points[0]
+    # ε is checked only once the answers' range is known.
+    release = {key: value for key, value in asked.items() if key != "epsilon"}
+    point = expanded(keys | {"aggregation": release})
     rules = point.scenario
     is_yes_no = has_yes_no_answers(point) and rules.aggregation.clip in (None, YES_NO)
+    is_open = "binary" not in rules.population.model_fields_set and not _names_a_method(overrides)
+    if is_yes_no and is_open and not rules.aggregation.part.bin_width(rules.aggregation):
+        keys = _recommended(sweep.overridden(table, {"population.binary": True})[0], overrides)
     added = protection(epsilon, rules.aggregation.clip, is_yes_no)
-    if added["epsilon"] is None or (epsilon is None and rules.aggregation.release != "means"):
-        return point
-    keys["aggregation"] = asked | added
-    return expand_table(keys, paths, folder).points[0]
+    has_noise = added["epsilon"] is not None
+    if has_noise and (epsilon is not None or rules.aggregation.release == "means"):
+        release |= added
+    keys["aggregation"] = release
+    return keys, expanded(keys) if is_yes_no or has_noise else point
+
+
+def _names_a_method(overrides: Mapping[str, Any]) -> bool:
+    return bool({"recovery", "recovery.method"} & set(overrides))
 
 
 def _first_point(
@@ -97,7 +140,13 @@ def _first_point(
     notes = []
     if point:
         notes.append(f"The scenario sweeps {', '.join(point)}; the plan is for the first point.")
-    if ignored := [key for key in ("strategies", "turnover", "agents", "terms") if key in table]:
+    ignored: list[str] = [key for key in ("strategies", "agents") if key in table]
+    turnover = table.get("turnover")
+    if isinstance(turnover, Mapping) and turnover.keys() & _COMINGS_AND_GOINGS:
+        ignored.append("arrivals and departures")
+        kept = turnover.keys() - _COMINGS_AND_GOINGS
+        table = table | {"turnover": {key: turnover[key] for key in kept}}
+    if ignored:
         notes.append(
             f"The plan leaves out the scenario's {' and '.join(ignored)}: it is for one round in "
             "which everyone is present and bids their cost."
@@ -123,7 +172,7 @@ def _recommended(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[st
     people = people if isinstance(people, Mapping) else {}
     if source_of(people) != "synthetic":
         ours["population.resample"] = True
-    if {"recovery", "recovery.method"} & set(overrides):
+    if _names_a_method(overrides):
         ours["recovery"] = recovery
     elif people.get("binary") or people.get("counts"):
         ours["recovery.blend"] = True

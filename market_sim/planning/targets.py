@@ -11,10 +11,12 @@ import numpy as np
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import amounts
 from market_sim.core.statistics import standardised
+from market_sim.field.estimates import mean_of
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.observation.estimates import error_of
 from market_sim.population import Population, Source
 from market_sim.population.loaded import LoadedTable
+from market_sim.recovery.model import AggregateModel
 from market_sim.recovery.truth import relative_error
 
 Measure = Callable[[Knowledge, Population], float]
@@ -36,15 +38,15 @@ class Target:
 def check_choice(coefficient: str | None, **sizes: Any) -> tuple[str, float]:
     """Which one of the sizes was given, and what it is."""
     given = {name: size for name, size in sizes.items() if size is not None}
-    if len(given) != 1 or (coefficient is None) == ("half_width" in given):
+    if len(given) != 1 or (coefficient is not None and "half_width" not in given):
         raise InputError(
-            "give one target: excess_error (--excess-error), recovery_error (--recovery-error), "
-            "or coefficient with half_width (--coefficient NAME --half-width W)"
+            "give one target: excess_error (--excess-error), recovery_error (--recovery-error), or "
+            "half_width (--half-width), which is the mean's unless you name a coefficient"
         )
     name, size = given.popitem()
     size = float(amounts(name, size, 0))
-    if not 0 < size < (math.inf if coefficient is not None else 1):
-        limits = "above 0" if coefficient is not None else "between 0 and 1, such as 0.1"
+    if not 0 < size < (math.inf if name == "half_width" else 1):
+        limits = "above 0" if name == "half_width" else "between 0 and 1, such as 0.1"
         raise InputError(f"{name} must be {limits} (got {size:g})")
     return name, size
 
@@ -52,12 +54,18 @@ def check_choice(coefficient: str | None, **sizes: Any) -> tuple[str, float]:
 def target_of(
     name: str, size: float, coefficient: str | None, source: Source, people: Population
 ) -> Target:
+    names = people.feature_names
+    least_batches = len(names) + 4  # three spare ones, for robust intervals
+    if name == "half_width" and coefficient is None:
+        if people.public.binary and size >= 0.5:
+            raise InputError(f"half_width is a share; for ± {size:g} points, write {size / 100:g}")
+        mean = "share of yes" if people.public.binary else "mean"
+        return Target(f"half-width for the {mean}", size, _half_width_of_mean, least_batches)
     if coefficient is None:
         luck = _checked_luck(source) if isinstance(source, LoadedTable) else 0.0
         if name == "recovery_error":  # its reference is a lasso, which has shrunk the luck away
             return Target("recovery error", size, _recovery_error)
         return Target("excess error", size, partial(_excess_error, luck=luck), luck=luck)
-    names = people.feature_names
     if coefficient not in names:
         levels = [name for name in names if name.startswith(f"{coefficient}=")]
         advice = suggest("", levels) if levels else suggest(coefficient, names)
@@ -67,7 +75,7 @@ def target_of(
     if math.isinf(unit):
         raise InputError(f"{coefficient!r} never varies, so it has no coefficient; choose another")
     measure = partial(_half_width, place=place, unit=unit)
-    return Target(f"half-width for {coefficient}", size, measure, least_batches=len(names) + 4)
+    return Target(f"half-width for {coefficient}", size, measure, least_batches)
 
 
 def _checked_luck(pilot: LoadedTable) -> float:
@@ -101,10 +109,20 @@ def _recovery_error(knowledge: Knowledge, people: Population) -> float:
 
 def _half_width(knowledge: Knowledge, _: Population, place: int, unit: float) -> float:
     """Of the 95% interval that `recover` would print. Infinite if the batches leave it open."""
-    evidence, family = knowledge.evidence, knowledge.recovery.part.family
-    if len(evidence.batches.sizes) < 3:
+    batches, everyone = knowledge.released, knowledge.public.features
+    if len(batches.sizes) < 3:
         return math.inf
-    model = evidence.regressor("wls", None)
-    model.family = family
-    low, high = evidence.fitted(model).intervals().iloc[place, 1:3]
+    model = AggregateModel("wls", fit_intercept=knowledge.has_intercept)
+    model.family = knowledge.recovery.part.family
+    batches.fit(model, everyone, batches.shows(everyone) if model.fit_intercept else True)
+    low, high = model.intervals().iloc[place, 1:3]
     return math.inf if math.isnan(low) else float(high - low) / 2 / unit
+
+
+def _half_width_of_mean(knowledge: Knowledge, _: Population) -> float:
+    """The same for the interval of `FieldStudy.mean`."""
+    batches, everyone = knowledge.released, knowledge.public.features
+    if len(batches.sizes) < 3:
+        return math.inf
+    found = mean_of(everyone, batches, everyone, knowledge.recovery.part.family)
+    return (found.high - found.low) / 2 if found else math.inf

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from market_sim.core import recommended
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import TIE, Floats
 from market_sim.market.buyer.knowledge import Knowledge
@@ -19,10 +18,10 @@ from market_sim.mechanisms.posted_price import places_at
 from market_sim.mechanisms.terms import are_few_cents
 from market_sim.planning.setting import Setting
 from market_sim.planning.targets import Measure
+from market_sim.planning.ways import WAYS
 from market_sim.study.expansion import Run
 from market_sim.value.linear_model import LinearModel
 
-PIPELINES = ("recommended", "uniform price", "flat price")
 _TUNING = range(1_000_000, 1_000_004)  # replicates apart from those on which a choice is scored
 _BATCH_SIZES = (2, 3, 5, 10, 20, 40, 80, 160)
 
@@ -32,7 +31,10 @@ class Replicate(NamedTuple):
 
     error: float
     winners: int
+    answers: int
     spent: float
+    """On those who answered, with the fees."""
+    fees: float
     payment: float
     """The median one."""
 
@@ -54,19 +56,17 @@ class Trials:
 
     def entry(self, pipeline: str, budget: float) -> dict[str, Any]:
         """The pipeline's mechanism, as a scenario spells it."""
-        if pipeline == "flat price":
-            return {"kind": "posted-price", "price": self.flat_price(budget)}
-        return (
-            {"kind": "uniform-price"} if pipeline == "uniform price" else {**recommended.MECHANISM}
-        )
+        price = {"price": self.flat_price(budget)} if pipeline == "flat price" else {}
+        return WAYS[pipeline].mechanism | price
 
     def _flat_price(self, budget: float) -> float:
         """The price that buys the most people on average. It may be 0, if some ask nothing."""
-        prices = np.unique(self.costs)
+        terms = self._setting.point.scenario.terms
+        prices = np.unique(self.costs.clip(terms.min_payment, terms.max_payment))
         if self.is_in_cents:
             prices = np.unique(np.ceil(100 * prices * (1 - TIE)) / 100)
         willing = np.array([np.searchsorted(costs, prices, "right") for costs in self.costs])
-        affordable = [places_at(price, budget) for price in prices.tolist()]
+        affordable = [places_at(price, budget / (1 + terms.fee)) for price in prices.tolist()]
         return float(prices[np.minimum(willing, affordable).mean(axis=0).argmax()])
 
     def _batch_size(self, budget: float, least_batches: int) -> int:
@@ -88,10 +88,11 @@ class Trials:
         self, pipeline: str, budget: float, size: int, measure: Measure, replicate: int
     ) -> Replicate:
         played, knowledge = self._play(pipeline, budget, size, replicate)
-        paid = played.payments[played.winners]
+        paid, fees = played.payments[played.answered], played.fees
         self._on_study()
         typical = float(np.median(paid)) if len(paid) else 0.0
-        return Replicate(measure(knowledge, played.population), len(paid), paid.sum(), typical)
+        error = measure(knowledge, played.population)
+        return Replicate(error, len(played.winners), len(paid), paid.sum() + fees, fees, typical)
 
     def _play(
         self, pipeline: str, budget: float, size: int, replicate: int

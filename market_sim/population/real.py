@@ -57,7 +57,7 @@ class RealTable(TableFormat):
         description="Users are new people like the rows, any number, each with fresh noise.",
     )
     holdout: float = Field(0.2, ge=0, lt=1, description="Share of rows kept to test predictions.")
-    binary: bool = Field(False, description="The target is 0 or 1.")
+    binary: bool = Field(False, description="The target is yes or no, or 1 or 0.")
 
     @field_validator("data")
     @classmethod
@@ -104,6 +104,7 @@ def _load(people: RealTable, cost_column: str | None) -> LoadedTable:
     # These need pandas, which a scenario of made-up people should not wait for.
     from market_sim.population.design import design_matrix
     from market_sim.population.rows import matching_rows
+    from market_sim.tables import yes_no
 
     table = matching_rows(_read(people), people.where)
     target = table.column(people.target, "Name the answers' column in population.target.")
@@ -122,13 +123,15 @@ def _load(people: RealTable, cost_column: str | None) -> LoadedTable:
     table = _drop_incomplete(people, table, [target, cost], [group, person], features, categorical)
     if_blank = None if people.on_missing == "mean" else _IF_FEATURE_IS_BLANK
     words = [name for name in features if name in categorical or table.is_text(name)]
+    is_worded = yes_no.are_words(table, target)
     table = table.checked(
         numbers={name: if_blank for name in features if name not in words}
-        | dict.fromkeys(filter(None, [target, cost]), _IF_BLANK),
+        | dict.fromkeys(filter(None, [None if is_worded else target, cost]), _IF_BLANK),
         amounts=[cost],
         labels=[group],
         ids=person,
         filled=dict.fromkeys(words, if_blank) if if_blank else None,
+        also=[yes_no.fault(table, target)] if is_worded else [],
     )
     if len(table) < _FEWEST_ROWS:
         raise InputError(
@@ -140,7 +143,8 @@ def _load(people: RealTable, cost_column: str | None) -> LoadedTable:
         raise InputError(f"{table.name}: none of the features varies; choose others")
     units = spreads(X) if people.standardize else np.ones(len(names))
     X = standardised(X) if people.standardize else X
-    y, costs = table.numbers(target), table.amounts(cost) if cost else None
+    y = yes_no.as_numbers(table, target) if is_worded else table.numbers(target)
+    costs = table.amounts(cost) if cost else None
     return LoadedTable(
         X,
         y,

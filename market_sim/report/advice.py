@@ -17,6 +17,7 @@ _KINDS = {
     "recommended": "deferred-acceptance",
     "uniform price": "uniform-price",
     "flat price": "posted-price",
+    "sampled prices": "sampled-prices",
 }
 
 

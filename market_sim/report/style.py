@@ -30,7 +30,7 @@ _FAMILIES = {
     BLUE: (*(f"posted-price{end}" for end in _POSTED), "best-fixed-price"),
     GREEN: tuple(f"proportional-share{end}" for end in ("", "-random", "-exact", "-relaxed")),
     RED: ("knapsack",),
-    ORANGE: ("knapsack-truthful", "knapsack-truthful-random"),
+    ORANGE: ("knapsack-truthful", "knapsack-truthful-random", "sampled-prices"),
     SKY: ("uniform-price",),
     PURPLE: ("deferred-acceptance", "deferred-acceptance-adaptive"),
     BLACK: ("iterative-pruning", "potential", "potential-random"),

@@ -15,7 +15,7 @@ from market_sim.value.walk import GreedyWalk
 
 _FAST_PATHS = (
     *("basket", "singles", "useful", "given", "subset", "walk"),
-    *("early_exits", "first_exits", "lowest_offers", "shrinking"),
+    *("early_exits", "first_exits", "lowest_offers", "shrinking", "twins"),
 )
 
 
@@ -72,6 +72,11 @@ class ValueFunction(ABC):
     def useful(self) -> Mask:
         """Who could ever add value."""
         return (self.singles > 0) | (not self.submodular)  # or some count only together
+
+    @property
+    def twins(self) -> Indices | None:
+        """A label for each user, shared by those who can stand in for each other, if any can."""
+        return None
 
     def given(self, bought: Iterable[int]) -> "ValueFunction":
         """S ↦ V(S ∪ bought) − V(bought), over the same users."""

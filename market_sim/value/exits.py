@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from market_sim.core.numeric import TIE, Floats, Indices, first_best, per
+from market_sim.core.numeric import TIE, Floats, Indices, Mask, first_best, per, ranked
 from market_sim.value.basket import Basket
 
 Exits = tuple[Indices, Floats]
@@ -31,6 +31,26 @@ def without(users: Indices, leavers: Indices) -> Indices:
     stays = np.ones(users.max(initial=0) + 1, dtype=bool)
     stays[leavers] = False
     return users[stays[users]]
+
+
+def twins_among(z: Floats) -> Indices | None:
+    """A label for each row, shared by equal rows. None if all differ."""
+    if len(np.unique(z[:, 0])) == len(z):
+        return None
+    rows = z.view(np.dtype((np.void, z.itemsize * z.shape[1]))).ravel()
+    distinct, labels = np.unique(rows, return_inverse=True)
+    return labels if len(distinct) < len(z) else None
+
+
+def in_line(twins: Indices | None, asks: Floats, users: Indices) -> tuple[Indices, Mask]:
+    """Twins leave dearest first. Gives the place of each user's follower or −1, and who leads."""
+    following, is_first = np.full(len(users), -1), np.ones(len(users), dtype=bool)
+    if twins is not None:
+        order = len(users) - 1 - ranked(asks[users][::-1])
+        order = order[np.argsort(twins[users[order]], kind="stable")]
+        is_twin = np.diff(twins[users[order]]) == 0
+        following[order[:-1][is_twin]], is_first[order[1:][is_twin]] = order[1:][is_twin], False
+    return following, is_first
 
 
 def while_over_budget(

@@ -12,11 +12,9 @@ from market_sim.core.limits import check_table_size
 from market_sim.core.numeric import (
     Floats,
     Indices,
-    Mask,
     amounts,
     covariance_root,
     finite_array,
-    ranked,
 )
 from market_sim.value import exits, gaussian_kernels as kernels
 from market_sim.value.base import ValueFunction
@@ -132,7 +130,7 @@ class InformationGain(ValueFunction):
             count = min(count, len(users) - DUAL_USERS * self.z.shape[1])
         if count <= 0:
             return exits.joined([])
-        following, is_first = self._twins_in_order(asks, users)
+        following, is_first = exits.in_line(self.twins, asks, users)
         bounds, parts, members = np.where(is_first, np.inf, -1.0), [], users
         while count:
             whitener = factorise(self.z[members])[0]  # afresh, as downdates drift
@@ -145,24 +143,9 @@ class InformationGain(ValueFunction):
             members, count = exits.without(members, users[places]), count - len(places)
         return exits.joined(parts)
 
-    def _twins_in_order(self, asks: Floats, users: Indices) -> tuple[Indices, Mask]:
-        """Users with equal rows leave dearest first. Who follows each, and who is first in line."""
-        following, is_first = np.full(len(users), -1), np.ones(len(users), dtype=bool)
-        if self.twins is not None:
-            order = len(users) - 1 - ranked(asks[users][::-1])
-            order = order[np.argsort(self.twins[users[order]], kind="stable")]
-            is_twin = np.diff(self.twins[users[order]]) == 0
-            following[order[:-1][is_twin]], is_first[order[1:][is_twin]] = order[1:][is_twin], False
-        return following, is_first
-
     @cached_property
     def twins(self) -> Indices | None:
-        """A label for each user, shared by those with equal rows. None if all rows differ."""
-        if len(np.unique(self.z[:, 0])) == len(self):
-            return None
-        rows = self.z.view(np.dtype((np.void, self.z.itemsize * self.z.shape[1]))).ravel()
-        distinct, labels = np.unique(rows, return_inverse=True)
-        return labels if len(distinct) < len(self) else None
+        return exits.twins_among(self.z)
 
     def lowest_offers(
         self, users: Indices, left: exits.Exits, among: Indices, known: Floats

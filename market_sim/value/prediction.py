@@ -1,6 +1,7 @@
 """How much answers sharpen a linear model's predictions."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from market_sim.core.numeric import Floats, Indices, Mask, finite_array
 from market_sim.value import prediction_exits
 from market_sim.value.base import ValueFunction
 from market_sim.value.basket import Basket
-from market_sim.value.exits import Exits
+from market_sim.value.exits import Exits, twins_among
 from market_sim.value.gaussian_basket import factorise
 from market_sim.value.linear_model import LinearModel
 
@@ -84,9 +85,13 @@ class PredictionGain(ValueFunction):
     def basket(self, users: Iterable[int] = ()) -> Basket:
         return _PredictionBasket(self, users)
 
+    @cached_property
+    def twins(self) -> Indices | None:
+        return twins_among(self.z)
+
     def first_exits(self, asks: Floats, users: Indices, count: int) -> Exits:
-        count = min(count, len(users) - _FEW_USERS - 2 * self.z.shape[1])
-        return prediction_exits.first_exits(self.z, self.root, asks, users, max(0, count))
+        count = max(0, min(count, len(users) - _FEW_USERS - 2 * self.z.shape[1]))
+        return prediction_exits.first_exits(self.z, self.root, self.twins, asks, users, count)
 
     def lowest_offers(self, users: Indices, left: Exits, among: Indices, known: Floats) -> Floats:
         lowest = prediction_exits.lowest_offers(self.z, self.root, users, left, among, known)

@@ -2,30 +2,30 @@
 
 We run the clock on a shortlist, and then prove how much of that run was right. If A⁻¹ has grown by
 D, then at no step in between was ‖RᵀA⁻¹z‖ lower than at the start by more than √(λ(RᵀDR)·λ(D))·‖z‖,
-where λ is the largest eigenvalue. That bounds the scores of everyone else.
+where λ is the largest eigenvalue. That bounds the scores of everyone else. Twins stand in a line,
+of which only the first is watched, so that ties cost nothing.
 """
 
 import numpy as np
 
 from market_sim.core.compiled import compiled_sums
 from market_sim.core.numeric import TIE, Floats, Indices, per
-from market_sim.value.exits import Exits, joined
+from market_sim.value.exits import Exits, in_line, joined
 from market_sim.value.gaussian_basket import factorise
 
 _MOST_LEVERAGE = 0.9  # above it, the plain clock's more careful arithmetic takes over
 _SAFETY = 1 - 1e-9
 
 
-def _whitened(z: Floats, root: Floats, members: Indices) -> tuple[Floats, Floats]:
-    """The members' rows and R, in coordinates in which their A is I."""
-    whitener = factorise(rows := z[members])[0]
-    return rows @ whitener.T, whitener @ root
-
-
-def first_exits(z: Floats, root: Floats, asks: Floats, users: Indices, count: int) -> Exits:
+def first_exits(
+    z: Floats, root: Floats, twins: Indices | None, asks: Floats, users: Indices, count: int
+) -> Exits:
     parts: list[Exits] = []
     while count:
-        places, scores = _epoch(*_whitened(z, root, users), asks[users], count)
+        # In these coordinates, the users' A is I.
+        whitener, (following, is_first) = factorise(z[users])[0], in_line(twins, asks, users)
+        rows, heads = z[users[is_first]] @ whitener.T, np.flatnonzero(is_first)
+        places, scores = _epoch(rows, whitener @ root, asks[users], heads, following, count)
         if not len(places):
             break
         parts.append((users[places], scores))
@@ -33,23 +33,29 @@ def first_exits(z: Floats, root: Floats, asks: Floats, users: Indices, count: in
     return joined(parts)
 
 
-def _epoch(rows: Floats, root: Floats, asks: Floats, count: int) -> Exits:
-    """Exits until a third have left or A has shrunk much, when new coordinates are needed."""
+def _epoch(
+    rows: Floats, root: Floats, asks: Floats, heads: Indices, following: Indices, count: int
+) -> Exits:
+    """Exits until a third have left or A has shrunk much, when new coordinates are needed.
+
+    `rows` and `heads` have an entry for each line. A head is a place in `asks`, or −1 for nobody.
+    """
     precision, parts = np.eye(len(root)), list[Exits]()
-    count, size = min(count, len(rows) // 3 + 1), int(12 * np.sqrt(len(rows)))
-    lengths, is_gone = np.linalg.norm(rows, axis=1), np.zeros(len(rows), dtype=bool)
-    steps = size // 12
+    count, steps = min(count, len(asks) // 3 + 1), int(np.sqrt(len(asks)))
+    lengths, size = np.linalg.norm(rows, axis=1), 12 * steps
     while count and np.linalg.eigvalsh(precision)[0] > 0.25:
         covariance = np.linalg.inv(precision)
         reaches = _lengths(rows, covariance @ root)
         # A leverage only rises, so the one from the start of the epoch bounds the score.
-        weighed = np.where(is_gone, -1.0, asks * (1 - lengths**2).clip(min=0))
+        is_gone = heads < 0
+        weighed = np.where(is_gone, -1.0, asks[heads] * (1 - lengths**2).clip(min=0))
         bounds = np.where(is_gone, -1.0, per(weighed, reaches**2 * _SAFETY))
         size = min(size, len(rows) - int(is_gone.sum()))
         shortlist = np.sort(np.argpartition(-bounds, size - 1)[:size])
         after = covariance.astype(np.float64)
         listed = np.ascontiguousarray(rows[shortlist].T)
-        places, scores = _run(listed, asks[shortlist], after, root, min(steps, count, size))
+        line = asks, heads[shortlist], following
+        lines, places, scores = _run(listed, *line, after, root, min(steps, count))
         growth = after - covariance
         drift = np.sqrt(
             abs(np.linalg.eigvalsh(root.T @ growth @ root)[-1] * np.linalg.eigvalsh(growth)[-1])
@@ -71,10 +77,10 @@ def _epoch(rows: Floats, root: Floats, asks: Floats, count: int) -> Exits:
             steps += steps // 8 + 1
         if not proven:
             size *= 2
-        leavers = shortlist[places[:proven]]
+        lines, leavers = shortlist[lines[:proven]], places[:proven]
         parts.append((leavers, scores[:proven]))
-        precision -= rows[leavers].T @ rows[leavers]
-        is_gone[leavers], count = True, count - proven
+        precision -= rows[lines].T @ rows[lines]
+        heads[lines], count = following[leavers], count - proven  # of repeats, the last one holds
     return joined(parts)
 
 
@@ -154,42 +160,54 @@ def _remove(
 
 
 @compiled_sums
-def _highest(scores: Floats) -> tuple[float, int]:
-    """The top score, and the last place that ties with it."""
-    best, place = 0.0, 0
+def _highest(scores: Floats, heads: Indices) -> tuple[float, int]:
+    """The top score, and the line whose head is the last to tie with it; −1 if all are empty."""
+    best, line = 0.0, -1
     for start in range(0, len(scores), 128):
         block, rivals = scores[start : start + 128], 0
         for i in range(len(block)):  # counting vectorises, and rules out most blocks
             rivals += block[i] >= best * (1 - TIE)
         for i in range(len(block) if rivals else 0):
             if block[i] >= best * (1 - TIE):
-                best, place = max(best, block[i]), start + i
-    return best, place
+                if line < 0 or block[i] * (1 - TIE) > best or heads[start + i] > heads[line]:
+                    line = start + i
+                best = max(best, block[i])
+    return best, line
 
 
 @compiled_sums
-def _run(listed: Floats, asks: Floats, covariance: Floats, root: Floats, steps: int) -> Exits:
-    """Up to `steps` exits among the users whose rows are the columns of `listed`.
+def _run(
+    listed: Floats,
+    asks: Floats,
+    heads: Indices,
+    following: Indices,
+    covariance: Floats,
+    root: Floats,
+    steps: int,
+) -> tuple[Indices, Indices, Floats]:
+    """Up to `steps` exits from the lines whose rows are the columns of `listed`.
 
-    It returns their places and scores, and leaves A⁻¹ after them in `covariance`. It stops early
-    where rounding would start to matter.
+    It returns their lines, places and scores, and leaves A⁻¹ after them in `covariance`. It stops
+    early where rounding would start to matter.
     """
     leverages, reaches = _measure(listed, covariance, root)
-    places, scores, now = np.empty(steps, np.intp), np.empty(steps), np.empty(len(asks))
-    asks, shrunk = asks.copy(), 1.0
+    lines, places, scores = np.empty(steps, np.intp), np.empty(steps, np.intp), np.empty(steps)
+    asked, now, shrunk = asks[heads], np.empty(len(heads)), 1.0
     for step in range(steps):
         rough = int(shrunk < 1e-2)
-        for user in range(len(asks)):
-            now[user] = asks[user] * (1 - leverages[user]) / reaches[user]
-            rough += (leverages[user] > _MOST_LEVERAGE) | (reaches[user] <= 0)
-        if rough:
-            return places[:step], scores[:step]
-        best, leaver = _highest(now)
-        places[step], scores[step], row = leaver, best, listed[:, leaver].copy()
-        # With no row and a negative ask, a leaver stays in the arrays and never leaves again.
-        listed[:, leaver], asks[leaver], leverages[leaver], reaches[leaver] = 0.0, -1.0, 0.0, 1.0
+        for line in range(len(heads)):
+            now[line] = asked[line] * (1 - leverages[line]) / reaches[line]
+            rough += (leverages[line] > _MOST_LEVERAGE) | (reaches[line] <= 0)
+        best, line = _highest(now, heads)
+        if rough or line < 0:
+            return lines[:step], places[:step], scores[:step]
+        lines[step], places[step], scores[step] = line, heads[line], best
+        row, heads[line] = listed[:, line].copy(), following[heads[line]]
+        asked[line] = asks[heads[line]]
+        if heads[line] < 0:  # with no row and a negative ask, an empty line is never picked
+            listed[:, line], asked[line], leverages[line], reaches[line] = 0.0, -1.0, 0.0, 1.0
         shrunk *= _remove(row, listed, covariance, root, leverages, reaches)
-    return places, scores
+    return lines, places, scores
 
 
 @compiled_sums

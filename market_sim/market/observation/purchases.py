@@ -45,7 +45,7 @@ def winners(seen: Observation) -> int:
 @measure("winners who never answered", int)
 def dropouts(seen: Observation) -> int:
     """Those of the `winners` who never answered. They were not paid, and bore no cost."""
-    return winners(seen) - int(seen.played.answered.sum())
+    return len(seen.played.winners) - int(seen.played.answered.sum())
 
 
 @measure("payments (money)", over_the_coin=itemgetter("expected_payments"))
