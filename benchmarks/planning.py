@@ -111,7 +111,8 @@ if __name__ == "__main__":
             budgets, results, spent = np.array(done).T
             size = " ".join(map(str, target.values()))
             each = [f"{b:,.0f} → {r:.2f}" for b, r in zip(budgets, results, strict=True)]
-            rows.append([kind, name, size, *each, *np.nanmean([results, spent], axis=1).round(2)])
+            means = [f"{np.nanmean(shares):.2f}" for shares in (results, spent)]
+            rows.append([kind, name, size, *each, *means])
             print(rows[-1], file=sys.stderr, flush=True)
     columns = "target, question, size, pilot 1, pilot 2, pilot 3, result ÷ target, cost ÷ planned"
     show(pd.DataFrame(rows, columns=columns.split(", ")))

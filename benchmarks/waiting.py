@@ -157,7 +157,7 @@ def recommended():
     def pipeline():
         rng = np.random.default_rng(0)
         value, bids = prediction(100_000, rng), rng.uniform(0.5, 1.5, 100_000)
-        winners = ms.clear("deferred-acceptance", value, bids, 400, power=0.3).winners
+        winners = ms.clear("sampled-prices", value, bids, 400).winners
         return design_batches(value.z[winners], 5, value.z[:0], value.root)
 
     plain, market = clearing(information, 100_000, 400), (100_000, 400)

@@ -9,6 +9,7 @@ import pytest
 from helpers import bidders, log_det
 
 import market_sim as ms
+from market_sim.field.people import lottery
 from market_sim.mechanisms import Auction, create
 from market_sim.mechanisms.quotas import ClockWithQuotas, Quota
 from market_sim.value import Additive, PredictionGain
@@ -49,12 +50,18 @@ def test_without_standardising_the_features_count_as_they_stand(clear):
     assert f"value {log_det(table.iloc[:, 2:].to_numpy(), won):.6g} nats" in result.err
 
 
-def test_recommended_is_the_tempered_clock_on_the_prediction_value(clear):
-    table = bidders()[["id", "cost"]].assign(age=np.linspace(20, 70, 60))
+@pytest.mark.parametrize(
+    ("count", "rule"),
+    [(49, create("deferred-acceptance", power=0.3)), (50, create("sampled-prices"))],
+    ids=["few", "enough"],
+)
+def test_recommended_samples_prices_if_it_can_and_values_predictions(count, rule, clear):
+    table = bidders(count)[["id", "cost"]].assign(age=np.linspace(20, 70, count))
+    table = table.iloc[lottery(table.id.tolist(), 0)].reset_index(drop=True)
     value = PredictionGain(
         (table[["age"]] - table.age.mean()) / table.age.std(ddof=0), intercept=True
     )
-    expected = ms.clear("deferred-acceptance", value, table.cost, 30, power=0.3)
+    expected = ms.clear(rule, value, table.cost, 30)
     found = clear(table, "--no-cents").winners
     assert found.index.tolist() == table.id[expected.winners].tolist()
     np.testing.assert_allclose(found.payment, expected.payments[expected.winners])

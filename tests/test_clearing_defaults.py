@@ -85,7 +85,7 @@ def test_a_label_typed_differently_is_the_same_category(typed, clear):
 @pytest.mark.parametrize(("typists", "earns_more"), [(1, False), (4, False), (5, True)])
 def test_a_rare_label_earns_no_premium(typists, earns_more, clear):
     table = bidders().assign(site=["north"] * 40 + ["south"] * 20)
-    table.loc[: typists - 1, "cost"] = 2.0
+    table.loc[: typists - 1, "cost"] = 2.3
     clean = clear(table)
     table.loc[: typists - 1, "site"] = "nroth"
     typed = clear(table)
@@ -96,7 +96,7 @@ def test_a_rare_label_earns_no_premium(typists, earns_more, clear):
 
 def test_the_model_does_not_mistake_rare_labels_for_the_commonest(clear):
     table = bidders().assign(site=["east", "west"] + ["north"] * 38 + ["south"] * 20)
-    table.loc[:1, "cost"] = 0.5
+    table.loc[:1, "cost"] = 0
     clear(table, "--batch-size", 3)
     means = pd.read_csv("batches.csv")
     assert means["site=(rare)"] @ means["count"] == pytest.approx(2)

@@ -7,7 +7,7 @@ from helpers import bidders, first_price, respondents, ten_people
 from scipy import stats
 
 import market_sim as ms
-from market_sim.core import statistics
+from market_sim.core import recommended, statistics
 from market_sim.core.files import free_path
 from market_sim.field.bidders import Bidding
 from market_sim.field.fitting import recover
@@ -71,7 +71,7 @@ def test_an_outcome_says_whether_coins_were_used(kind, expected):
     ("terms", "family"),
     [({}, "gaussian"), ({"fee": 0.33, "max_payment": 2.2}, "gaussian"), ({}, "binomial")],
 )
-def test_a_real_study_and_a_simulated_round_agree(terms, family, tmp_path):
+def test_a_real_study_and_a_simulated_round_agree(terms, family, tmp_path, monkeypatch):
     table, features = respondents(400), ["age", "female", "site"]
     people = {"target": "y", "id": "id", "features": features, "holdout": 0, "groups": 1}
     recovery, prior = {"method": "blend"}, table.y.var(ddof=0)
@@ -85,7 +85,8 @@ def test_a_real_study_and_a_simulated_round_agree(terms, family, tmp_path):
             "experimenter": {"budget": 300, "noise_sd": 1.5},
             "terms": terms,
             "value": "prediction",
-            "mechanisms": [{"kind": "deferred-acceptance", "power": 0.3}],
+            "mechanisms": [recommended.MECHANISM],
+            "turnover": {"response_rate": 0.8},
             "aggregation": {"batches": "designed", "min_group_size": 3},
             "recovery": recovery,
         }
@@ -93,11 +94,17 @@ def test_a_real_study_and_a_simulated_round_agree(terms, family, tmp_path):
     played = model.play()
     ids, known = played.population.ids, model.experimenter.knowledge
     beliefs = {"noise_sd": 1.5, "prior_var": prior, "family": family, "epsilon": np.inf}
+    # Both must have the same luck: the order of the people, and the auction's coins.
+    monkeypatch.setattr(
+        "market_sim.field.bidders.lottery", lambda n, _: pd.Index(n).get_indexer(ids)
+    )
+    beliefs["seed"] = played.auction.seed
     study = ms.FieldStudy.create(tmp_path, features=features, batch_size=3, **beliefs, **terms)
     real = study.clear(table, 300).set_index("id").payment
-    paid = dict(zip(ids[played.winners], played.payments[played.winners], strict=True))
+    paid = dict(zip(ids[played.winners], played.outcome.payments[played.winners], strict=True))
     assert real.to_dict() == {name: np.floor(100 * p + 1e-9) / 100 for name, p in paid.items()}
-    study.collect(table[table.id.isin(real.index)])
+    study.collect(table[table.id.isin(ids[played.answered])])
+    assert study.payments.payment.sum() == pytest.approx(played.payments.sum())
     released = known.released
     simulated = pd.Series(ids[released.members]).groupby(released.batch_of).agg(set).tolist()
     assert study.members.groupby("batch").id.agg(set).tolist() == simulated and len(simulated) > 30

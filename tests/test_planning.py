@@ -15,6 +15,7 @@ from market_sim.core.parsing import find_scenario, read_scenario
 from market_sim.planning.advice import advise
 from market_sim.planning.search import Search
 from market_sim.planning.targets import Target
+from market_sim.planning.ways import WAYS
 from market_sim.study.expansion import expand as runs_of
 
 PEOPLE = {"users": 400, "features": 8, "nonzeros": 8, "group_means": "zero", "noise_sd": 4.0}
@@ -94,23 +95,28 @@ def test_privacy_costs_money_and_gets_larger_batches():
 
 
 @pytest.mark.parametrize(
-    ("budgets", "expected"),
+    ("budgets", "spread", "expected"),
     [
         (
-            (100, 200, 300),
-            "use the recommended auction, which buys about 50 people at a typical 2 "
-            "each; a uniform price needs 2.0 times as much.",
+            (100, 200, 300, 98),
+            0.1,
+            "budget about 100 (90 to 110) and use the recommended auction. You will invite about "
+            "50 people at a typical 2 each, and about 40 will answer. The whole cost is about 96, "
+            "of which 16 is fees. It is simpler than the clock, which would save only 2%.",
         ),
-        ((100, 115, 300), "1.1 times as much, though the two intervals overlap."),
-        ((100, 105, 300), "budget about 105 (94.5 to 116) and use a uniform price"),
+        ((100, 200, 300, 150), 0.1, "With a uniform price you would need 2.0 times as much."),
+        ((100, 120, 300, 150), 0.1, "1.2 times as much, though the two intervals overlap."),
+        ((100, 120, 300, 150), 0.2, "and use a uniform price"),
+        ((100, 130, 300, 150), 0.4, "and use the recommended auction"),
+        ((100, 105, 108, 150), 0.01, "and use a flat price"),
+        ((100, np.nan, np.nan, 70), 0.1, "use the clock"),
     ],
 )
-def test_the_advice_prefers_a_simpler_rule_that_is_nearly_as_cheap(budgets, expected):
-    table = pd.DataFrame({"mechanism": ["recommended", "uniform price", "flat price"]})
+def test_the_advice_is_the_simplest_way_that_is_not_clearly_dearer(budgets, spread, expected):
     budgets = np.array(budgets, dtype=float)
-    table = table.assign(
-        budget=budgets, low=0.9 * budgets, high=1.1 * budgets, winners=50, payment=2
-    )
+    table = pd.DataFrame({"mechanism": list(WAYS), "budget": budgets})
+    table = table.assign(low=(1 - spread) * budgets, high=(1 + spread) * budgets)
+    table = table.assign(winners=50, answers=40, payment=2, spent=96, fees=16)
     assert expected in advise(table, Target("excess error", 0.1, None), 400)
 
 
@@ -138,9 +144,10 @@ def test_costs_from_a_column_a_file_or_a_law_set_the_scale_of_money(cli):
             "flat price": '--mechanism posted-price --set "price=7" --value prediction',
             "uniform price": "--mechanism uniform-price --value prediction",
             "recommended auction": "",
+            "clock": '--mechanism deferred-acceptance --set "power=0.3" --value prediction',
         }
-        advice = re.search("use (?:a|the) (.*?), which", result.out)[1]
-        assert re.search(f"BIDS --budget [0-9]+ ?{command_for[advice]} --batch-size 5", result.err)
+        advice = re.search(r"use (?:a|the) (.*?)\. You", result.out)[1]
+        assert re.search(f"study --budget [0-9]+ ?{command_for[advice]} --batch-size 5", result.err)
     assert Path("results/plan.png").stat().st_size
 
 

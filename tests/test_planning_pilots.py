@@ -38,6 +38,16 @@ def test_fresh_noise_is_as_large_as_the_real_noise_with_many_features(rng):
     assert (fresh.of(rows, rng) - fresh.of(rows, rng)).std() / 2**0.5 == pytest.approx(3, rel=0.15)
 
 
+def test_fresh_answers_keep_a_curve_that_the_line_misses(rng):
+    """The curve's variance of 2 stays in a local mean, and the noise's 1 falls to a fifth."""
+    x = np.linspace(-1, 1, 600)
+    y = 5 * x + 2 * np.cos(20 * np.pi * x) + rng.standard_normal(600)
+    fresh = FreshAnswers(x[:, None], y, None)
+    missed = fresh.of(np.arange(600), rng) - 5 * x
+    assert missed.var() == pytest.approx(3, rel=0.15)
+    assert missed.reshape(-1, 5).mean(axis=1).var() == pytest.approx(2.2, rel=0.25)
+
+
 def test_fresh_answers_stay_yes_or_no_and_stay_linked_to_costs(rng):
     x, costs, rows = rng.normal(size=(900, 1)), rng.random(900), np.arange(900)
     yes = FreshAnswers(x, 1.0 * (x[:, 0] > 0), None).of(rows, rng)
@@ -84,7 +94,7 @@ def test_what_a_small_pilot_explains_by_chance_is_discounted_or_refused(rng):
 def test_sellers_who_ask_nothing_may_be_enough():
     table = pilot().assign(ask=[0, 5, 5, 10] * 50)
     found = ms.plan(study(table, {"column": "ask"}), excess_error=0.2, replicates=4)
-    assert found[["budget", "payment", "winners"]].to_numpy().tolist() == [[0, 0, 50]] * 3
+    assert found[["budget", "payment", "winners"]].to_numpy().tolist() == [[0, 0, 50]] * 4
     assert "no budget is needed: about 50 people ask nothing" in found.advice
 
 

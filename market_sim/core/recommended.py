@@ -2,7 +2,7 @@
 
 from typing import Any
 
-MECHANISM = {"kind": "deferred-acceptance", "power": 0.3}
+MECHANISM = {"kind": "sampled-prices", "clock_below": 50}
 VALUE = "prediction"
 ESTIMATOR = "blend"
 BATCH_SIZE = 5

@@ -33,8 +33,7 @@ def with_quotas(rule: Mechanism, written: Sequence[str], table: Table) -> Mechan
         )
     quotas = [_quota(text, table) for text in written]
     if isinstance(rule, SampledPrices):
-        clock = DeferredAcceptance(power=rule.power)
-        return ClockWithQuotas(clock=clock, quotas=quotas, others=rule)
+        return ClockWithQuotas(clock=rule.clock, quotas=quotas, others=rule)
     return ClockWithQuotas(clock=rule, quotas=quotas)
 
 

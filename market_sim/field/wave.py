@@ -21,6 +21,7 @@ from market_sim.market.buyer.valuations import VALUES
 from market_sim.mechanisms import Auction, create
 from market_sim.mechanisms.base import Outcome
 from market_sim.mechanisms.quotas import ClockWithQuotas
+from market_sim.mechanisms.sampled_prices import SampledPrices
 from market_sim.mechanisms.terms import clear_in_cents, in_cents, outlay, unwrapped
 from market_sim.tables import Table
 
@@ -61,6 +62,8 @@ class Wave:
         if len(self.bidders.ids) < len(everyone):
             worth = worth.subset(everyone.get_indexer(self.bidders.ids))
         self.auction = Auction.checked(worth, self.bidders.bids, budget, buyer.bidding.seed)
+        if isinstance(rule, SampledPrices):
+            rule = rule.for_bidders(len(self.bidders.ids))
         self._rule = with_quotas(rule, quotas, self.bidders.table)
         self._unit = str(VALUES.find(value).unit)
 

@@ -310,6 +310,6 @@ MECHANISMS: Registry[Mechanism] = Registry("mechanism", "market_sim.mechanisms",
 MECHANISMS.hints = {
     "pay-as-bid": "That is 'knapsack'.",
     "flat-price": "That is 'posted-price', with a price.",
-    "recommended": "Its auction is 'deferred-acceptance' with power = 0.3. For the whole pipeline, "
-    "start from: market-sim new --like your-table",
+    "recommended": "Its auction is 'sampled-prices' with clock_below = 50. For the whole "
+    "pipeline, start from: market-sim new --like your-table",
 }

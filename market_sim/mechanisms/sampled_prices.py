@@ -8,8 +8,10 @@ from pydantic import Field
 
 from market_sim.core.numeric import TIE, Floats, Indices, Mask, at_most
 from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
+from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance
 
 _RENEWALS = 10
+_FOR_A_CLOCK = 0.6  # of the power, as a clock overpays unusual people more
 _JITTER = 1e-4  # of a worth, so that people who are alike can be split between two prices
 _LEAST_WORTH = 1e-6  # of the greatest, for those who add something only when fewer are bought
 
@@ -61,11 +63,25 @@ class SampledPrices(Mechanism):
     power: float = Field(
         0.5, ge=0, le=1, description="Offers follow marginal value to this power; 0 ignores it."
     )
+    clock_below: int = Field(
+        0, ge=0, description="With fewer bidders than this to learn from, run a clock instead."
+    )
 
     def promises(self) -> Promises:
         return Promises(truthful=True)
 
+    @property
+    def clock(self) -> DeferredAcceptance:
+        """For what sampled prices cannot do: serve very few bidders, or make sure of a quota."""
+        return DeferredAcceptance(power=_FOR_A_CLOCK * self.power)
+
+    def for_bidders(self, count: int) -> Mechanism:
+        """The rule that so many bidders meet. No bid changes their number."""
+        return self.clock if count < self.clock_below else self
+
     def allocate(self, auction: Auction) -> Allocation:
+        if (rule := self.for_bidders(len(auction.bids))) is not self:
+            return rule.allocate(auction)
         return self.among(auction, np.ones(len(auction.bids), dtype=bool), auction.budget)
 
     def among(self, auction: Auction, allowed: Mask, money: float) -> Allocation:

@@ -17,7 +17,9 @@ def amount(number: float) -> str:
 
 
 def advise(table: pd.DataFrame, target: Target, pool: int) -> str:
-    goal, rows = with_article(f"{target.name} of {target.size:g}"), table.set_index("mechanism")
+    measure, for_, subject = target.name.partition(" for ")
+    goal = with_article(f"{measure} of {target.size:g}{for_}{subject}")
+    rows = table.set_index("mechanism")
     if rows["budget"].isna().all():
         best = rows["error"].min()
         reach = f"gives {best:.3g}" if np.isfinite(best) else "gives no interval"

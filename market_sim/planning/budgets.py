@@ -13,7 +13,7 @@ from market_sim.core.limits import check_count
 from market_sim.core.numeric import Floats
 from market_sim.core.running import one_thread, progress_bar
 from market_sim.field.study import FieldStudy
-from market_sim.planning.advice import advise
+from market_sim.planning.advice import advise, amount
 from market_sim.planning.search import FEW, Crossing, Search, band, three_digits
 from market_sim.planning.setting import Setting, setting_of
 from market_sim.planning.steps import check_can_start, next_steps, study_settings
@@ -113,7 +113,7 @@ def plan(
     >>> import market_sim as ms
     >>> people = {"population": {"users": 200, "features": 3, "noise_sd": 3.0}}
     >>> ms.plan(people, excess_error=0.05, replicates=10)["mechanism"].tolist()
-    ['recommended', 'uniform price', 'flat price', 'sampled prices']
+    ['recommended', 'uniform price', 'flat price', 'clock']
     """
     sizes = {"excess_error": excess_error, "recovery_error": recovery_error}
     name, size = check_choice(coefficient, **sizes, half_width=half_width)
@@ -166,7 +166,7 @@ class _Planner:
         table = BudgetPlan(rows)
         table.advised = advised(table) if scenarios else None
         table.advice = advise(table, self._target, self._pool)
-        table.notes = [*_doubts(table, self._target.luck), *self._setting.notes]
+        table.notes = [*_doubts(table, self._target), *self._setting.notes]
         table.curve, table._scenarios = self._curve(), scenarios
         table.target = self._target.name, self._target.size
         return table
@@ -243,13 +243,19 @@ class _Planner:
         return pd.DataFrame(rows, columns=["mechanism", "budget", "mean", "low", "high", "n"])
 
 
-def _doubts(table: pd.DataFrame, luck: float) -> Iterator[str]:
+def _doubts(table: pd.DataFrame, target: Target) -> Iterator[str]:
+    if target.doubt >= 1.1 and table["budget"].notna().any():
+        yield (
+            "The intervals leave out the pilot's own luck. With so few rows, the real result at "
+            f"this budget could be from {amount(target.size / target.doubt)} to "
+            f"{amount(target.size * target.doubt)}. A larger pilot narrows that."
+        )
     if (table["high"] > 2.5 * table["low"]).any():
         yield (
             "Some of the budgets are loosely known, because error falls slowly there; more "
             "replicates narrow their intervals."
         )
-    if luck >= 0.05:
+    if (luck := target.luck) >= 0.05:
         yield (
             f"About {luck:.0%} of what the features explain in the pilot is chance. "
             "The plan allows for that: its errors are shares of the rest."

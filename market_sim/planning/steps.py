@@ -70,9 +70,10 @@ def _as_flags(settings: dict[str, Any]) -> dict[str, Any]:
     mechanism, value = others.pop("mechanism"), others.pop("value")
     is_recommended = mechanism == recommended.MECHANISM
     usual_value = recommended.VALUE if is_recommended else "information"
+    parameters = (f"{key}={mechanism[key]:.10g}" for key in mechanism.keys() - {"kind"})  # 0 or 1
     flags = {
         "mechanism": None if is_recommended else mechanism["kind"],
-        "set": f"price={mechanism['price']:.10g}" if "price" in mechanism else None,
+        "set": None if is_recommended else next(parameters, None),
         "value": None if value == usual_value else value,
     }
     if clip := others.get("clip"):

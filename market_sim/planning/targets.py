@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import amounts
-from market_sim.core.statistics import standardised
+from market_sim.core.statistics import margin, standardised
 from market_sim.field.estimates import mean_of
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.observation.estimates import error_of
@@ -33,6 +33,8 @@ class Target:
     least_batches: int = 1
     luck: float = 0.0
     """The share of what the features explain in the pilot that is chance, and was discounted."""
+    doubt: float = 1.0
+    """The factor by which the pilot's own luck could put the result off, at 95%."""
 
 
 def check_choice(coefficient: str | None, **sizes: Any) -> tuple[str, float]:
@@ -52,6 +54,33 @@ def check_choice(coefficient: str | None, **sizes: Any) -> tuple[str, float]:
 
 
 def target_of(
+    name: str, size: float, coefficient: str | None, source: Source, people: Population
+) -> Target:
+    target = _measured(name, size, coefficient, source, people)
+    if isinstance(source, LoadedTable):
+        return replace(target, doubt=_doubt(source, name))
+    return target
+
+
+def _doubt(pilot: LoadedTable, name: str) -> float:
+    """By the delta method, from each row's share in the variances of the noise and of the fit.
+
+    A half-width goes with the noise's root, and an excess error with the noise ÷ the fit.
+    """
+    fit = pilot.references.of("least squares")
+    assert fit is not None
+    fitted = (pilot.X - pilot.X.mean(axis=0)) @ fit
+    residuals = pilot.y - pilot.y.mean() - fitted
+    if residuals.var() <= 1e-12 * pilot.y.var():
+        return 1.0
+    shares = residuals**2 / residuals.var()
+    if name != "half_width":
+        shares -= (fitted**2 + 2 * fitted * residuals) / fitted.var()
+    power = 1 if name == "excess_error" else 0.5
+    return float(np.exp(power * margin(shares)))
+
+
+def _measured(
     name: str, size: float, coefficient: str | None, source: Source, people: Population
 ) -> Target:
     names = people.feature_names
@@ -101,10 +130,15 @@ def _excess_error(knowledge: Knowledge, people: Population, luck: float) -> floa
 
 
 def _recovery_error(knowledge: Knowledge, people: Population) -> float:
-    beta = people.beta_for(knowledge.recovery.part.family)
+    beta = people.beta_for(family := knowledge.recovery.part.family)
     if not beta.any():
         raise InputError("the reference has no coefficient to recover; plan for an excess error")
-    return relative_error(knowledge.estimate.coef, beta) if knowledge.estimate else 1.0
+    if knowledge.estimate is None:
+        return 1.0
+    # A small pilot's lasso is shrunk, as that of all the people would not be. The pool's answers
+    # follow least squares, so to come close to that fit is to succeed too.
+    references = [beta, people.beta_for("least squares")] if family == "gaussian" else [beta]
+    return min(relative_error(knowledge.estimate.coef, reference) for reference in references)
 
 
 def _half_width(knowledge: Knowledge, _: Population, place: int, unit: float) -> float:

@@ -22,7 +22,7 @@ WAYS = {
     "recommended": Way(recommended.MECHANISM, "the recommended auction", 2),
     "uniform price": Way({"kind": "uniform-price"}, "a uniform price", 1),
     "flat price": Way({"kind": "posted-price"}, "a flat price", 0),
-    "sampled prices": Way({"kind": "sampled-prices"}, "sampled prices", 3),
+    "clock": Way({"kind": "deferred-acceptance", "power": 0.3}, "the clock", 3),
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices
-from market_sim.core.statistics import group_means
+from market_sim.core.statistics import group_means, margin, standardised
 from market_sim.population.base import Population, Public
 from market_sim.population.references import (
     Fit,
@@ -21,13 +21,15 @@ from market_sim.population.references import (
 from market_sim.recovery.histograms import Scale
 
 _SMALLEST_BLOCK = 10
+_NEAR, _MOST_NEIGHBOURS = 5, 1_000  # as in a usual batch, out of a large study's winners
 
 
 class FreshAnswers:
     """A row keeps its fitted value, and takes its residual from a row with a like fitted value.
 
     If copies of a row all gave its own answer, averaging them would remove none of the noise.
-    Drawing from like rows keeps noise that is skewed, or that grows with the answer.
+    Drawing from like rows keeps noise that is skewed, or that grows with the answer. It also
+    keeps the part of its residual that it shares with its neighbours, which batches do not remove.
     """
 
     def __init__(self, X: Floats, y: Floats, costs: Floats | None) -> None:
@@ -46,12 +48,35 @@ class FreshAnswers:
         residuals -= group_means(residuals, self._block)[self._block]
         # Fitting has made the residuals smaller than the noise, by the share of rows it used up.
         spare = max(1, rows - X.shape[1] - max(1, blocks - 1))
-        self._kept, self._drawn = fitted, residuals[order] * np.sqrt(rows / spare)
+        residuals *= np.sqrt(rows / spare)
+        shared = _shared_with_neighbours(X, residuals)
+        own = np.sqrt(1 - shared.var() / residuals.var()) if shared.any() else 1.0
+        self._kept, self._drawn = fitted + shared, own * residuals[order]
 
     def of(self, rows: Indices, rng: np.random.Generator) -> Floats:
         starts, block = self._sizes.cumsum() - self._sizes, self._block[rows]
         donors = starts[block] + rng.integers(self._sizes[block])
         return np.asarray(self._kept[rows] + self._drawn[donors])
+
+
+def _shared_with_neighbours(X: Floats, residuals: Floats) -> Floats:
+    """Each row's local mean residual, scaled to the covariance of near rows' residuals.
+
+    That covariance is a curve, or a cluster, that the line misses. It is 0 unless it is clear.
+    """
+    from sklearn.neighbors import NearestNeighbors
+
+    rows, points = np.arange(len(X)), standardised(X)
+    sample = rows[:: len(rows) // _MOST_NEIGHBOURS + 1]
+    finder = NearestNeighbors(n_neighbors=min(_NEAR, len(sample))).fit(points[sample])
+    near = sample[finder.kneighbors(points, return_distance=False)]
+    products = residuals * residuals[near].mean(axis=1, where=near != rows[:, None])
+    local = residuals[near].mean(axis=1)
+    local -= local.mean() + (X - X.mean(axis=0)) @ least_squares(X, local)
+    # Neighbours share their products, so the plain margin would be too narrow.
+    if products.mean() <= 1.5 * margin(products) or not local.any():
+        return np.zeros(len(X))
+    return np.asarray(local * np.sqrt(min(products.mean(), 0.99 * residuals.var()) / local.var()))
 
 
 @dataclass(frozen=True, eq=False)

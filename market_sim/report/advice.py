@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from market_sim.planning import BudgetPlan
 
 _KINDS = {
-    "recommended": "deferred-acceptance",
+    "recommended": "sampled-prices",
     "uniform price": "uniform-price",
     "flat price": "posted-price",
-    "sampled prices": "sampled-prices",
+    "clock": "deferred-acceptance",
 }
 
 

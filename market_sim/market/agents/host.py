@@ -145,6 +145,6 @@ class PublicCostRun(Host):
         offer = self.open()
         self.experimenter.mechanism = Knapsack.parse({})
         try:
-            self.total += self.market.resolve(offer.honest_reports()).outcome.value
+            self.total += self.market.resolve(offer.honest_reports()).believed_value
         except InputError:  # or it has passed a limit that the real buyer has not reached
             self.total = None

@@ -53,7 +53,7 @@ for column, (kind, name, gain, meaning) in LIES.items():
 @measure(of_value="amount", over_the_coin=itemgetter("expected_truthful_value"))
 def truthful_value(seen: Observation) -> float | None:
     """The value in the honest run: the same market with every report true."""
-    return seen.honest.outcome.value if seen.honest else None
+    return seen.honest.believed_value if seen.honest else None
 
 
 @measure(
@@ -63,7 +63,7 @@ def truthful_value(seen: Observation) -> float | None:
 )
 def value_lost(seen: Observation) -> float | None:
     """How much more value the buyer gets in the honest run."""
-    return difference(seen.honest.outcome.value, seen.value) if seen.honest else None
+    return difference(seen.honest.believed_value, seen.value) if seen.honest else None
 
 
 @measure(of_value="amount")

@@ -61,11 +61,10 @@ class Observer:
         self, played: Round, transfers: Floats, others: Comparisons, buyer: Buyer
     ) -> Observation:
         population, sellers = played.population, played.sellers
-        function, value = played.auction.value, played.outcome.value
+        function, value = played.auction.value, played.believed_value
         informed = played.register.as_it_is(played.knowledge, population.public)
         if informed is not played.knowledge:
             function = buyer.appraise(informed, sellers)
-        if informed is not played.knowledge or len(played.kept) < len(played.outcome.winners):
             value = function.evaluate(played.useful)
         scores_honest = others.honest and self._rules.scores_honest_estimate
         if is_repeated := self._rules.market == "repeated":

@@ -98,9 +98,7 @@ def total_value(seen: Observation) -> float:
 @measure("value the buyer believes it bought ({unit})", of_value="amount")
 def believed_value(seen: Observation) -> float:
     """`value` on the reports as they stand, which is what the buyer believes it bought."""
-    played = seen.played
-    has_dropped = len(played.kept) < len(played.outcome.winners)
-    return played.auction.value.evaluate(played.kept) if has_dropped else played.outcome.value
+    return seen.played.believed_value
 
 
 @measure(of_value="amount")

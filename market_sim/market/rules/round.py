@@ -144,6 +144,12 @@ class Round:
         return self.settlement.kept
 
     @cached_property
+    def believed_value(self) -> float:
+        """What the answers that were kept are worth, if the reports are true."""
+        has_lost = len(self.kept) < len(self.outcome.winners)
+        return self.auction.value.evaluate(self.kept) if has_lost else self.outcome.value
+
+    @cached_property
     def useful(self) -> Indices:
         """The places among the sellers of those who gave the aggregator a careful answer."""
         seats = np.unique(self.reports.seats[self.kept])

@@ -1,0 +1,103 @@
+"""Plans for a survey's own targets and terms, and the study that carries one out."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import market_sim as ms
+
+pytestmark = pytest.mark.slow
+
+
+def people(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"id": range(rows), "age": rng.integers(20, 80, rows)})
+    table["cost"] = rng.choice([5, 10, 10, 20], rows)
+    table["yes"] = np.where(rng.random(rows) < expit(table.age / 30 - 2), "Yes", "No")
+    return table.assign(y=0.1 * table.age + rng.normal(0, 2, rows))
+
+
+def planned(target, keys=None, **wanted):
+    pilot = {"data": people(400), "target": target, "features": ["age"], "users": 1_200}
+    scenario = {
+        "population": pilot | {"holdout": 0, "groups": 1},
+        "costs": {"column": "cost"},
+        "aggregation": {"min_group_size": 5},
+    }
+    return ms.plan(scenario, overrides=keys, replicates=6, **wanted)
+
+
+def test_a_mean_needs_the_textbook_s_answers_and_the_cost_counts_fees_and_dropouts():
+    keys = {"turnover.response_rate": 0.75, "terms.fee": 0.2, "terms.min_payment": 6}
+    found = planned("y", keys, half_width=0.3)
+    flat = found.set_index("mechanism").loc["flat price"]
+    assert flat.answers == pytest.approx((1.96 * 2 / 0.3) ** 2, rel=0.25)
+    assert flat.answers / flat.winners == pytest.approx(0.75, abs=0.03)
+    assert flat.payment == 6 and flat.winners == flat.budget // 7.2
+    assert [flat.spent, flat.fees] == pytest.approx([7.2 * flat.answers, 1.2 * flat.answers])
+    assert found.advised == "flat price" and "half-width of 0.3 for the mean" in found.advice
+    assert "taken to answer" not in " ".join(found.notes)
+
+
+def test_a_share_of_yes_needs_more_answers_for_its_noise():
+    exact, blurred = (
+        planned("yes", keys, half_width=0.06) for keys in ({"aggregation.epsilon": np.inf}, {})
+    )
+    chances = expit(people(400).age / 30 - 2)
+    needed = (1.96 / 0.06) ** 2 * (chances * (1 - chances)).mean()
+    assert needed < exact["answers"][2] < 1.4 * needed
+    assert exact.settings["epsilon"] == np.inf and blurred.settings["epsilon"] == 2
+    assert blurred["answers"][2] > exact["answers"][2] and blurred.settings["family"] == "binomial"
+    with pytest.raises(ms.InputError, match="for ± 5 points, write 0.05"):
+        planned("yes", half_width=5)
+
+
+def test_the_study_that_a_plan_starts_meets_its_target(cli):
+    people(400).to_csv("pilot.csv", index=False)
+    words = "plan pilot.csv --target yes --features age --coefficient age --half-width 0.018 --pool"
+    words += " 1200 --replicates 8 --fee 0.2 --max-payment 15 --response-rate 0.8 --study s"
+    said = cli(*words.split())
+    clear = next(line for line in said.err.splitlines() if "clear BIDS" in line).split()[1:]
+    assert clear[:-1] == ["clear", "BIDS", "--study", "s", "--budget"]
+    study, bidders = ms.FieldStudy("s"), people(1_200, seed=1)
+    expected = {"fee": 0.2, "max_payment": 15, "family": "binomial", "features": ["age"]}
+    assert expected.items() <= study.settings.items()
+    bidders.to_csv("BIDS", index=False)
+    assert cli(*clear).code == 0
+    study.collect(
+        bidders.iloc[study.winners.id.astype(int)].sample(frac=0.8, random_state=0), "yes"
+    )
+    age = study.recover().iloc[0]
+    assert (age.high - age.low) / 2 == pytest.approx(0.018, rel=0.45)  # the noise has no seed
+    assert "is a study already" in cli(*words.split()).err
+
+
+def test_no_study_is_started_without_real_costs_or_a_budget():
+    with pytest.raises(ms.InputError, match="needs real costs"):
+        ms.plan({"population": {"users": 50}}, excess_error=0.1, study="s")
+    found = planned("y", half_width=0.001, study="s")
+    assert found.advised is None and "no study was started" in found.notes[-1]
+    assert not Path("s").exists()
+
+
+def test_the_pilot_s_own_luck_is_stated():
+    """It is checked against the spread of the noise ÷ the fit over other pilots."""
+    ratios = []
+    for seed in range(400):
+        pilot = people(400, seed)
+        explained = pilot.age.corr(pilot.y) ** 2
+        ratios.append((1 - explained) / explained)
+    note = next(n for n in planned("y", excess_error=0.02).notes if "own luck" in n)
+    high = float(note.split(" to ")[-1].partition(". ")[0])
+    assert high == pytest.approx(0.02 * np.exp(1.96 * np.log(ratios).std()), rel=0.06)
+
+
+def test_a_plan_says_that_heaped_answers_may_be_refused():
+    scenario = {"population": {"data": people(100).assign(y=lambda t: t.y.clip(lower=5))}}
+    scenario["population"] |= {"target": "y", "features": ["age"], "groups": 1}
+    share = (scenario["population"]["data"].y == 5).mean()
+    notes = ms.plan(scenario, half_width=0.5, replicates=3).notes
+    assert f"{share:.0%} of the pilot's answers are the least or the greatest" in " ".join(notes)
