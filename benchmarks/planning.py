@@ -20,34 +20,24 @@ import market_sim as ms
 from market_sim.population import RealTable
 
 PILOT, POOL, PILOTS, STUDIES, REPLICATES = 300, 2_000, 3, 12, 20
-TARGETS = {
-    "excess error": {
-        "Wine": {"excess_error": 0.08},
-        "Parkinsons": {"excess_error": 0.2},
-        "CMS, outpatient costs": {"excess_error": 0.15},
-    },
-    "recovery error": {
-        "Wine": {"recovery_error": 0.3},
-        "CMS, outpatient costs": {"recovery_error": 0.45},
-    },
-    "coefficient": {
-        "RAND, mental health": {"coefficient": "disea", "half_width": 0.22},
-        "Wine": {"coefficient": "alcohol", "half_width": 0.09},
-    },
-    "mean": {
-        "RAND, mental health": {"half_width": 1.5},
-        "Parkinsons": {"half_width": 1.2},
-        "CMS, outpatient costs": {"half_width": 200},
-    },
-    "share of yes": {
-        "RAND, any spending (yes/no)": {"half_width": 0.06},
-        "CMS, stroke (yes/no)": {"half_width": 0.045},
-    },
-    "yes/no coefficient": {
-        "RAND, any spending (yes/no)": {"coefficient": "female", "half_width": 0.9},
-        "CMS, stroke (yes/no)": {"coefficient": "SP_CHF", "half_width": 2.0},
-    },
-}
+SPENDING, STROKE = "RAND, any spending (yes/no)", "CMS, stroke (yes/no)"
+TARGETS = [
+    ("excess error", "Wine", {"excess_error": 0.08}),
+    ("excess error", "Parkinsons", {"excess_error": 0.2}),
+    ("excess error", "CMS, outpatient costs", {"excess_error": 0.15}),
+    ("recovery error", "Wine", {"recovery_error": 0.3}),
+    ("recovery error", "CMS, outpatient costs", {"recovery_error": 0.45}),
+    ("coefficient", "RAND, mental health", {"coefficient": "disea", "half_width": 0.22}),
+    ("coefficient", "Wine", {"coefficient": "alcohol", "half_width": 0.09}),
+    ("mean", "RAND, mental health", {"half_width": 1.5}),
+    ("mean", "Parkinsons", {"half_width": 1.2}),
+    ("mean", "CMS, outpatient costs", {"half_width": 200}),
+    ("share of yes", SPENDING, {"half_width": 0.06}),
+    ("share of yes", STROKE, {"half_width": 0.045}),
+    ("yes/no coefficient", SPENDING, {"coefficient": "female", "half_width": 0.9}),
+    ("yes/no coefficient", SPENDING, {"coefficient": "xage", "half_width": 0.03}),
+    ("yes/no coefficient", STROKE, {"coefficient": "SP_CHF", "half_width": 2.0}),
+]
 
 
 def result(study, target, whole):
@@ -104,8 +94,8 @@ def trial(question, target, data, costs, seed):
 if __name__ == "__main__":
     data, rows = sys.argv[1], []
     asked, costs = questions(data), conditions(data)["real prices"]
-    for kind in sys.argv[2:] or TARGETS:
-        for name, target in TARGETS[kind].items():
+    for kind, name, target in TARGETS:
+        if kind in sys.argv or len(sys.argv) == 2:
             arguments = asked[name], target, data, costs
             done = Parallel(JOBS)(delayed(trial)(*arguments, seed) for seed in range(PILOTS))
             budgets, results, spent = np.array(done).T

@@ -82,6 +82,18 @@ def test_a_share_or_a_mean_count_agrees_with_the_delta_method(family, field, rng
     assert 0.97 < (found.high - found.low) / np.ptp(expected.conf_int()) < 1.2
 
 
+def test_a_rare_yes_gets_a_line_and_none_at_all_gets_the_rule_of_three(field):
+    people = respondents(400).assign(y=lambda t: 1 * (t.index % 20 == 0) * t.female)
+    settings = {"features": ["female"], "family": "binomial", "epsilon": np.inf}
+    study, winners = field(people, 1e4, mechanism="uniform-price", **settings)
+    study.collect(winners)
+    found = study.mean()
+    assert found.estimate == pytest.approx(people.y.mean()) and 0 < found.low < found.high < 0.06
+    study, winners = field(people.assign(y=0), 1e4, mechanism="uniform-price", **settings)
+    study.collect(winners)
+    assert study.mean() == pytest.approx((0, 0, 3 / 400), abs=1e-3)
+
+
 def test_intervals_allow_for_the_noise(field, rng):
     people, widths = respondents(4_000).assign(y=rng.binomial(1, 0.1, 4_000)), []
     for epsilon in (np.inf, 2):

@@ -20,6 +20,7 @@ from market_sim.recovery.families import FAMILIES
 from market_sim.recovery.model import AggregateModel
 from market_sim.tables import Table
 
+_EVENTS_FOR_A_CURVE = 10  # for each coefficient, which is the usual rule
 _FAR = 0.25  # standard deviations; for a category, that is about one person in sixteen
 
 
@@ -64,21 +65,41 @@ def mean(history: History, population: Table | None) -> Mean:
 
 
 def mean_of(people: Floats, batches: Batches, everyone: Floats, family_name: str) -> Mean | None:
-    """With the features measured from these people's centre, their mean is the intercept's.
+    """These people's mean, or None if the batches leave it open. A plan measures its interval."""
+    used, family = batches.shows(everyone), FAMILIES.get(family_name)
+    if len(batches.sizes) <= (unknowns := (used & varies(everyone)).sum() + 1):
+        return None
+    if family is None:
+        return _predicted(people, batches, everyone, used, "gaussian")
+    yes, no = batches.answers, family.highest - batches.answers
+    events = min(batches.sizes @ yes, batches.sizes @ no)
+    if not (events or np.ptp(yes)):  # nobody says yes, or everyone does: the rule of three
+        ends = yes[0] + np.array([0, -3, 3]) / batches.plain_sizes().sum()
+        return Mean(*ends.clip(0, family.highest).tolist())
+    is_enough = events >= _EVENTS_FOR_A_CURVE * unknowns
+    if is_enough and (found := _predicted(people, batches, everyone, used, family_name)):
+        return found
+    # A curve through rare answers is biased, and may have no best fit. A line is safe from both.
+    found = _predicted(people, batches, everyone, used, "gaussian")
+    return found and Mean(*np.clip(found, 0, family.highest).tolist())
 
-    It is None if the batches leave it open. A plan measures this very interval.
-    """
-    used, family, centre = batches.shows(everyone), FAMILIES.get(family_name), people.mean(axis=0)
+
+def _predicted(
+    people: Floats, batches: Batches, everyone: Floats, used: Mask, family_name: str
+) -> Mean | None:
+    """With the features measured from these people's centre, their mean is the intercept's."""
+    family, centre = FAMILIES.get(family_name), people.mean(axis=0)
     # Shrinking the slopes would leave part of the difference between the bought and the rest.
     model = AggregateModel("ridge" if family else "wls", family=family_name)
     if family:  # the centre is then that of the people who move the mean most
-        slopes = family.variance(batches.fit(model, everyone, used).predict(people * used))
+        if batches.fit(model, everyone, used).unbounded_.any():
+            return None
+        slopes = family.variance(model.predict(people * used))
         centre = np.average(people, axis=0, weights=slopes + 1e-300)
     replace(batches, features=batches.features - centre).fit(model, everyone - centre, used)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of the coefficients
         ends = model.level_interval()
-    is_spare = len(batches.sizes) > (used & varies(everyone)).sum() + 1
-    if np.isnan(ends).any() or not (model.converged_ and is_spare):
+    if np.isnan(ends).any() or not model.converged_:
         return None
     levels = np.array([model.intercept_, *ends])
     if family:

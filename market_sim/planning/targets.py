@@ -149,7 +149,7 @@ def _half_width(knowledge: Knowledge, _: Population, place: int, unit: float) ->
     model = AggregateModel("wls", fit_intercept=knowledge.has_intercept)
     model.family = knowledge.recovery.part.family
     batches.fit(model, everyone, batches.shows(everyone) if model.fit_intercept else True)
-    low, high = model.intervals().iloc[place, 1:3]
+    low, high = (math.nan, math.nan) if model.unbounded_[place] else model.interval_of(place)
     return math.inf if math.isnan(low) else float(high - low) / 2 / unit
 
 

@@ -5,6 +5,8 @@ coefficients are. Elsewhere only a prior can give one, and it must be a prior th
 The intercept comes last throughout.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from market_sim.core.errors import InputError, warn
@@ -17,7 +19,11 @@ _SPARSE = ("bayes", "l1", "reweighted")  # to name one of these is to assume tha
 
 
 def intervals(
-    fit: LinearFit, likelihood: Likelihood | None, choices: Choices, level: float
+    fit: LinearFit,
+    likelihood: Likelihood | None,
+    choices: Choices,
+    level: float,
+    wanted: Sequence[int],
 ) -> Floats:
     """Lower ends, then upper ends. `choices` are the user's own, and `likelihood` is a family's."""
     is_weighted = fit.problem is not fit.unweighted
@@ -28,7 +34,7 @@ def intervals(
         ends = _least_squares(fit, level, True if is_weighted else choices.robust)
     else:
         _check_groups(likelihood.residuals, choices.robust)
-        ends = likelihood.intervals(level, choices.robust)
+        ends = likelihood.intervals(level, choices.robust, wanted)
     lacking = np.isnan(ends[0])
     if lacking.any() and fit.noise_is != "unknown":
         if has_prior:

@@ -3,6 +3,7 @@
 The intercept comes last throughout.
 """
 
+from collections.abc import Sequence
 from functools import cache, cached_property
 
 import numpy as np
@@ -78,15 +79,18 @@ class Likelihood:
         """For checks of the model."""
         return self._at_peak[1] if self.design.spare and self._at_peak else None
 
-    def intervals(self, level: float, robust: bool | str) -> Floats:
-        """Lower ends, then upper ends: infinite if the data set no limit, and nan if unknown."""
+    def intervals(self, level: float, robust: bool | str, wanted: Sequence[int]) -> Floats:
+        """Lower ends, then upper ends: infinite if the data set no limit, and nan if unknown.
+
+        A coefficient with no best value takes a long search, which only the `wanted` ones get.
+        """
         ends = np.full((2, len(self.unbounded)), np.nan)
         if not self.design.identified.any():
             return ends
         if self._at_peak and (self._peak[2] or self.unbounded.any()):
             ends = self._wald(*self._at_peak, level, robust)
-        ends[:, ~self.design.identified] = np.nan
-        for place in np.flatnonzero(self.unbounded).tolist():
+        ends[:, ~self.design.identified | self.unbounded] = np.nan
+        for place in (place for place in wanted if self.unbounded[place]):
             ends[:, place] = self._profile_interval(place, self._allowed_loss(level))
         return ends
 

@@ -140,6 +140,13 @@ class AggregateModel(Choices):
         return design.identified[:-1]
 
     @property
+    def unbounded_(self) -> Mask:
+        """The coefficients with no best value, as when nobody in a subgroup says yes."""
+        if self._likelihood is None:
+            return np.zeros(len(self.coef_), dtype=bool)
+        return self._likelihood.unbounded[:-1]
+
+    @property
     def knows_noise_(self) -> bool:
         return self._fit.noise_is != "unknown"
 
@@ -163,7 +170,7 @@ class AggregateModel(Choices):
         if not 0 < level < 1:
             raise InputError(f"level is a probability such as 0.95 (got {level})")
         fit, likelihood, choices = self._fit, self._likelihood, self._choices
-        low, high = intervals(fit, likelihood, choices, level)
+        low, high = intervals(fit, likelihood, choices, level, range(len(self._names)))
         nonzero, estimates = np.full(len(low), np.nan), np.append(fit.coef, fit.intercept)
         if choices.method not in ("ridge", "wls") and self.knows_noise_:
             nonzero[:-1] = np.where(fit.least_squares.varies, (fit.draws != 0).mean(axis=0), np.nan)
@@ -175,15 +182,19 @@ class AggregateModel(Choices):
         table = pd.DataFrame(columns, index=pd.Index(self._names, name="feature"))
         return table if intercept and choices.fit_intercept else table.iloc[:-1]
 
+    def interval_of(self, place: int) -> Floats:
+        """The ends of one coefficient's 95% interval. The intercept comes last."""
+        return intervals(self._fit, self._likelihood, self._choices, 0.95, [place])[:, place]
+
     def level_interval(self) -> Floats:
         """The intercept's 95% interval, stretched on the side where the answers have a long tail.
 
         A sample that misses the rare large answers has both too low a mean and too small a spread.
         Student's t then reaches further by (2t² + 1) ÷ 6 times the skewness (Cornish and Fisher).
         """
-        ends = intervals(self._fit, self._likelihood, self._choices, 0.95)[:, -1]
+        ends = self.interval_of(len(self.coef_))
         residuals = self._likelihood.residuals if self._likelihood else self._fit.least_squares
-        if residuals is None or not residuals.spare:
+        if residuals is None or not residuals.spare or np.isinf(ends).any():
             return ends
         t = t_multiplier(residuals.spare)
         further = residuals.skewness()[-1] * (2 * t**2 + 1) / 6 * np.ptp(ends) / (2 * t)
