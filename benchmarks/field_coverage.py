@@ -93,7 +93,7 @@ def coverage(table, settings, prices, studies, batches):
 
 
 if __name__ == "__main__":
-    studies, batches = map(int, sys.argv[2:] or (200, 60))
+    studies, batches = map(int, sys.argv[2:] or (100, 60))
     prices, rows = asking_prices(sys.argv[1]), []
     for name, question in questions(sys.argv[1]).items():
         rows.append([name, *coverage(*question, prices, studies, batches)])

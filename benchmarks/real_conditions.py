@@ -1,6 +1,6 @@
 """Ways to pay, when costs heap and a fifth of winners never answer.
 
-Usage: python benchmarks/real_conditions.py DATA_FOLDER [errors] [variances] [league]
+Usage: python benchmarks/real_conditions.py DATA_FOLDER [errors] [other_errors] [variances] [league]
 """
 
 import sys
@@ -11,7 +11,7 @@ import pandas as pd
 from conditions import RESPONSE_RATE, conditions, prices_by_condition
 from findings import run, show, show_by
 from public_tables import public_tables
-from real_tables import sample
+from real_tables import sample, second_questions
 
 import market_sim as ms
 from market_sim.core.parsing import find_scenario, read_scenario
@@ -19,7 +19,7 @@ from market_sim.mechanisms import MECHANISMS
 from market_sim.value import PredictionGain
 from market_sim.value.linear_model import Explained
 
-BIDDERS, BUDGET, REPLICATES = 1_500, 2_000, 60
+BIDDERS, BUDGET = 1_500, 2_000
 WAYS = {
     "the clock": {"kind": "deferred-acceptance", "power": 0.3},
     "sampled prices": {"kind": "sampled-prices"},
@@ -46,17 +46,17 @@ def against_the_clock(errors):
     return pd.Series(map("{:.2f} ({:.2f} to {:.2f})".format, ratios[0], low, high), ratios.index)
 
 
-def errors(folder):
+def errors(folder, tables=None, replicates=60):
     """Excess errors on the published tables, as geometric means, and the money spent."""
     studies, laws = [], prices_by_condition(folder)
-    for table, population in public_tables(folder).items():
+    for table, population in (tables or public_tables(folder)).items():
         people = sample(population) | {"users": BIDDERS, "groups": 1}
         for condition, costs in conditions(folder).items():
             flat = {"kind": "posted-price", "price": flat_price(laws[condition], BIDDERS, BUDGET)}
             ways = [way | {"label": name} for name, way in (WAYS | {"a flat price": flat}).items()]
             keys = {"population": people, "costs": costs, "mechanisms": ways}
             keys |= {"experimenter.budget": BUDGET, "turnover.response_rate": RESPONSE_RATE}
-            results = run("your-table", f"{table}, {condition}", replicates=REPLICATES, **keys)
+            results = run("your-table", f"{table}, {condition}", replicates=replicates, **keys)
             studies.append(results.rounds.assign(table=table, condition=condition))
     studies = pd.concat(studies).set_index(["mechanism", "condition", "table", "replicate"])
     error = studies["excess_error"].fillna(1)
@@ -70,6 +70,10 @@ def errors(folder):
     show(pd.DataFrame(ratios)[list(laws)].reset_index())
     show(np.exp(logs.groupby(["mechanism", "table"]).mean()).unstack().round(3).reset_index())
     print("Flat prices:", {name: flat_price(law, BIDDERS, BUDGET) for name, law in laws.items()})
+
+
+def other_errors(folder):
+    errors(folder, second_questions(public_tables(folder)), replicates=36)
 
 
 def variances(folder):
@@ -115,6 +119,6 @@ def league(folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for finding in (errors, variances, league):
+    for finding in (errors, other_errors, variances, league):
         if finding.__name__ in sys.argv or len(sys.argv) == 2:
             finding(sys.argv[1])

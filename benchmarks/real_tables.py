@@ -86,17 +86,20 @@ def wrong_pilot(tables):
     show_by_table(summaries)
 
 
-def other_targets(tables):
-    """Questions that played no part in choosing the auction, the value or the batches."""
+def second_questions(tables):
+    """These played no part in designing the auction, the value or the batches."""
     rand, cms, voices, wine = tables.values()
-    others = {
+    return {
         "RAND, mhi": rand
         | {"target": "mhi", "features": [f for f in rand["features"] if f != "mhi"]},
         "CMS, inpatient": cms | {"target": "MEDREIMB_IP"},
         "Parkinsons, age": voices | {"target": "age"},
         "Wine, alcohol": wine | {"target": "alcohol"},
     }
-    pipelines(others, "other")
+
+
+def other_targets(tables):
+    pipelines(second_questions(tables), "other")
 
 
 if __name__ == "__main__":

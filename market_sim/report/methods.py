@@ -116,6 +116,8 @@ def _analysis(history: History) -> Iterator[str]:
             "standard errors where the batches were enough. The overall mean is the model's "
             "prediction, without selection of features, averaged over all bidders."
         )
+        if history.settings.family in ("binomial", "poisson"):
+            yield "For it, a linear model stands in if the events are too few to fit a curve."
     yield (
         "The estimates assume that, among people with the same features, neither the price asked "
         "nor responding is related to the answer."
