@@ -165,6 +165,8 @@ def recommended():
         "`prediction`": clearing(prediction, *market, times=1),
         "`power = 0.3`": clearing(information, *market, times=1, power=0.3),
         "the adaptive clock": clearing(information, *market, "deferred-acceptance-adaptive", 1),
+        "`sampled-prices`": clearing(information, *market, "sampled-prices", 1),
+        "`sampled-prices` on `prediction`": clearing(prediction, *market, "sampled-prices", 1),
         "the recommended pipeline, with its batches": seconds(pipeline, 1),
     }.items():
         yield f"{name}, 100,000 users", taken, "the plain clock", plain

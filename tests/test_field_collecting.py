@@ -62,7 +62,7 @@ def test_withdrawing_before_and_after_release(field):
         study.collect(winners, withdrawn=late)
     pd.testing.assert_frame_equal(study.batches[: len(before)], before)
     assert set(winners.id) - set(study.members.id) == {early, silent}
-    assert set(winners.id) - set(study.payments.id) == {silent}
+    assert set(winners.id) == set(study.payments.id)
     assert len(later := study.clear(respondents(), 1e4)) == 199 - len(winners)
     assert loser not in set(later.id)
 
@@ -204,3 +204,46 @@ def test_no_file_holds_a_planted_answer(cli):
     stored = b"".join(files_in(Path("s")).values()).decode() + said
     assert f"{ms.FieldStudy('s').batches.y[0]:.6f}"[:7] in stored
     assert not [y for y in people.y if f"{y:.6f}" in stored]
+
+
+def test_a_code_for_no_answer_is_not_averaged_in(field):
+    study, winners = field()
+    for code in (-99, 999):
+        with pytest.raises(ms.InputError, match=f"'{code}.*looks like a code for no answer"):
+            study.collect(winners.assign(y=[code, *winners.y[1:]]))
+    study.collect(winners.assign(y=[99, *winners.y[1:]]))  # which is a likely pressure
+
+
+def test_a_stray_negative_answer_does_not_hide_that_zero_is_the_least(field):
+    study, winners = field()
+    with pytest.raises(ms.InputError, match="would give away"):
+        study.collect(winners.assign(y=[-5, 70, *[0] * (len(winners) - 2)]))
+
+
+def test_answers_coded_1_and_2_are_never_skipped(field, cli):
+    study, winners = field()
+    winners.assign(y=1 + winners.female).to_csv("a.csv")
+    said = cli("collect", study.folder, "a.csv", "--family", "binomial", "--skip-bad-rows")
+    assert "coded 1 and 2" in said.err and study.payments.empty
+
+
+def test_a_later_clip_or_family_must_suit_what_was_released(field):
+    study, winners = field(clip=(0, 110))
+    with pytest.warns(UserWarning, match="outside clip"):
+        study.collect(winners[:20])
+    with pytest.raises(ms.InputError, match="could not be pooled"):
+        study.collect(winners, clip=(0, 500))
+    study, winners = field()
+    study.collect(winners[:20])
+    with pytest.raises(ms.InputError, match="do not suit the family binomial"):
+        study.collect(winners[:0], family="binomial")
+    study.collect(winners, clip=(0, 500))
+    assert len(study.members) > 20
+
+
+def test_an_answer_that_comes_after_a_withdrawal_is_paid_for_but_never_released(field):
+    study, winners = field()
+    study.collect(winners[1:], withdrawn=[leaver := winners.id.iloc[0]])
+    study.collect(winners)
+    assert leaver in set(study.payments.id) and not study.history().held
+    assert leaver not in set(study.members.id)

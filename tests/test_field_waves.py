@@ -8,6 +8,7 @@ import pytest
 from helpers import bidders, files_in, respondents
 
 import market_sim as ms
+from market_sim.report.methods import paragraph
 
 pytestmark = pytest.mark.filterwarnings("ignore:even if all answer")
 
@@ -110,7 +111,6 @@ def test_only_the_named_features_are_used_or_stored(field, cli, tmp_path):
     [
         (("--fee", 0.1), "this study's fee is 0.0"),
         (("--features", "female"), "this study's features is"),
-        (("--mechanism", "knapsack"), "this study's mechanism is"),
         (("--already", "bids.csv"), "--already has no effect in a study"),
     ],
 )
@@ -150,3 +150,27 @@ def test_ids_come_back_as_they_were_given(field):
     study, winners = field(respondents().assign(id=range(200)))
     study.collect(winners)
     assert len(study.members.merge(winners, on="id")) == len(winners) > 50
+
+
+def test_a_later_wave_may_raise_a_flat_price_or_change_the_mechanism(cli, caplog):
+    people = respondents(200).assign(cost=[2.0, 4, 6, 8] * 50)
+    people.to_csv("bids.csv", index=False)
+    flat = {"kind": "posted-price", "price": 2}
+    study = ms.FieldStudy.create("s", features=["age"], mechanism=flat, value="prediction")
+    assert len(study.clear(people, 400)) == 50 and "nobody else accepts this price" in caplog.text
+    said = cli("clear", "bids.csv", "--study", "s", "--budget", 400, "--set", "price=4")
+    assert said.out.count(",4.00") == 50 and "promises the same budget again" in said.err
+    assert len(study.clear(people, 300, mechanism="uniform-price")) == 50
+    assert study.settings["value"] == "prediction"
+    assert "paid 4.00" in study.explain(people.id[1], people, 400)
+    assert "(price = 2.0) and then posted-price (price = 4.0) and then uniform-price" in paragraph(
+        study.history()
+    )
+
+
+def test_a_quota_s_prices_start_from_the_greatest_payment():
+    people = respondents(100).assign(site=["west"] * 4 + ["north"] * 96)
+    people.loc[:3, "cost"] = 5, 10, 20, 20
+    study = ms.FieldStudy.create("s", features=["age"], max_payment=20)
+    winners = study.clear(people, 200, {"site=west": 4})
+    assert winners.payment[:4].tolist() == [20] * 4 and 180 < winners.payment.sum() <= 200

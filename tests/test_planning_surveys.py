@@ -101,3 +101,12 @@ def test_a_plan_says_that_heaped_answers_may_be_refused():
     share = (scenario["population"]["data"].y == 5).mean()
     notes = ms.plan(scenario, half_width=0.5, replicates=3).notes
     assert f"{share:.0%} of the pilot's answers are the least or the greatest" in " ".join(notes)
+    costs = {"costs": {"column": "cost"}}
+    with pytest.raises(ms.InputError, match="may refuse to release"):
+        ms.plan(scenario | costs, half_width=0.5, study="s")
+
+
+def test_a_plan_says_when_the_greatest_payment_is_what_stands_in_the_way():
+    found = planned("y", {"terms.max_payment": 5}, half_width=0.1)
+    assert found["winners"][0] == pytest.approx(1_200 * (people(400).cost == 5).mean(), rel=0.1)
+    assert f"buying the {found['winners'][0]:.0f} who ask no more than the greatest" in found.advice

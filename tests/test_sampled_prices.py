@@ -96,3 +96,9 @@ def test_it_serves_a_study_with_terms_quotas_waves_and_explanations(tmp_path, rn
         winner = second[(sites == "west") == is_west].iloc[0]
         said = study.explain(winner.id, people, 400, {"site=west": 14})
         assert rule in said and f"highest bid that wins is {winner.payment:.2f}" in said
+
+
+def test_a_joke_bid_is_nobody_s_price(rng):
+    bids = np.r_[1_000, rng.integers(2, 6, 199)]
+    outcome = ms.clear("sampled-prices", Additive(np.ones(200)), bids, 3_000)
+    assert outcome.payments.tolist() == [0] + [5] * 199

@@ -66,6 +66,8 @@ def plan(
 ) -> None:
     """Find the least budget that meets a target, from a pilot table or a scenario."""
     check_figure(out, overwrite)
+    if features is not None and not names(features):
+        raise InputError("--features is empty, and a plan needs at least one; name one")
     keys = {
         "population.target": target,
         "population.users": pool,

@@ -7,9 +7,14 @@ import numpy as np
 import pandas as pd
 
 from market_sim.core.errors import log
-from market_sim.core.numeric import Mask
+from market_sim.core.numeric import Floats, Mask
+from market_sim.field.settings import StudySettings
 from market_sim.tables import Table, yes_no
 from market_sim.tables.column import Fault
+from market_sim.tables.format import setting
+
+_CODES = (-9999, -999, -99, -98, -88, -77, -9, 99, 999, 9999, 99999)
+_ENOUGH_TO_JUDGE = 4
 
 
 class Answers(NamedTuple):
@@ -23,13 +28,14 @@ def read_answers(
     table: Table,
     person: str,
     answer: str,
-    family: str | None,
+    settings: StudySettings,
     winners: Collection[str],
     bidders: Collection[str],
 ) -> Answers:
     """A row with an empty answer says nothing, so it may have any id."""
     table = table.where(~table.blanks(answer, numeric=True))
     are_words = yes_no.are_words(table, answer)
+    family = settings.family
     is_yes_no = are_words or family == "binomial"
     faults = _strangers(table, person, winners, bidders)
     if is_yes_no:
@@ -39,6 +45,7 @@ def read_answers(
     values = yes_no.as_numbers(table, answer) if is_yes_no else table.numbers(answer)
     if family == "poisson" and (is_odd := (values < 0) | (values % 1 != 0)).any():
         table.refuse(answer, is_odd, "{cell} is not a count; correct it")
+    _refuse_codes(table, answer, values, settings.clip)
     answers = pd.Series(values, as_invited(table.text(person), winners))
     _refuse_second_answers(table, person, answers)
     log.info(f"{table.name}: id: {person}; answers: {answer}")
@@ -64,6 +71,20 @@ def _strangers(
         return "{cell} is not in this study; " + (f"write {close!r}" if close else "correct the id")
 
     return [Fault(person, is_stranger, problem)]
+
+
+def _refuse_codes(
+    table: Table, answer: str, values: Floats, clip: tuple[float, float] | None
+) -> None:
+    """A survey's code for no answer, such as −99, far outside all the other answers."""
+    is_code = np.isin(values, _CODES)
+    if (~is_code).sum() < _ENOUGH_TO_JUDGE:
+        return
+    low, high = clip or (values[~is_code].min(), values[~is_code].max())
+    is_code &= ((values < 0) & (low >= 0)) | (np.abs(values) > 3 * max(abs(low), abs(high)))
+    if is_code.any():
+        fix = f"set {setting('missing', 'THAT')} or, if it is real, give a clip that holds it"
+        table.refuse(answer, is_code, f"{{cell}} looks like a code for no answer; {fix}")
 
 
 def _refuse_second_answers(table: Table, person: str, answers: pd.Series) -> None:

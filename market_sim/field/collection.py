@@ -19,8 +19,11 @@ from market_sim.field.buyer import RealBuyer
 from market_sim.field.folder import BONUSES, CollectionRecord, Folder
 from market_sim.field.history import History
 from market_sim.field.settings import StudySettings
+from market_sim.recovery.families import FAMILIES
 from market_sim.tables import Table, write_csv
 from market_sim.tables.features import words_of
+
+_STRAY = 0.05
 
 
 class Collection:
@@ -41,13 +44,15 @@ class Collection:
         person = id_column(table, changes.get("id", self._settings.id))
         self._answer = _answer_column(history, table, answer)
         self._leaving = _leaving(history, withdrawn)
-        winners, family = set(history.winners["id"]), self._settings.family
-        answers = read_answers(table, person, self._answer, family, winners, everyone)
+        winners = set(history.winners["id"])
+        answers = read_answers(table, person, self._answer, self._settings, winners, everyone)
+        _refuse_another_question(history, self._settings, answers.values)
         # The order is the lottery's, as the file's own could follow the answers.
-        answered = everyone[everyone.isin(answers.values.index) & ~everyone.isin(history.withdrawn)]
+        answered = everyone[everyone.isin(answers.values.index)]
         newly = answered[~answered.isin(history.payments["id"])]
         self._payments = history.winners.set_index("id").loc[newly, ["payment", "fee"]]
-        waiting = answered[~answered.isin([*history.members["id"], *self._leaving])]
+        settled = [*history.members["id"], *history.withdrawn, *self._leaving]
+        waiting = answered[~answered.isin(settled)]
         self._members, self._means = history.members[:0], history.means[:0]
         self._rules = self._settings.release()
         if len(waiting) >= self._settings.batch_size:
@@ -155,6 +160,30 @@ def _answer_column(history: History, table: Table, named: str | None) -> str:
     return answer
 
 
+def _refuse_another_question(history: History, settings: StudySettings, answers: pd.Series) -> None:
+    """All the means are pooled, so a new family or clip must hold for the released ones too."""
+    for step in history.collections if settings != history.settings else ():
+        means, was = step.table("means")["y"], step.record.clip or (-math.inf, math.inf)
+        if means.empty:
+            continue
+        low, high = was if step.record.epsilon else (means.min(), means.max())
+        if (family := FAMILIES.get(settings.family or "")) and (low < 0 or high > family.highest):
+            raise InputError(
+                f"the means that were released do not suit the family {settings.family}; "
+                "leave it out"
+            )
+        if settings.clip == history.settings.clip:
+            continue
+        theirs = answers.reindex(step.table("members")["id"])
+        is_unknown = step.record.clip and theirs.isna().any()
+        if is_unknown or not theirs.clip(*was).equals(theirs.clip(*settings.clip or was)):
+            raise InputError(
+                "this clip must treat the answers that were released as they were treated then, or "
+                "the means could not be pooled. Keep the clip as it was, or give all the answers "
+                "so far and a clip that cuts none of them"
+            )
+
+
 def _leaving(history: History, withdrawn: Iterable[Any]) -> list[str]:
     """Those who withdraw now, and had not done so before."""
     names = [withdrawn] if isinstance(withdrawn, str | int) else withdrawn
@@ -180,6 +209,8 @@ def _refuse_telling_batches(values: np.ndarray, batch_of: np.ndarray, seen: pd.S
     """A mean at either end of the scale is every member's answer, and so is a mean of one."""
     batches = pd.Series(values).groupby(batch_of).agg(["min", "max", "size"])
     tells = (batches["max"] <= seen.min()) | (batches["min"] >= seen.max()) | (batches["size"] == 1)
+    if (seen < 0).mean() < _STRAY:  # so few are mistakes, and 0 is the least answer
+        tells |= (batches["min"] == 0) & (batches["max"] == 0)
     if tells.any():
         raise InputError(
             f"nothing was released, because the exact means would give away the answers of "

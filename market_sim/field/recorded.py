@@ -14,7 +14,7 @@ from market_sim.field.folder import Folder, Step, WaveRecord
 from market_sim.field.history import History
 from market_sim.field.people import People
 from market_sim.field.settings import StudySettings
-from market_sim.field.wave import Wave
+from market_sim.field.wave import ONE_WAVE_ONLY, Wave
 from market_sim.mechanisms.terms import floor_to_cent
 from market_sim.tables import Table
 from market_sim.tables.features import possible_features, words_of
@@ -38,7 +38,10 @@ class RecordedWave:
         if not history.waves:
             found = {"features": list(bidders.features), "categorical": bidders.labelled}
             settings = settings.changed(found | dict(zip(_OF_A_FILE, bidders.roles, strict=True)))
-        self._settings = history.settings if history.waves else settings
+        if "chance" in history.winners:
+            raise InputError(ONE_WAVE_ONLY)
+        of_the_first_file = {key: getattr(history.settings, key) for key in _OF_A_FILE}
+        self._settings = settings.changed(of_the_first_file) if history.waves else settings
         self._bases = {name: levels[0] for name, levels in everyone.levels.items()}
         self._unknowns = len(everyone.coded[1]) + 1
         buyer = RealBuyer(everyone, settings, settings.release())
@@ -69,6 +72,7 @@ class RecordedWave:
             has_integer_ids=has_integer_ids,
         )
         winners = self.winners.assign(fee=self.wave.fees)
+        self._tell_if_repeated(record)
         path = folder.add(record, {"bids": self._stored_bids(), "winners": winners})
         with_quotas = [self._bids.column(text.partition("=")[0].strip()) for text in self._quotas]
         self.wave.tell_totals(list(dict.fromkeys([*self.wave.bidders.features, *with_quotas])))
@@ -79,6 +83,16 @@ class RecordedWave:
             warn(
                 f"even if all answer, {counted(people, 'winner')} fill fewer than the {needed} "
                 f"batches of {size} that the estimates need; buy more in another wave"
+            )
+
+    def _tell_if_repeated(self, record: WaveRecord) -> None:
+        last = self._history.steps[-1].record if self._history.steps else None
+        asked = record.budget, record.quotas
+        if isinstance(last, WaveRecord) and (last.budget, last.quotas) == asked:
+            log.warning(
+                "This is a further wave, which promises the same budget again. If you only wanted "
+                f"the last wave's winners, invite nobody from this one, and read them in "
+                f"{self._history.steps[-1].path / 'winners.csv'}"
             )
 
 
@@ -92,7 +106,9 @@ def explained(
         if (step.record.budget, step.record.quotas) != asked or name in before.past().closed:
             continue
         first = replace(before, first_settings=step.record.settings)
-        if (wave := RecordedWave(first, bids, budget, quotas, changes)).is_stored_as(step):
+        then = {**changes, "mechanism": step.record.settings.mechanism}
+        then.setdefault("value", step.record.settings.value)
+        if (wave := RecordedWave(first, bids, budget, quotas, then)).is_stored_as(step):
             return f"In wave {number}:\n{wave.explain(name)}"
     text = RecordedWave(history, bids, budget, quotas, changes).explain(name)
     return f"If this wave were cleared now (nothing has been stored):\n{text}"
@@ -112,17 +128,20 @@ def _as_text(quotas: Any) -> list[str]:
 
 
 def _settings(history: History, bids: Table, changes: Mapping[str, Any]) -> StudySettings:
-    """Once there is a wave, only the names of a file's own columns may differ."""
+    """Once there is a wave, only the mechanism and the names of a file's columns may differ."""
     stored = history.settings
-    settings = stored.changed(changes)
-    for key in changes.keys() - _OF_A_FILE if history.waves else ():
+    if isinstance(asked := changes.get("mechanism"), Mapping) and "kind" not in asked:
+        changes = {**changes, "mechanism": stored.mechanism | dict(asked)}
+    keeps_value = {"value": stored.value} if history.waves else {}
+    settings, may_differ = stored.changed(keeps_value | dict(changes)), (*_OF_A_FILE, "mechanism")
+    for key in changes.keys() - may_differ if history.waves else ():
         if not _agree(key, settings, stored):
             raise InputError(
                 f"this study's {key} is {getattr(stored, key)!r}, and every wave must have the "
                 f"same; leave out --{key.replace('_', '-')}, or start another study"
             )
     if history.waves:
-        return stored.changed({key: changes[key] for key in _OF_A_FILE if key in changes})
+        return stored.model_copy(update={key: getattr(settings, key) for key in may_differ})
     if settings.features is not None or settings.categorical:
         return settings.changed({"features": settings.features or []})
     used = [id_column(bids, settings.id), *bids.matches(settings.cost)]

@@ -94,7 +94,8 @@ class FieldStudy:
         quotas
             The least to buy from subgroups, as `{"site=west": 15}` or `["site=west:15"]`.
         **settings
-            `id` and `cost`, if this table names them differently. The first wave may set any.
+            `id` and `cost`, if this table names them differently, and `mechanism`.
+            The first wave may set any.
 
         Returns
         -------

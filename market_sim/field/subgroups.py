@@ -9,7 +9,7 @@ import pandas as pd
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import Indices
 from market_sim.field.bidders import Bidders
-from market_sim.mechanisms import Mechanism
+from market_sim.mechanisms import Mechanism, Terms
 from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance
 from market_sim.mechanisms.quotas import ClockWithQuotas, Quota
 from market_sim.mechanisms.sampled_prices import SampledPrices
@@ -21,7 +21,7 @@ _MOST_LABELS, _MOST_NUMBERS = 25, 6
 _A_GLANCE = 1_000  # rows, which are enough to rule most columns out
 
 
-def with_quotas(rule: Mechanism, written: Sequence[str], table: Table) -> Mechanism:
+def with_quotas(rule: Mechanism, written: Sequence[str], table: Table, terms: Terms) -> Mechanism:
     """The rule with these quotas, each written as COLUMN=VALUE:N."""
     if not written:
         return rule
@@ -31,10 +31,10 @@ def with_quotas(rule: Mechanism, written: Sequence[str], table: Table) -> Mechan
             "recommended or, for one price in each subgroup, --mechanism deferred-acceptance "
             "--set power=0"
         )
-    quotas = [_quota(text, table) for text in written]
+    quotas, ceiling = [_quota(text, table) for text in written], terms.max_payment
     if isinstance(rule, SampledPrices):
-        return ClockWithQuotas(clock=rule.clock, quotas=quotas, others=rule)
-    return ClockWithQuotas(clock=rule, quotas=quotas)
+        return ClockWithQuotas(clock=rule.clock, quotas=quotas, ceiling=ceiling, others=rule)
+    return ClockWithQuotas(clock=rule, quotas=quotas, ceiling=ceiling)
 
 
 def _quota(text: str, table: Table) -> Quota:

@@ -20,6 +20,7 @@ from market_sim.incentives.trial import Options
 from market_sim.market.buyer.valuations import VALUES
 from market_sim.mechanisms import Auction, create
 from market_sim.mechanisms.base import Outcome
+from market_sim.mechanisms.posted_price import PostedPrice, places_at
 from market_sim.mechanisms.quotas import ClockWithQuotas
 from market_sim.mechanisms.sampled_prices import SampledPrices
 from market_sim.mechanisms.terms import clear_in_cents, in_cents, outlay, unwrapped
@@ -64,7 +65,7 @@ class Wave:
         self.auction = Auction.checked(worth, self.bidders.bids, budget, buyer.bidding.seed)
         if isinstance(rule, SampledPrices):
             rule = rule.for_bidders(len(self.bidders.ids))
-        self._rule = with_quotas(rule, quotas, self.bidders.table)
+        self._rule = with_quotas(rule, quotas, self.bidders.table, self._terms)
         self._unit = str(VALUES.find(value).unit)
 
     def audit(self, options: Options, users: int) -> Audit:
@@ -112,6 +113,10 @@ class Wave:
         on_top = f", added to {earlier:,} earlier winners" if earlier else ""
         value = f"value {outcome.value:.6g} {self._unit}{on_top}"
         log.info(f"winners: {len(outcome.winners):,}; {paid}; {value}")
+        if isinstance(rule, PostedPrice):
+            places = places_at(rule.price * (1 + self._terms.fee), self.auction.budget)
+            if len(outcome.winners) < min(places, len(self.bidders.ids)):
+                log.warning("Money is left, as nobody else accepts this price; --set raises it.")
         if outcome.chances is not None:
             log.info("chance is that of being bought; weight each answer by one over it.")
         if not rule.promises().truthful:

@@ -34,6 +34,8 @@ class ClockWithQuotas(Mechanism):
 
     clock: DeferredAcceptance
     quotas: list[Quota]
+    ceiling: float | None = None
+    """The most that one person may be paid, where the clock starts."""
     others: SampledPrices | None = None
     """A posted price cannot make sure of a sale. So with this rule, only the subgroups meet the
     clock, and everyone else is then offered what it leaves. Their bids move no subgroup's price.
@@ -70,6 +72,7 @@ class ClockWithQuotas(Mechanism):
     def _by_clock(self, auction: Auction, belongs: Mask, others: int) -> Allocation:
         """It keeps back for each of the `others` what it spends on an unfrozen bidder."""
         clock, least = self.clock.started(auction), [quota.least for quota in self.quotas]
+        clock.prices = clock.prices.clip(max=self.ceiling or np.inf)
         is_member = belongs.any(axis=0)
         while True:
             within = belongs[:, clock.active]

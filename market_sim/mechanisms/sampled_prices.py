@@ -31,7 +31,10 @@ class Ladder(NamedTuple):
 
     @classmethod
     def of(cls, bids: Floats, budget: float) -> Self:
-        prices, counts = np.unique(bids[at_most(bids, budget)], return_counts=True)
+        # With money to spare, one joke bid would otherwise become somebody's price.
+        usual = np.sort(bids)[: len(bids) - min(len(bids) // 10, max(2, len(bids) // 50))]
+        is_possible = at_most(bids, min(budget, usual.max(initial=0)))
+        prices, counts = np.unique(bids[is_possible], return_counts=True)
         takers = counts.cumsum()
         slopes = np.diff(prices * takers, prepend=0) / counts
         ironed = scipy.optimize.isotonic_regression(slopes, weights=counts)

@@ -24,9 +24,13 @@ def advise(table: pd.DataFrame, target: Target, pool: int) -> str:
         best = rows["error"].min()
         reach = f"gives {best:.3g}" if np.isfinite(best) else "gives no interval"
         batches = "allow smaller batches, " if rows["batch_size"].min() > 1 else ""
+        everyone, bought = "everyone", rows["winners"].max()
+        if bought < 0.99 * pool:
+            everyone = f"the {bought:,.0f} who ask no more than the greatest payment"
+            batches += "raise that payment, "
         return (
-            f"A pool of {pool:,} cannot reach {goal} on average: buying everyone {reach}, so find "
-            f"more people, {batches}use fewer features or ask for less."
+            f"A pool of {pool:,} cannot reach {goal} on average: buying {everyone} {reach}, so "
+            f"find more people, {batches}use fewer features or ask for less."
         )
     row = rows.loc[pick := advised(table)]
     if not row.budget:

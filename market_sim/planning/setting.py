@@ -10,7 +10,6 @@ import numpy as np
 from market_sim.aggregation.noise import YES_NO, protection
 from market_sim.core import recommended
 from market_sim.core.errors import InputError, log
-from market_sim.core.numeric import Floats
 from market_sim.population.loaded import LoadedTable
 from market_sim.study import sweep
 from market_sim.study.expansion import Point, ScenarioLike, expand_table, opened
@@ -37,6 +36,20 @@ class Setting:
     @property
     def has_costs(self) -> bool:
         return "costs" in self.keys
+
+    def risk_of_refusal(self) -> str | None:
+        """Why a study might not release the exact means that this plan counts on."""
+        pilot, has_noise = self.point.source, self.point.scenario.aggregation.epsilon
+        if has_noise or self.is_exact or not isinstance(pilot, LoadedTable):
+            return None
+        if (share := max(np.mean(pilot.y == end(pilot.y)) for end in (min, max))) < _HEAPED:
+            return None
+        recode = " If they mean yes and no, write them so." if len(set(pilot.y)) == 2 else ""
+        return (
+            f"{share:.0%} of the pilot's answers are the least or the greatest, so a study may "
+            "refuse to release exact means. Plan again with --clip LOW,HIGH for noise, or "
+            f"--epsilon inf.{recode}"
+        )
 
 
 def setting_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Setting:
@@ -81,19 +94,9 @@ def setting_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Setting:
             "multiples of the median cost."
         )
     is_exact = table.get("aggregation", {}).get("epsilon") == np.inf
-    if isinstance(source, LoadedTable) and not (epsilon or is_exact):
-        notes += _on_heaped_answers(source.y)
-    return Setting(keys, point, notes, is_exact)
-
-
-def _on_heaped_answers(answers: Floats) -> list[str]:
-    share = max(np.mean(answers == end) for end in (answers.min(), answers.max()))
-    if share < _HEAPED:
-        return []
-    return [
-        f"{share:.0%} of the pilot's answers are the least or the greatest, so a study may refuse "
-        "to release exact means. Plan again with --clip LOW,HIGH for noise, or --epsilon inf."
-    ]
+    setting = Setting(keys, point, notes, is_exact)
+    notes += filter(None, [setting.risk_of_refusal()])
+    return setting
 
 
 def has_yes_no_answers(point: Point) -> bool:

@@ -37,6 +37,8 @@ def check_can_start(setting: Setting, folder: Path, is_in_cents: bool) -> None:
         raise InputError(_SMALL_AMOUNTS)
     if rules.aggregation.release != "means" or rules.aggregation.batches != "designed":
         raise InputError("a real study releases the means of designed batches; plan for those")
+    if risk := setting.risk_of_refusal():
+        raise InputError(risk)
     size = rules.aggregation.min_group_size
     StudySettings.given(study_settings(setting, recommended.MECHANISM, size))
 
@@ -62,6 +64,7 @@ def next_steps(
     answer = {"answer": getattr(people, "target", None) or "COLUMN"}
     lines += ["As answers arrive, run:", f"  {command(f'collect {study} ANSWERS', answer)}"]
     lines += ["Fit the model with:", f"  {command(f'recover {study}', _fit(setting))}"]
+    lines.append(f"For the mean answer or the share of yes: market-sim recover {study} --mean")
     return "\n".join(lines)
 
 

@@ -31,6 +31,8 @@ def render(study: FieldStudy) -> str:
     family, batches = history.settings.family or "gaussian", history.batches()
     batches.insert(2, "mean answer", batches.pop("y"), allow_duplicates=True)
     average = "share of yes" if family == "binomial" else "average answer"
+    if clip := history.settings.clip:
+        average += f", once answers are clipped to the range {clip[0]:g} to {clip[1]:g},"
     return filled(
         "field.html",
         name=study.folder.resolve().name,

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 
 from market_sim import __version__
 from market_sim.aggregation.noise import YES_NO
@@ -68,16 +69,19 @@ def paragraph(history: History) -> str:
 
 def _purchase(history: History) -> Iterator[str]:
     settings, money = history.settings, history.money().sum()
-    kind, parameters = settings.auction
-    mechanism = f"{kind} ({assigned(parameters)})" if parameters else kind
+    used = [step.record.settings for step in history.waves]
+    auctions = (each.auction for each in used)
+    named = (f"{kind} ({assigned(keys)})" if keys else kind for kind, keys in auctions)
+    mechanism = " and then ".join(name for name, _ in groupby(named))
     yield (
         f"We asked {len(history.everyone.ids):,} people for the least price at which they would "
         f"answer, and chose {len(history.winners):,} of them in "
         f"{counted(len(history.waves), 'wave')} with market-sim {history.waves[0].record.version}, "
         f"using the mechanism {mechanism} to buy {_AIMS[str(settings.value)]}."
     )
-    is_ours = kind in [known.kind for known in MECHANISMS if known.is_built_in()]
-    if is_ours and MECHANISMS.create(settings.mechanism).promises().truthful:
+    ours = [known.kind for known in MECHANISMS if known.is_built_in()]
+    entries = [each.mechanism for each in used]
+    if all(e["kind"] in ours and MECHANISMS.create(e).promises().truthful for e in entries):
         yield "Within a wave, no bidder could gain by misstating their price."
     if quotas := [quota for step in history.waves for quota in step.record.quotas]:
         yield f"Quotas set the least numbers to buy ({'; '.join(quotas)})."

@@ -19,9 +19,13 @@ def are_words(table: Table, column: str) -> bool:
 
 
 def fault(table: Table, column: str) -> Fault:
-    is_odd = ~fits(_spelt(table, column), f"{_YES}|{_NO}|[01]{_DIGITS}")
+    """Such rows are never skipped, as they may be all of one answer."""
+    spelt = _spelt(table, column)
+    is_odd = ~fits(spelt, f"{_YES}|{_NO}|[01]{_DIGITS}")
     fix = f"correct it or, if it means no answer, set {setting('missing', 'THAT')}"
-    return Fault(column, is_odd, f"{{cell}} is neither yes nor no, nor 1 or 0; {fix}")
+    if fits(spelt, f"[12]{_DIGITS}").all():
+        fix = "the answers seem to be coded 1 and 2, so export them as words, or as 1 and 0"
+    return Fault(column, is_odd, f"{{cell}} is neither yes nor no, nor 1 or 0; {fix}", False)
 
 
 def as_numbers(table: Table, column: str) -> Floats:
