@@ -75,6 +75,13 @@ def test_heaped_bids_and_yes_no_features_with_many_winners(kind, features, rng):
     assert bids[started.active].sum() < 4_500 and not started.fits
 
 
+def test_a_leap_past_the_point_where_prices_fit_is_taken_back():
+    """The price falls to 1 as soon as one of the cheapest leaves, and then 599 of them fit."""
+    auction = Auction(Additive(np.ones(800)), np.repeat([1.0, 10, 50], [600, 100, 100]), 3_000.0)
+    winners, payments = create("deferred-acceptance").allocate(auction)
+    assert len(winners) == payments.sum() == 599
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_shortlist_of_the_prediction_value_misses_nobody(seed):
