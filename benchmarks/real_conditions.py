@@ -5,11 +5,12 @@ Usage: python benchmarks/real_conditions.py DATA_FOLDER [errors] [other_errors] 
 
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from conditions import RESPONSE_RATE, conditions, prices_by_condition
-from findings import run, show, show_by
+from findings import run, show
 from public_tables import public_tables
 from real_tables import sample, second_questions
 
@@ -112,9 +113,11 @@ def league(folder):
     }
     keys = {"turnover.response_rate": RESPONSE_RATE, "benchmarks": {"truthful": False}}
     results = run("league", "real-league", mechanisms=entries, sweep=sweep, replicates=10, **keys)
-    show_by(results, "costs", "efficiency")
     runs = results.per_run(["efficiency", "budget_used"])
-    show(runs.groupby("mechanism")[["efficiency", "budget_used"]].mean().round(3).reset_index())
+    runs["costs"] = [Path(label).stem for label in runs["costs"]]
+    table = runs.pivot_table("efficiency", "mechanism", "costs")
+    overall = runs.groupby("mechanism")[["efficiency", "budget_used"]].mean()
+    show(table.join(overall).sort_values("efficiency", ascending=False).round(2).reset_index())
 
 
 if __name__ == "__main__":
