@@ -168,9 +168,9 @@ def test_a_later_wave_may_raise_a_flat_price_or_change_the_mechanism(cli, caplog
     )
 
 
-def test_a_quota_s_prices_start_from_the_greatest_payment():
+def test_a_quota_s_prices_start_from_the_greatest_payment(tmp_path):
     people = respondents(100).assign(site=["west"] * 4 + ["north"] * 96)
     people.loc[:3, "cost"] = 5, 10, 20, 20
-    study = ms.FieldStudy.create("s", features=["age"], max_payment=20)
+    study = ms.FieldStudy.create(tmp_path, features=["age"], max_payment=20)
     winners = study.clear(people, 200, {"site=west": 4})
     assert winners.payment[:4].tolist() == [20] * 4 and 180 < winners.payment.sum() <= 200

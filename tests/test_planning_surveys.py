@@ -1,7 +1,5 @@
 """Plans for a survey's own targets and terms, and the study that carries one out."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,12 +73,12 @@ def test_the_study_that_a_plan_starts_meets_its_target(cli):
     assert "is a study already" in cli(*words.split()).err
 
 
-def test_no_study_is_started_without_real_costs_or_a_budget():
+def test_no_study_is_started_without_real_costs_or_a_budget(tmp_path):
     with pytest.raises(ms.InputError, match="needs real costs"):
-        ms.plan({"population": {"users": 50}}, excess_error=0.1, study="s")
-    found = planned("y", half_width=0.001, study="s")
+        ms.plan({"population": {"users": 50}}, excess_error=0.1, study=tmp_path / "s")
+    found = planned("y", half_width=0.001, study=tmp_path / "s")
     assert found.advised is None and "no study was started" in found.notes[-1]
-    assert not Path("s").exists()
+    assert not (tmp_path / "s").exists()
 
 
 def test_the_pilot_s_own_luck_is_stated():
@@ -95,7 +93,7 @@ def test_the_pilot_s_own_luck_is_stated():
     assert high == pytest.approx(0.02 * np.exp(1.96 * np.log(ratios).std()), rel=0.06)
 
 
-def test_a_plan_says_that_heaped_answers_may_be_refused():
+def test_a_plan_says_that_heaped_answers_may_be_refused(tmp_path):
     scenario = {"population": {"data": people(100).assign(y=lambda t: t.y.clip(lower=5))}}
     scenario["population"] |= {"target": "y", "features": ["age"], "groups": 1}
     share = (scenario["population"]["data"].y == 5).mean()
@@ -103,7 +101,7 @@ def test_a_plan_says_that_heaped_answers_may_be_refused():
     assert f"{share:.0%} of the pilot's answers are the least or the greatest" in " ".join(notes)
     costs = {"costs": {"column": "cost"}}
     with pytest.raises(ms.InputError, match="may refuse to release"):
-        ms.plan(scenario | costs, half_width=0.5, study="s")
+        ms.plan(scenario | costs, half_width=0.5, study=tmp_path / "s")
 
 
 def test_a_plan_says_when_the_greatest_payment_is_what_stands_in_the_way():
