@@ -37,6 +37,7 @@ docs: $(VENV)/.docs
 benchmarks: $(VENV)/.benchmarks
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/waiting.py $(if $(BEFORE),--before $(BEFORE))
+	$(BIN)/python benchmarks/many.py $(if $(BEFORE),--before $(BEFORE))
 	$(BIN)/python benchmarks/field_scale.py
 	$(BIN)/python benchmarks/growth.py
 

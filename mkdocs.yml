@@ -54,6 +54,7 @@ nav:
       - lies.md
       - audits.md
       - equilibria.md
+      - environments.md
       - extending.md
       - agents.md
   - Findings:

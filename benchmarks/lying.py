@@ -1,7 +1,6 @@
 """The findings about lies and equilibria. Usage: python benchmarks/lying.py [NAME ...]"""
 
 import sys
-import time
 import warnings
 
 import numpy as np
@@ -66,29 +65,13 @@ def bonus_learners():
 
 
 def equilibria():
-    first_price = {
-        "population.users": 3,
-        "costs.loc": 1,
-        "value": {"kind": "symmetric", "cap": 1},
-    }
-    markets = {
-        "first price": ("ten-sellers", first_price),
-        "ten-sellers": ("ten-sellers", {}),
-        "learners": ("learners", {}),
-    }
-    for name, (scenario, overrides) in markets.items():
-        for mechanism in ("knapsack", "deferred-acceptance")[: 1 if overrides else 2]:
-            start = time.perf_counter()
-            found = ms.equilibrium(scenario, mechanism, overrides=overrides)
-            print(f"{name}, {time.perf_counter() - start:.0f} s: {found}\n", flush=True)
-            if name == "first price":
-                costs = np.linspace(1, 1.8, 81)
-                print(
-                    "Furthest from the textbook:",
-                    np.abs(found.bid(costs) - (2 + 2 * costs) / 3).max(),
-                )
-            elif (name, mechanism) == ("ten-sellers", "knapsack"):
+    for name in ("ten-sellers", "learners"):
+        for mechanism in ("knapsack", "deferred-acceptance"):
+            found = ms.equilibrium(name, mechanism)
+            print(f"{name}: {found}\n", flush=True)
+            if (name, mechanism) == ("ten-sellers", "knapsack"):
                 save("equilibrium", report.bid_function, found)
+    print("With 8 types:", ms.equilibrium("learners", "knapsack", types=8))
 
 
 def learned(results, rounds):

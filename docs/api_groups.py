@@ -4,14 +4,16 @@ GROUPS = {
     "Running studies": "run load study.Results study.build_model study.auctions InputError",
     "Planning a budget": "plan planning.BudgetPlan",
     "Running a real study": "FieldStudy field.Mean",
-    "Running one auction": "clear mechanisms.Outcome mechanisms.create mechanisms.Terms",
+    "Running auctions": (
+        "clear mechanisms.Outcome clear_many mechanisms.Outcomes mechanisms.create mechanisms.Terms"
+    ),
     "Recovering a model": "AggregateRegressor recovery.isometry recovery.Isometry",
     "Auditing a mechanism": (
         "audit incentives.Audit incentives.Counterexample incentives.load_counterexample "
         "incentives.TOLERANCE"
     ),
     "Equilibria and outside learners": (
-        "equilibrium games.Equilibrium exploitability games.Exploitability parallel_env"
+        "equilibrium games.Equilibrium exploitability games.Exploitability parallel_env vector_env"
     ),
     "Plotting": (
         "report.overview report.by_round report.by_key report.by_budget report.heat_map "

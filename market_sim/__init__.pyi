@@ -4,9 +4,10 @@ from .games import (
     equilibrium as equilibrium,
     exploitability as exploitability,
     parallel_env as parallel_env,
+    vector_env as vector_env,
 )
 from .incentives import audit as audit
-from .mechanisms import clear as clear
+from .mechanisms import clear as clear, clear_many as clear_many
 from .planning import plan as plan
 from .recovery import AggregateRegressor as AggregateRegressor
 from .study import load as load, run as run

@@ -4,7 +4,9 @@ from itertools import chain, combinations
 
 import numpy as np
 import pandas as pd
+import pytest
 
+import market_sim as ms
 from market_sim.aggregation.aggregator import Aggregator
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.value import InformationGain
@@ -128,3 +130,22 @@ def files_in(folder):
     """Every file's bytes, apart from the lock's."""
     paths = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def awkward_bids(rng, rows, users):
+    """For a budget of 1: cheap or dear, with exact ties, zeros and some that it cannot pay."""
+    bids = rng.random((rows, users)) * rng.choice([0.2, 0.6, 1.2, 4], (rows, 1))
+    bids[::2] = bids[::2].round(1)
+    bids[::5] *= rng.random(users) < 0.6
+    return bids
+
+
+def assert_rows_agree(mechanism, value, bids, budget=1.0):
+    """`clear_many` against `clear`, with several seeds."""
+    seeds = np.arange(len(bids)) % 5
+    many = ms.clear_many(mechanism, value, bids, budget, seeds)
+    for row, seed in enumerate(seeds):
+        one = ms.clear(mechanism, value, bids[row], budget, seed)
+        assert np.flatnonzero(many.won[row]).tolist() == one.winners.tolist()
+        np.testing.assert_allclose(many.payments[row], one.payments, 1e-9, 1e-15 * budget)
+        assert many.value[row] == pytest.approx(one.value, rel=1e-9, abs=0)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from helpers import brute_force
+from helpers import assert_rows_agree, awkward_bids, brute_force
 from test_value import FUNCTIONS
 
 import market_sim as ms
@@ -127,6 +127,23 @@ def test_promises_hold_under_terms(kind, place):
         paid = outcome.payments[outcome.winners]
         assert ((paid >= 0.1) & (paid <= 0.45) & (bids[outcome.winners] <= 0.45)).all()
         assert paid.sum() <= 0.8 + 1e-10 or not mechanism.promises().within_budget
+
+
+@pytest.mark.parametrize(
+    "terms", [{}, {"fee": 0.25, "min_payment": 0.1, "max_payment": 0.45}], ids=len
+)
+def test_many_rows_clear_as_each_does_alone(kind, place, terms, rng):
+    mechanism = Terms(**terms).around(build(kind, place))
+    values = [value for value, _ in awkward_markets(14)]
+    values += [Additive([1, 2, 0, 2, 1, 0.5]), Symmetric(6, lambda size: min(size, 3))]
+    for value in values:
+        try:
+            mechanism.check(value)
+        except ms.InputError:  # some take Gaussian values only
+            continue
+        rows = 20 if mechanism.is_compiled_for(value) else 1
+        assert_rows_agree(mechanism, value, awkward_bids(rng, rows, len(value)))
+    assert_rows_agree(mechanism, values[6], awkward_bids(rng, 2, 6).round(), budget=0.0)
 
 
 def test_no_budget_means_no_payment(kind, place):

@@ -5,14 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import first_price, scenario, second_price
+from helpers import awkward_bids, first_price, scenario, second_price
 
 import market_sim as ms
 from market_sim import report
 from market_sim.games.dual_averaging import type_edges
 from market_sim.games.stage import Stage
 from market_sim.mechanisms import create
+from market_sim.mechanisms.auction import Auctions
 from market_sim.strategies import STRATEGIES, Situation
+from market_sim.value import Additive, Symmetric
 
 
 def textbook(situation):
@@ -67,10 +69,41 @@ def quadratic(auction):
 def test_curves_agree_with_rerunning_at_every_bid(kind, rng):
     rule = create(kind, **({"rate": 3} if kind == "posted-price-marginal" else {}))
     stage = Stage(rule, ms.InformationGain(rng.normal(size=(12, 4))), 5.0, 1.5)
-    auction, sellers = stage.auction(rng.uniform(0.2, 1.5, 12), rng), np.arange(3)
-    plain = [[rule.outcome_for(auction, seller, bid) for bid in stage.grid] for seller in sellers]
-    assert np.any(plain)
-    np.testing.assert_allclose(stage.curves(auction, sellers), np.swapaxes(plain, 1, 2), atol=1e-7)
+    auctions, sellers = stage.auctions(rng.uniform(0.2, 1.5, (2, 12)), rng), np.arange(3)
+    plain = np.array(
+        [
+            [[rule.outcome_for(one, s, bid) for bid in stage.grid] for s in sellers]
+            for one in auctions
+        ]
+    ).sum(axis=0)
+    expected = np.swapaxes([plain[0] + plain[2], plain[1]], 1, 2)
+    assert expected.any()
+    np.testing.assert_allclose(stage.curves(auctions, sellers, sellers % 2, 2), expected, atol=1e-7)
+
+
+def test_compiled_limits_are_the_plain_ones(rng):
+    rule, sellers, proven = create("knapsack"), np.array([7, 0, 3, 4]), []
+    values = [ms.InformationGain(rng.normal(size=(12, 4))), Additive(rng.lognormal(size=12))]
+    for value in [*values, Symmetric(12, lambda count: min(count, 2))]:
+        auctions = Auctions(value, awkward_bids(rng, 30, 12), 1.0, np.zeros(30, dtype=int))
+        plain = [rule.winning_limits(auction, sellers) for auction in auctions]
+        np.testing.assert_allclose(rule.winning_limits_many(auctions, sellers), plain, 1e-9, 1e-12)
+        proven.append(np.isfinite(plain).mean())
+    assert 0 < proven[0] < 1 == proven[2]
+
+
+def test_the_command_measures_a_scenario_a_saved_strategy_or_results(cli):
+    arguments = "ten-sellers", "--set", "population.users=3", "--set", "costs.loc=1"
+    arguments += "--set", "value.values=[1,1,1]"
+    result = cli("exploitability", *arguments, "--samples", 60_000)
+    assert result.code == 0 and float(result.out.split()[2]) == pytest.approx(1 / 27, rel=0.03)
+    table = {"costs": [1, 2], "quantiles": [[[4 / 3], [2]]]}
+    Path("textbook.json").write_text(json.dumps(table))
+    saved = cli("exploitability", *arguments, "--strategy", "textbook.json").out
+    assert float(saved.split()[2]) < 1e-3 and "utility of 0.08" in saved
+    ms.run("ten-sellers", "out", overrides={"rounds": 10, "replicates": 1})
+    assert "rounds 9 to 10" in cli("exploitability", "out", "--mechanism", "knapsack").out
+    assert cli("exploitability", "out", "--strategy", "markup").code == 2
 
 
 def test_what_learners_played_is_measured_from_a_scenario_or_from_results(tmp_path):
@@ -92,12 +125,9 @@ def test_only_the_last_fifth_of_a_run_counts():
 
 @pytest.mark.slow
 def test_the_first_price_equilibrium_is_the_textbook_one():
-    found, costs = (
-        ms.equilibrium(first_price(), "knapsack", samples=4_500),
-        np.linspace(1.05, 1.7, 6),
-    )
-    assert found.is_equilibrium and found.epsilon < 0.01 * found.utility
-    np.testing.assert_allclose(found.bid(costs), costs + (2 - costs) / 3, atol=0.03)
+    found, costs = ms.equilibrium(first_price(), "knapsack"), np.linspace(1, 1.8, 81)
+    assert found.is_equilibrium and found.epsilon < 0.003 * found.utility
+    np.testing.assert_allclose(found.bid(costs), costs + (2 - costs) / 3, atol=0.005)
     assert (found.value, found.payments, found.loss) == pytest.approx((1, 1.5, 0), abs=0.02)
     assert found.utility == pytest.approx(1 / 12, rel=0.08)
 

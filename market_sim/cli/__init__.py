@@ -10,7 +10,7 @@ import warnings
 import typer
 
 from market_sim import __version__
-from market_sim.cli import auctions, catalogue, clearing, planning, recovery, studies
+from market_sim.cli import auctions, catalogue, clearing, games, planning, recovery, studies
 from market_sim.cli.options import option, with_groups
 from market_sim.cli.printing import say
 from market_sim.core.errors import InputError, PluginError, log
@@ -32,7 +32,8 @@ for command in (
     planning.plan,
     clearing.clear,
     clearing.collect,
-    studies.equilibrium,
+    games.exploitability,
+    games.equilibrium,
     auctions.audit,
     auctions.replay,
     recovery.recover,

@@ -1,6 +1,5 @@
 """Commands that run scenarios, find their equilibria and read their results."""
 
-import json
 import os
 import re
 import sys
@@ -24,7 +23,7 @@ from market_sim.cli.options import (
 )
 from market_sim.cli.printing import print_table, say
 from market_sim.core.errors import InputError, check_known, located
-from market_sim.core.files import check_output, free_path, save, saving
+from market_sim.core.files import check_output, save, saving
 from market_sim.core.wording import quoted
 
 if TYPE_CHECKING:
@@ -168,42 +167,3 @@ def dashboard(
 
     options = ["--host", "127.0.0.1", "--port", str(port), "--production", "--no-check-version"]
     cli(["run", "market_sim.report.dashboard", *options, "--open" if browser else "--no-open"])
-
-
-def equilibrium(
-    scenario: ScenarioName,
-    mechanism: str | None = option(None, "A label or a kind. Default: the scenario's first."),
-    overrides: Overrides = None,
-    replicate: int = option(0, "Whose population to use.", min=0),
-    types: int = option(40, "Groups of sellers who bid alike.", min=1),
-    samples: int = option(60_000, "More take longer and get closer."),
-    out: Path = option(Path("results"), "The folder for the strategy and its figure."),
-    overwrite: bool = option(False, "Replace equilibrium.json and its figure.", "--overwrite"),
-) -> None:
-    """Find how sellers bid once each replies best to the rest. Exits 1 if ε stays large."""
-    from market_sim import games, report
-    from market_sim.report.figures import drawn, save
-
-    path = out / "equilibrium.json"
-    check_output(path if overwrite else _unused(path), overwrite)
-    found = games.equilibrium(
-        scenario,
-        mechanism or 0,
-        overrides=assignments(overrides),
-        replicate=replicate,
-        types=types,
-        samples=samples,
-        progress=True,
-    )
-    print(found)
-    path = path if overwrite else _unused(path)
-    save(drawn(report.bid_function, found), figure := path.with_suffix(".png"), overwrite)
-    found.save(path, overwrite)
-    say(f"The bid function is drawn in {figure}. To use it in a scenario, write:")
-    say(f'  strategies = [{{ kind = "bid-table", path = {json.dumps(str(path.resolve()))} }}]')
-    raise typer.Exit(0 if found.is_equilibrium else 1)
-
-
-def _unused(path: Path) -> Path:
-    """A scenario may rely on a strategy that was saved earlier, so even ours is not replaced."""
-    return free_path(path, lambda taken: taken.exists() or taken.with_suffix(".png").exists())

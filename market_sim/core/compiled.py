@@ -19,6 +19,14 @@ def compiled_sums(function: Function) -> Function:
     return compiled(function, fastmath={"reassoc", "contract"})
 
 
+def compiled_rows(function: Function) -> Function:
+    """For loops over many small auctions, which may run in threads and must allocate nothing.
+
+    Numba then need not count references to arrays, which would take much of their time.
+    """
+    return compiled(function, nogil=True, _nrt=False, forceinline=True)
+
+
 class _Deferred:
     """Stands in for a compiled function, so that commands which need none do not load Numba."""
 

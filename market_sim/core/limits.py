@@ -10,6 +10,7 @@ LIMITS = {
     "users": 5_000_000,
     "features": 5_000,
     "cells (users × features)": 250_000_000,
+    "bids (draws × users)": 1_000_000_000,
     "categories in a column": 1_000,
     "columns": 20_000,
     "rounds": 1_000_000,

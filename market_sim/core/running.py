@@ -1,7 +1,8 @@
-"""What long computations share: one thread, and a progress bar."""
+"""What long computations share: threads, and a progress bar."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any
@@ -18,6 +19,20 @@ def one_thread() -> Any:
 def _controller(modules: int) -> ThreadpoolController:
     """Finding the libraries is slow, so it is repeated only after an import."""
     return ThreadpoolController()
+
+
+def in_threads(job: Callable[[Any], None], parts: Sequence[Any]) -> None:
+    """For compiled jobs. Numba's setting, NUMBA_NUM_THREADS, is by default the number of cores."""
+    from numba import config
+
+    for part in parts[:1]:  # alone, as it may have to compile
+        job(part)
+    if len(parts) > 1:
+        pool = ThreadPoolExecutor(config.NUMBA_NUM_THREADS)
+        try:
+            list(pool.map(job, parts[1:]))
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

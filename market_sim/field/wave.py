@@ -19,7 +19,7 @@ from market_sim.incentives.report import Audit
 from market_sim.incentives.trial import Options
 from market_sim.market.buyer.valuations import VALUES
 from market_sim.mechanisms import Auction, create
-from market_sim.mechanisms.base import Outcome
+from market_sim.mechanisms.auction import Outcome
 from market_sim.mechanisms.posted_price import PostedPrice, places_at
 from market_sim.mechanisms.quotas import ClockWithQuotas
 from market_sim.mechanisms.sampled_prices import SampledPrices

@@ -5,16 +5,19 @@ have earned so far. The answer is the mean of those chances over the second half
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from scipy.special import softmax
 
-from market_sim.core.numeric import Floats
-from market_sim.games.stage import Lottery
-from market_sim.mechanisms.response import utility
+from market_sim.core.compiled import compiled
+from market_sim.core.numeric import Floats, Indices, Mask
+from market_sim.games.lottery import Lottery
+from market_sim.mechanisms.response import compiled_utility
 from market_sim.strategies.table import BidTable
 
-_COSTS, _QUANTILES, _STEPS, _RATE, _MOST_SELLERS = 60, 41, 1_500, 1.5, 40
+_COSTS, _QUANTILES, _MOST_SELLERS = 60, 41, 40
+_STEPS, _KEPT_EVERY, _RATE, _LEANING = 500, 5, 20.0, 4.0
+_vectorised = partial(compiled, fastmath=True)  # every number here is finite
 
 
 def type_edges(worths: Floats, types: int) -> Floats:
@@ -31,41 +34,33 @@ def solve(lottery: Lottery, types: int, samples: int, on_step: Callable[[float],
     grid, edges = stage.grid, type_edges(stage.value.singles, types)
     type_of = np.searchsorted(edges, stage.value.singles)
     costs, unit = _cost_levels(lottery.some_costs.ravel(), stage.budget)
-    # Where many bids do equally well, as for those who never win, this prefers the honest one.
-    leaning = -np.abs(grid - costs[:, None]) / unit * 4
-    earned, chances = np.zeros((len(edges) + 1, 2, len(grid))), softmax(leaning, axis=1)
-    chances = np.broadcast_to(chances, (len(earned), *leaning.shape))
-    below_cost = grid < costs[:, None]
-    average, per_draw = np.zeros(chances.shape), min(len(type_of), _MOST_SELLERS)
+    earned, per_draw = np.zeros((len(edges) + 1, 2, len(grid))), min(len(type_of), _MOST_SELLERS)
+    cumulative, average = np.zeros((2, len(earned) * len(costs), len(grid)))
+    may_underbid, every_row = np.zeros(len(average), dtype=bool), np.arange(len(average))
+    rule = earned, grid, costs, _RATE / unit, _LEANING / unit
     steps = min(_STEPS, max(10, samples // per_draw))
+    draws = max(1, round(samples / per_draw / steps))
     for step in range(steps):
-        sums, counts = np.zeros(earned.shape), np.zeros(len(earned))
-        for drawn in lottery.costs(max(1, round(samples / per_draw / steps))):
-            place = np.interp(drawn, costs, np.arange(len(costs))) + rng.random(len(drawn))
-            cumulative = chances[type_of, place.astype(int).clip(max=len(costs) - 1)].cumsum(axis=1)
-            bids = _quantiles(grid, cumulative, rng.random((len(drawn), 1)))[:, 0]
-            bids += (drawn - costs[-1]).clip(min=0)  # as in a `BidTable`
-            sellers = rng.permutation(len(drawn))[:per_draw]
-            np.add.at(sums, type_of[sellers], stage.curves(stage.auction(bids, rng), sellers))
-            counts += np.bincount(type_of[sellers], minlength=len(counts))
+        drawn = lottery.costs(draws)
+        place = np.interp(drawn, costs, np.arange(len(costs))) + rng.random(drawn.shape)
+        rows = type_of * len(costs) + place.astype(np.intp).clip(max=len(costs) - 1)
+        is_kept = step >= steps // 2 and not (steps - 1 - step) % _KEPT_EVERY
+        _weigh_bids(*rule, every_row if is_kept else np.unique(rows), cumulative, may_underbid)
+        if is_kept:
+            average += cumulative
+        bids = _quantiles(grid, cumulative, rows, rng.random(drawn.shape))
+        bids += (drawn - costs[-1]).clip(min=0)  # as in a `BidTable`
+        sellers = rng.permutation(len(type_of))[:per_draw]
+        sums = stage.curves(stage.auctions(bids, rng), sellers, type_of[sellers], len(earned))
+        counts = draws * np.bincount(type_of[sellers], minlength=len(earned))
         earned += sums / counts.clip(min=1)[:, None, None]
-        utilities = utility(earned[:, 0, None], earned[:, 1, None], costs[:, None])
-        # A seller can always stay out, so nobody bids below cost unless that has paid best.
-        under, over = (
-            np.where(side, utilities, 0).max(axis=2) for side in (below_cost, ~below_cost)
-        )
-        may_underbid = (under > over)[..., None]
-        scores = np.where(below_cost & ~may_underbid, -np.inf, leaning + _RATE / unit * utilities)
-        chances = softmax(scores, axis=2)
-        if step >= steps // 2:
-            average += chances
         on_step(1 / steps)
-    cumulative = (
-        (average / average.sum(axis=2, keepdims=True)).cumsum(axis=2).reshape(-1, len(grid))
-    )
     levels = np.linspace(0, 1, _QUANTILES).clip(0.005, 0.995)
-    table = _quantiles(grid, cumulative, levels[None]).reshape(len(earned), len(costs), -1)
-    table = np.where(may_underbid, table, np.maximum(table, costs[:, None]))
+    rows, levels = np.meshgrid(every_row, levels, indexing="ij")
+    table = _quantiles(grid, average, rows, levels).reshape(len(earned), len(costs), -1)
+    table = np.where(
+        may_underbid.reshape(-1, len(costs), 1), table, np.maximum(table, costs[:, None])
+    )
     return BidTable(costs=costs.tolist(), worths=edges.tolist(), quantiles=table.tolist())
 
 
@@ -76,10 +71,70 @@ def _cost_levels(drawn: Floats, budget: float) -> tuple[Floats, float]:
     return costs, float(affordable.std() * np.sqrt(3) or costs.mean() or budget)
 
 
-def _quantiles(grid: Floats, cumulative: Floats, levels: Floats) -> Floats:
-    """Each bid's chance is spread over the step below it, so that two sellers never tie."""
-    places = (cumulative[:, None] < levels[..., None]).sum(axis=2).clip(max=len(grid) - 1)
-    padded = np.pad(cumulative, ((0, 0), (1, 0)))
-    before, after = (np.take_along_axis(padded, places + end, axis=1) for end in (0, 1))
-    share = ((levels - before) / (after - before).clip(min=1e-300)).clip(0, 1)
-    return np.asarray(np.interp(places - 1 + share, np.arange(len(grid)), grid))
+@_vectorised
+def _weigh_bids(
+    earned: Floats,
+    grid: Floats,
+    costs: Floats,
+    rate: float,
+    leaning: float,
+    rows: Indices,
+    cumulative: Floats,
+    may_underbid: Mask,
+) -> None:
+    """Fill in these `rows` of the bids' `cumulative` chances, which go by type and then by cost.
+
+    `earned` has each type's wins and payments so far. Where many bids do equally well, as for those
+    who never win, the `leaning` prefers the honest one.
+    """
+    scores = np.empty(len(grid))
+    for row in rows:
+        kind, cost, own = row // len(costs), costs[row % len(costs)], cumulative[row]
+        for place in range(len(grid)):
+            scores[place] = compiled_utility(earned[kind, 0, place], earned[kind, 1, place], cost)
+        # A seller can always stay out, so nobody bids below cost unless that has paid best.
+        covering = np.searchsorted(grid, cost)
+        may_underbid[row] = _highest(scores[:covering]) > max(0, _highest(scores[covering:]))
+        first = 0 if may_underbid[row] else covering
+        for place in range(len(grid)):
+            scores[place] = rate * scores[place] - leaning * abs(grid[place] - cost)
+        top, total = _highest(scores[first:]), 0.0
+        for place in range(len(grid)):
+            own[place] = _nearly_exp(scores[place] - top) if place >= first else 0.0
+        for place in range(len(grid)):
+            total += own[place]
+            own[place] = total
+        for place in range(len(grid)):
+            own[place] *= 1 / total
+
+
+@_vectorised
+def _highest(numbers: Floats) -> float:
+    highest = -1e300
+    for place in range(len(numbers)):
+        highest = numbers[place] if numbers[place] > highest else highest
+    return highest
+
+
+@_vectorised
+def _nearly_exp(exponent: float) -> float:
+    """(1 + x/128)¹²⁸, which weighs bids as well as eˣ does, and is several times quicker."""
+    return max(1 + exponent / 128, 0.5) ** 128
+
+
+@compiled
+def _quantiles(grid: Floats, cumulative: Floats, rows: Indices, levels: Floats) -> Floats:
+    """The bids at these `levels` of these `rows` of cumulative chances.
+
+    Each bid's chance is spread over the step below it, so that two sellers never tie.
+    """
+    bids = np.empty(rows.shape)
+    for cell in np.ndindex(rows.shape):
+        own = cumulative[rows[cell]]
+        level = max(levels[cell], 1e-15) * own[-1]
+        place = min(np.searchsorted(own, level), len(grid) - 1)
+        bids[cell] = grid[place]
+        if place:
+            above = (own[place] - level) / (own[place] - own[place - 1])
+            bids[cell] -= above * (grid[place] - grid[place - 1])
+    return bids

@@ -18,17 +18,18 @@ from market_sim.core.statistics import margin
 from market_sim.games.choice import one_run
 from market_sim.games.dual_averaging import solve
 from market_sim.games.exploiting import Exploitability, measured
-from market_sim.games.stage import Lottery
+from market_sim.games.lottery import Lottery
 from market_sim.market.rules.schema import Followers
+from market_sim.mechanisms import create
 from market_sim.mechanisms.response import responses
-from market_sim.selection import greedy
 from market_sim.strategies.table import BidTable
 from market_sim.study.expansion import ScenarioLike
 
 CLOSE = 0.05
 """A strategy is called an equilibrium if ε is within this share of the mean utility."""
 _TRUTHFUL = BidTable.parse({"costs": [0], "quantiles": [[[0]]]})
-_OUTCOMES = 4_000
+_SAMPLES, _OUTCOMES = 60_000, 4_000
+_QUICK_USERS, _QUICK_SAMPLES, _QUICK_OUTCOMES = 50, 300_000, 20_000
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def equilibrium(
     overrides: Mapping[str, Any] | None = None,
     replicate: int = 0,
     types: int = 40,
-    samples: int = 60_000,
+    samples: int | None = None,
     progress: bool | None = None,
 ) -> Equilibrium:
     """Find how sellers bid when each knows their own cost and replies best to all the others.
@@ -130,6 +131,7 @@ def equilibrium(
         share a bid function. ε is still measured for single sellers.
     samples
         How many times to work out one seller's outcomes while solving. Half as many measure ε.
+        By default it is 60,000, or 300,000 in a market of up to 50 whose auctions are compiled.
     progress
         Show a progress bar. By default it is shown in a terminal.
 
@@ -146,13 +148,16 @@ def equilibrium(
     (True, 0.25)
     """
     check_count("types", types, 1)
-    check_count("samples", samples, 1_000)
+    check_count("samples", _SAMPLES if samples is None else samples, 1_000)
     run = one_run(scenario, mechanism, overrides, replicate, "truthful")
     if run.point.scenario.costs.population_column:
         raise InputError("an equilibrium needs a law of costs; give costs.distribution or a path")
     with one_thread(), progress_bar("solving", 1.5, progress) as advance:
         lottery = Lottery(run)
-        label, draws = str(run.keys["mechanism"]), min(_OUTCOMES, samples // 10)
+        value, label = lottery.stage.value, str(run.keys["mechanism"])
+        is_quick = len(value) <= _QUICK_USERS and lottery.stage.mechanism.is_compiled_for(value)
+        samples = samples or (_QUICK_SAMPLES if is_quick else _SAMPLES)
+        draws = min(samples // 10, _QUICK_OUTCOMES if is_quick else _OUTCOMES)
         found = None
         if _truth_is_always_best(lottery):  # then it is the equilibrium that people would pick
             found = _assessed(lottery, _TRUTHFUL, label, max(1_000, samples // 20), draws)
@@ -166,14 +171,14 @@ def _assessed(
     lottery: Lottery, strategy: BidTable, label: str, samples: int, draws: int
 ) -> Equilibrium:
     """The strategy's ε from `samples`, and the buyer's outcome over `draws` fresh markets."""
-    stage, rows, everyone = lottery.stage, [], [Followers.parse({"part": strategy})]
-    distance = measured(stage, lottery.player(everyone), lottery.alike, samples, lottery.rng)
-    for costs, bids in zip(*lottery.player(everyone)(draws), strict=True):
-        outcome = stage.mechanism.clear(stage.auction(bids, lottery.rng))
-        public = stage.value(greedy(stage.value, costs, stage.budget))
-        rows.append((outcome.value, outcome.payments.sum(), public))
-    value, payments, public = np.mean(rows, axis=0).tolist()
-    bought = value, margin(np.array(rows)[:, 0]), payments, 1 - value / public if public else 0.0
+    stage, play = lottery.stage, lottery.player([Followers.parse({"part": strategy})])
+    distance = measured(stage, play, lottery.alike, samples, lottery.rng)
+    costs, bids = play(draws)
+    outcomes, public = stage.mechanism.clear_many(stage.auctions(bids, lottery.rng)), 0.0
+    if not stage.value.needs_company:
+        public = create("knapsack").clear_many(stage.auctions(costs, lottery.rng)).value.mean()
+    value, payments = float(outcomes.value.mean()), float(outcomes.payments.sum() / draws)
+    bought = value, margin(outcomes.value), payments, float(1 - value / public) if public else 0.0
     low, high = np.quantile(lottery.some_costs, [0, 0.995]).tolist()
     gap = distance.epsilon, distance.low, distance.high, distance.utility
     return Equilibrium(*gap, *bought, label, (low, high), strategy)
@@ -182,9 +187,8 @@ def _assessed(
 def _truth_is_always_best(lottery: Lottery) -> bool:
     """In a hundred draws, does no winner or other seller ever gain by lying, even in hindsight?"""
     stage, rng = lottery.stage, lottery.rng
-    for costs in lottery.costs(100):
-        auction = stage.auction(costs, rng)
-        outcome = stage.mechanism.clear(auction)
+    for auction in stage.auctions(lottery.costs(100), rng):
+        costs, outcome = auction.bids, stage.mechanism.clear(auction)
         sellers = np.append(rng.permutation(outcome.winners)[:1], rng.integers(len(costs)))
         market = stage.mechanism, auction, outcome
         searched = responses(*market, sellers, costs[sellers], thorough=False)

@@ -1,8 +1,6 @@
 """A market as a PettingZoo environment. This module needs the `rl` extra."""
 
-import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, cast
 
@@ -13,19 +11,16 @@ from pettingzoo import ParallelEnv
 
 from market_sim.core.errors import InputError, located
 from market_sim.core.numeric import Floats, amounts
-from market_sim.core.plugins import PluginFiles
 from market_sim.core.running import one_thread
+from market_sim.games.episodes import OBSERVED, Episodes, action_box, observation_box
 from market_sim.market import MarketModel
 from market_sim.market.agents.cohort import Cohort, form_cohorts
 from market_sim.market.rules.round import Offer
 from market_sim.market.rules.schema import Followers
-from market_sim.mechanisms.response import TOLERANCE, withdrawal
 from market_sim.strategies import Situation, Strategy
 from market_sim.study.expansion import Run
 from market_sim.study.reading import to_frame
 from market_sim.study.recording import Recorder
-
-OBSERVED = ("cost", "round", "selling", "won", "payment")
 
 
 class _Actions(Strategy):
@@ -77,20 +72,17 @@ class MarketEnv(ParallelEnv):
     render_mode = None
 
     def __init__(self, run: Run, controlled: Sequence[int], is_seeded: bool = False) -> None:
-        self._next, self._users, self._is_seeded = run, sorted(controlled), is_seeded
+        self._episodes, self._users = Episodes(run, is_seeded), sorted(controlled)
         self.possible_agents, self.agents = [f"user_{user}" for user in self._users], list[str]()
-        highs, refusal = _highest_seen(run), withdrawal(run.point.scenario.experimenter.budget)
-        self.observation_spaces = {
-            a: Box(np.zeros(len(OBSERVED)), highs, dtype=np.float64) for a in self.possible_agents
-        }
-        self.action_spaces = {a: Box(0.0, refusal, (1,), np.float64) for a in self.possible_agents}
+        self.observation_spaces = {agent: observation_box(run) for agent in self.possible_agents}
+        self.action_spaces = {agent: action_box(run) for agent in self.possible_agents}
         self._model: _SteeredModel | None = None
         self._is_finished = False
         self.episode: tuple[int, int] | None = None
         """The scenario seed and the replicate that are being played."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_files": PluginFiles(self._next.point.scenario.own_code()), **vars(self)}
+        return {"_files": self._episodes.files(), **vars(self)}
 
     def observation_space(self, agent: str) -> Box:
         return self.observation_spaces[agent]
@@ -106,14 +98,7 @@ class MarketEnv(ParallelEnv):
         Until a seed has been given, each episode has a fresh one, so that copies differ.
         """
         self.close()
-        run = self._next
-        self._is_seeded |= seed is not None
-        if not self._is_seeded:
-            seed = secrets.randbits(63)
-        if seed is not None:
-            rules = run.point.scenario.model_copy(update={"seed": int(seed)})
-            run = replace(run, point=replace(run.point, scenario=rules), replicate=0)
-        self._next = replace(run, replicate=run.replicate + 1)
+        run = self._episodes.next(seed)
         self.episode = run.point.scenario.seed, run.replicate
         self._recorder, self._is_finished = Recorder(None, run.keys), False
         with one_thread():
@@ -155,17 +140,6 @@ class MarketEnv(ParallelEnv):
         if self._model is not None:
             self._model.close()
         self.agents = []
-
-
-def _highest_seen(run: Run) -> Floats:
-    """The top of the observation space. A user's own agents can set any cost or budget."""
-    rules, cost, payment = run.point.scenario, np.inf, np.inf
-    if rules.agents.user is None:
-        cost = rules.costs.highest(getattr(run.point.source, "costs", None))
-    mechanism = rules.mechanisms[run.mechanism].part
-    if rules.agents.experimenter is None and mechanism.promises().within_budget:
-        payment = rules.experimenter.budget * (1 + TOLERANCE)
-    return np.array([cost, rules.rounds + 1, 1, 1, payment])
 
 
 def _bid(agent: str, actions: Mapping[str, Any]) -> float:

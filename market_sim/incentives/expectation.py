@@ -5,19 +5,30 @@ from dataclasses import replace
 
 import numpy as np
 
+from market_sim.core.numeric import Floats
 from market_sim.incentives.counterexample import Check, Counterexample, register
-from market_sim.incentives.trial import FALSE_ALARMS, Options, Trial, proven_mean, tossed
+from market_sim.incentives.trial import FALSE_ALARMS, Options, Trial, at_tosses, proven_mean
 from market_sim.mechanisms import Auction, Mechanism
-from market_sim.mechanisms.response import Response, withdrawal
+from market_sim.mechanisms.response import utility, withdrawal
 
 _FACTORS = np.array([0, 0.5, 0.8, 1.1, 1.25, 1.5, 2, 4])
 _BUDGET_SHARES = np.array([0.25, 0.5, 0.75, 0.99])
-_FIRST_LOOK = 10
+_FIRST_LOOK, _AT_A_TIME = 10, 50
 
 
-def _gain(mechanism: Mechanism, auction: Auction, user: int, bid: float, toss: int) -> float:
-    response = Response(mechanism, tossed(auction, toss), user, float(auction.bids[user]))
-    return response.utility(bid) - response.utility(response.cost)
+def _gains(
+    mechanism: Mechanism, auction: Auction, user: int, lies: Floats, tosses: range
+) -> Floats:
+    """What the user gains over the truth, with a row for each toss and a column for each lie."""
+    cost = auction.bids[user]
+    rows = np.repeat(np.arange(len(tosses)), len(lies) + 1)
+    tried = replace(at_tosses(auction, tosses).rows(rows), focus=np.full(len(rows), user))
+    tried.bids[:, user] = np.tile(np.append(cost, lies), len(tosses))
+    outcomes = mechanism.clear_many(tried, valued=False)
+    gains = utility(outcomes.won[:, user], outcomes.payments[:, user], cost).reshape(
+        len(tosses), -1
+    )
+    return np.asarray(gains[:, 1:] - gains[:, :1])
 
 
 @register
@@ -46,9 +57,9 @@ class ExpectedTruthfulness(Check):
         gains, done = np.zeros(len(bids)), 0
         while len(bids) and done < trial.options.tosses:
             start, done = done, min(trial.options.tosses, max(_FIRST_LOOK, 2 * done))
-            for toss in range(start, done):
-                response = Response(trial.mechanism, tossed(auction, toss), user, cost)
-                gains += [response.utility(bid) - response.utility(cost) for bid in bids]
+            for first in range(start, done, _AT_A_TIME):
+                tosses = range(first, min(done, first + _AT_A_TIME))
+                gains += _gains(trial.mechanism, auction, user, bids, tosses).sum(axis=0)
             kept = np.argsort(-gains, kind="stable")[: (len(bids) + 1) // 2]
             kept = kept[gains[kept] > trial.slack * done]
             bids, gains = bids[kept], gains[kept]
@@ -56,6 +67,8 @@ class ExpectedTruthfulness(Check):
 
     def size(self, found: Counterexample) -> float:
         # While payments are within the budget and cover bids, a lie loses no more than the budget.
-        lie = found.mechanism, found.auction, found.users[0], found.bids[0][0]
+        lie = found.mechanism, found.auction, found.users[0], np.array(found.bids[0][:1])
         worst = max(found.auction.budget, float(found.auction.bids[found.users[0]]))
-        return proven_mean(lambda toss: _gain(*lie, toss), worst, found.tosses, found.odds)
+        return proven_mean(
+            lambda tosses: _gains(*lie, tosses)[:, 0], worst, found.tosses, found.odds
+        )

@@ -9,7 +9,7 @@ from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats
 from market_sim.incentives.counterexample import Check, Counterexample, register
 from market_sim.incentives.search import Search
-from market_sim.incentives.trial import FALSE_ALARMS, Options, Trial, proven_mean, tossed
+from market_sim.incentives.trial import FALSE_ALARMS, Options, Trial, at_tosses, proven_mean
 from market_sim.mechanisms import Auction, Mechanism
 from market_sim.selection import exact
 from market_sim.value import InformationGain, Symmetric, ValueFunction
@@ -61,8 +61,8 @@ def _optimum(auction: Auction) -> float:
     return auction.value(exact(auction.value, auction.bids, auction.budget))
 
 
-def _bought(mechanism: Mechanism, auction: Auction, toss: int = 0) -> float:
-    return auction.value(mechanism.decide(tossed(auction, toss))[0])
+def _bought(mechanism: Mechanism, auction: Auction, tosses: range) -> Floats:
+    return mechanism.clear_many(at_tosses(auction, tosses)).value
 
 
 def _needs_tosses(mechanism: Mechanism) -> bool:
@@ -73,9 +73,9 @@ def _needs_tosses(mechanism: Mechanism) -> bool:
 def _mean_bought(mechanism: Mechanism, auction: Auction, tosses: int = _FEW_TOSSES) -> float:
     """Exact unless the mechanism needs tosses."""
     if _needs_tosses(mechanism):
-        return float(np.mean([_bought(mechanism, auction, toss) for toss in range(tosses)]))
+        return float(_bought(mechanism, auction, range(tosses)).mean())
     if not (mechanism.promises().in_expectation and len(auction.eligible)):
-        return _bought(mechanism, auction)
+        return auction.value(mechanism.decide(auction)[0])
     return sum(chance * auction.value(rule(auction)[0]) for chance, rule in mechanism._branches())
 
 
@@ -135,8 +135,8 @@ class Ratio(Check):
         if not _needs_tosses(mechanism):
             return auction.budget * (1 / ratio - _mean_bought(mechanism, auction) / optimum)
 
-        def shortfall(toss: int) -> float:
-            return 1 / ratio - _bought(mechanism, auction, toss) / optimum
+        def shortfall(tosses: range) -> Floats:
+            return 1 / ratio - _bought(mechanism, auction, tosses) / optimum
 
         worst = max(1 - 1 / ratio, 1e-3)
         return auction.budget * proven_mean(shortfall, worst, _TOSSES, _ODDS)

@@ -9,8 +9,9 @@ import scipy
 
 from market_sim.core.errors import InputError, check_known
 from market_sim.core.limits import check_count
-from market_sim.core.numeric import Indices, Mask
+from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.mechanisms import Auction, Mechanism, Outcome
+from market_sim.mechanisms.auction import Auctions
 from market_sim.mechanisms.response import TOLERANCE, Response, responses
 
 
@@ -109,15 +110,21 @@ def tossed(auction: Auction, toss: int) -> Auction:
     return replace(auction, seed=int(seed))
 
 
-def proven_mean(draw: Callable[[int], float], worst: float, tosses: int, odds: float) -> float:
-    """The mean of `draw(toss)` if it is surely above zero, and otherwise 0.
+def at_tosses(auction: Auction, tosses: range) -> Auctions:
+    """The market at each of these tosses."""
+    seeds = np.array([tossed(auction, toss).seed for toss in tosses])
+    return Auctions(auction.value, np.tile(auction.bids, (len(seeds), 1)), auction.budget, seeds)
+
+
+def proven_mean(draw: Callable[[range], Floats], worst: float, tosses: int, odds: float) -> float:
+    """The mean of what `draw` gives for each toss if it is surely above zero, and otherwise 0.
 
     We bet on the draws, which must be at least −`worst`. If their mean is not positive, the chance
     that our wealth ever multiplies by `odds` is below 1/`odds`, however skewed they are (Ville).
     """
     draws: list[float] = []
     while len(draws) < tosses:
-        draws += [draw(FRESH + len(draws) + toss) for toss in range(_AT_A_TIME)]
+        draws += draw(range(FRESH + len(draws), FRESH + len(draws) + _AT_A_TIME)).tolist()
         if sum(draws) <= 0 or min(draws) < -worst * (1 + 1e-9):
             break
         wealth = np.log1p(np.outer(_STAKES, draws) / worst).sum(axis=1)

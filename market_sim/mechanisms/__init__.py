@@ -6,13 +6,25 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from market_sim.core.errors import InputError, located
+from market_sim.core.errors import InputError, located, warn
 from market_sim.core.settings import plain_errors
-from market_sim.mechanisms.base import MECHANISMS, Auction, Mechanism, Outcome, Promises
+from market_sim.mechanisms.auction import Auction, Auctions, Outcome, Outcomes
+from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
 from market_sim.mechanisms.terms import Terms
 from market_sim.value import ValueFunction
 
-__all__ = ["MECHANISMS", "Auction", "Mechanism", "Outcome", "Promises", "Terms", "clear", "create"]
+__all__ = [
+    "MECHANISMS",
+    "Auction",
+    "Mechanism",
+    "Outcome",
+    "Outcomes",
+    "Promises",
+    "Terms",
+    "clear",
+    "clear_many",
+    "create",
+]
 
 for _module in iter_modules(__path__):  # importing a mechanism registers it
     import_module(f"{__name__}.{_module.name}")
@@ -78,6 +90,54 @@ def clear(
     [3.0, 3.0, 0.0]
     """
     return create(mechanism, **parameters).clear(Auction.checked(value, bids, budget, seed))
+
+
+def clear_many(
+    mechanism: Any,
+    value: ValueFunction,
+    bids: ArrayLike,
+    budget: float,
+    seed: ArrayLike | None = None,
+    **parameters: Any,
+) -> Outcomes:
+    """Run an auction for each row of bids, with the results that `clear` would give.
+
+    Parameters
+    ----------
+    mechanism
+        A name from `market-sim list`, "file.py:Name", a class, a function or an object.
+    value
+        What each set of users is worth, such as `InformationGain(X)`.
+    bids
+        A row for each auction, and a column for each user.
+    budget
+        The most that may be spent in each auction.
+    seed
+        For a mechanism's random orders and coins. With one seed, 0 by default, all rows meet the
+        same toss. To average over the coins, give a seed for each row, such as `range(len(bids))`.
+    **parameters
+        The mechanism's own keys, such as `price`.
+
+    Returns
+    -------
+    Outcomes
+        Who won, everyone's payment and the value bought, for each row.
+
+    Examples
+    --------
+    >>> import market_sim as ms
+    >>> value = ms.InformationGain([[1, 0], [0, 1], [1, 1]])
+    >>> ms.clear_many("uniform-price", value, [[1, 2, 4], [5, 2, 2.5]], budget=6).payments.tolist()
+    [[3.0, 3.0, 0.0], [0.0, 3.0, 3.0]]
+    """
+    rule = create(mechanism, **parameters)
+    outcomes = rule.clear_many(Auctions.checked(value, bids, budget, 0 if seed is None else seed))
+    if seed is None and outcomes.used_coins and len(outcomes.value) > 1:
+        warn(
+            f"{rule.kind} tosses coins, and every row met the same toss; give "
+            "seed=range(len(bids)) to average over them, or seed=0 if one toss is meant"
+        )
+    return outcomes
 
 
 def suited(

@@ -1,150 +1,28 @@
-"""What a mechanism is given, what it returns and what it promises."""
+"""What a mechanism is, and what it promises."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError, PluginError, blamed_on, checked_reply
-from market_sim.core.limits import check_count
-from market_sim.core.numeric import Floats, Indices, amounts, first_best
+from market_sim.core.numeric import Floats, Indices, amounts
 from market_sim.core.registry import Component, Registry
-from market_sim.selection import affordable
+from market_sim.core.running import in_threads
+from market_sim.mechanisms.auction import (
+    Allocation,
+    Allocations,
+    Auction,
+    Auctions,
+    Outcome,
+    Outcomes,
+)
 from market_sim.value import ValueFunction
+from market_sim.value.packed import can_pack, values_of
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Allocation = tuple[Sequence[int] | Indices, Floats]
-"""The winners, and a payment for every user."""
-
-
-@dataclass
-class _Tally:
-    """How often the coins of an auction, or of any copy of it, have been asked for."""
-
-    count: int = 0
-
-
-@dataclass(frozen=True, eq=False)
-class Auction:
-    """All that a mechanism may know. True costs and answers are not here.
-
-    Parameters
-    ----------
-    value
-        What each set of users is worth, such as `InformationGain(X)`.
-    bids
-        What each user asks. It cannot be changed.
-    budget
-        The most that may be spent.
-    seed
-        Behind `coins`.
-    focus
-        Set by audits of built-in mechanisms, when only this user's payment will be read.
-    """
-
-    value: ValueFunction
-    bids: Floats
-    budget: float
-    seed: int = 0
-    focus: int | None = None
-    _tosses: _Tally = field(default_factory=_Tally, repr=False)
-
-    @classmethod
-    def checked(
-        cls, value: ValueFunction, bids: ArrayLike, budget: float, seed: int, name: str = "bids"
-    ) -> Self:
-        if not isinstance(value, ValueFunction):
-            raise InputError(
-                "value must be a value function, such as InformationGain(X); wrap a function "
-                "of your own as market_sim.value.SetFunction(users, function)"
-            )
-        own_bids = amounts(name, bids).copy()
-        if len(own_bids) != len(value):
-            raise InputError(
-                f"there are {len(own_bids)} {name} for {len(value)} users; give one each"
-            )
-        check_count("seed", seed, 0)
-        return cls(value, own_bids, float(amounts("budget", budget, 0)), int(seed))
-
-    def __post_init__(self) -> None:
-        self.bids.flags.writeable = False
-
-    @cached_property
-    def eligible(self) -> Indices:
-        """Users who bid within the budget and are worth something."""
-        return affordable(self.value, self.bids, self.budget)
-
-    @cached_property
-    def best_single(self) -> int:
-        """The most valuable eligible user."""
-        return int(self.eligible[first_best(self.value.singles[self.eligible])])
-
-    def coins(self) -> np.random.Generator:
-        """The same random numbers at every call. Draw what you need before reading any bid."""
-        self._tosses.count += 1
-        return np.random.default_rng(self.seed)
-
-    def with_bids(self, users: ArrayLike, bids: ArrayLike) -> "Auction":
-        changed = self.bids.copy()
-        changed[np.asarray(users)] = bids
-        return replace(self, bids=changed)
-
-    def needs_price(self, user: int) -> bool:
-        return self.focus is None or user == self.focus
-
-    def award(self, winners: Sequence[int] | Indices, prices: ArrayLike) -> Allocation:
-        """Pay `prices` (one, or one per winner) to `winners` and nothing to the rest."""
-        payments = np.zeros(len(self.bids))
-        payments[np.asarray(winners, dtype=np.intp)] = prices
-        # A winner who tied within rounding must not be paid a last digit less than they bid.
-        hair_short = (payments < self.bids) & (payments >= self.bids * (1 - 1e-11))
-        return winners, np.where(hair_short, self.bids, payments)
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """The result of one auction.
-
-    Attributes
-    ----------
-    winners
-        The winners' positions, in rising order.
-    payments, bids
-        What every user is paid, and what they asked.
-    value
-        What the winners are worth together.
-    chances
-        If the mechanism samples, each user's chance of winning at their bid.
-    used_coins
-        Whether the mechanism asked for its coins, so that another seed may give another result.
-    """
-
-    winners: Indices
-    payments: Floats
-    value: float
-    bids: Floats
-    chances: Floats | None = None
-    used_coins: bool = False
-
-    def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        users = np.arange(len(self.bids))
-        won = np.isin(users, self.winners)
-        return pd.DataFrame({"user": users, "bid": self.bids, "won": won, "payment": self.payments})
-
-    def _repr_html_(self) -> str:
-        table = self.to_frame().iloc[self.winners].drop(columns="won")
-        return (
-            f"<p>{len(self.winners)} of {len(self.bids)} users win; paid {self.payments.sum():.6g}"
-            f" for a value of {self.value:.6g}.</p>{table.to_html(index=False, max_rows=20)}"
-        )
+_CHUNK = 2**16  # bids at a time, which fit the processor's cache
 
 
 @dataclass(frozen=True)
@@ -239,6 +117,10 @@ class Mechanism(Component):
         """
         return np.full(len(users), np.nan)
 
+    def winning_limits_many(self, auctions: Auctions, users: Indices) -> Floats:
+        """`winning_limits`, with a row for each auction."""
+        return np.full((len(auctions), len(users)), np.nan)
+
     def decide(self, auction: Auction) -> tuple[Indices, Floats]:
         """`allocate`, with its answer checked for sense."""
         self.check(auction.value)
@@ -276,6 +158,44 @@ class Mechanism(Component):
         return Outcome(
             winners, payments, worth, auction.bids, chances, auction._tosses.count > tosses
         )
+
+    def allocate_many(self, auctions: Auctions) -> Allocations:
+        """`decide` for every row. Some built-ins replace this loop with a compiled one."""
+        won, payments = auctions.nobody()
+        for row, auction in enumerate(auctions):
+            winners, payments[row] = self.decide(auction)
+            won[row, winners] = True
+        return won, payments
+
+    def is_compiled_for(self, value: ValueFunction) -> bool:
+        """Is there a compiled loop? It is never inherited, as a subclass may change the rule."""
+        return self.is_built_in() and "allocate_many" in vars(type(self)) and can_pack(value)
+
+    def clear_many(self, auctions: Auctions, valued: bool = True) -> Outcomes:
+        """`clear` for every row, a chunk at a time. Unless `valued`, the values are left as nan."""
+        self.check(value := auctions.value)
+        is_compiled, tosses = self.is_compiled_for(value), auctions._tosses.count
+        rule = type(self).allocate_many if is_compiled else Mechanism.allocate_many
+        (won, payments), worths = auctions.nobody(), np.full(len(auctions), np.nan)
+
+        def clear_chunk(rows: slice) -> None:
+            chunk = auctions.rows(rows)
+            if not self.is_built_in():  # others may need every payment to work out one
+                chunk = replace(chunk, focus=None)
+            won[rows], payments[rows] = rule(
+                self, replace(chunk, bids=np.array(chunk.bids, float, order="C"))
+            )
+            if valued:
+                worths[rows] = values_of(value, won[rows], is_compiled)
+
+        stride = max(1, _CHUNK // max(1, len(value)))
+        chunks = [slice(start, start + stride) for start in range(0, len(auctions), stride)]
+        if is_compiled:
+            in_threads(clear_chunk, chunks)
+        else:
+            for rows in chunks:
+                clear_chunk(rows)
+        return Outcomes(won, payments, worths, auctions._tosses.count > tosses)
 
     def _checked_chances(self, auction: Auction, winners: Indices) -> Floats | None:
         with blamed_on(name := f"the mechanism {self.kind!r}"):

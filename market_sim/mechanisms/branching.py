@@ -1,9 +1,11 @@
 """Rules that buy either the best single user or a greedy set."""
 
 from collections.abc import Callable
+from functools import partial
 
 from market_sim.core.numeric import Floats, highest_where
-from market_sim.mechanisms.base import Allocation, Auction
+from market_sim.mechanisms import rows
+from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
 
 
 def buy_best_single(auction: Auction) -> Allocation:
@@ -20,6 +22,18 @@ def best_single_or(rule: Callable[[Auction], Allocation], chance: float) -> Bran
 def toss(auction: Auction, branches: Branches) -> Allocation:
     (chance, first), (_, second) = branches
     return (first if auction.coins().random() < chance else second)(auction)
+
+
+def toss_many(
+    auctions: Auctions, branches: Branches, rule: Callable[[Auctions], Allocations]
+) -> Allocations:
+    """`toss` for every row, between the best single user and the compiled `rule`."""
+    lucks, toss_of = auctions.tossed(lambda coins: coins.random())
+    is_single, (won, payments) = (lucks < branches[0][0])[toss_of], auctions.nobody()
+    for side, follow in ((is_single, partial(rows.by_rows, rows.best_single)), (~is_single, rule)):
+        if side.any():
+            won[side], payments[side] = follow(auctions.rows(side))
+    return won, payments
 
 
 def branch(

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from market_sim.core.numeric import Floats, Indices, Mask, at_most, first_best, per
-from market_sim.mechanisms.base import Allocation, Auction
+from market_sim.mechanisms.auction import Allocation, Auction
 from market_sim.value import Basket, ValueFunction, exits
 
 _LEAST_FAST_POWER = 0.1  # below it, asks to the power 1/α can underflow

@@ -8,7 +8,9 @@ from pydantic import Field
 from market_sim import selection
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, per
-from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
+from market_sim.mechanisms import rows
+from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
+from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
 from market_sim.value import ValueFunction
 
 _SOLVERS = {
@@ -46,6 +48,12 @@ class Knapsack(Mechanism):
         winners = solve(auction.value, auction.bids, auction.budget)
         return auction.award(winners, auction.bids[winners])
 
+    def allocate_many(self, auctions: Auctions) -> Allocations:
+        return rows.by_rows(rows.knapsack, auctions)
+
+    def is_compiled_for(self, value: ValueFunction) -> bool:
+        return self.solver == "greedy" and super().is_compiled_for(value)
+
     def winning_limits(self, auction: Auction, users: Indices) -> Floats:
         limits = super().winning_limits(auction, users)
         if self.solver != "greedy" or not auction.value.submodular:
@@ -58,9 +66,17 @@ class Knapsack(Mechanism):
             worth = np.r_[walk.steps.value[:shared], steps.value]
             cost = np.r_[walk.steps.spent[:shared], steps.spent]
             # Whatever this user bids, greedy reaches V(T)·(1 − exp(−(B − c(T))/c(T))) for any set
-            # T of others. If that beats the best single user, only the walk decides who wins.
+            # T of others. If that beats the best single user, or if nobody is better than the
+            # rest, only the walk decides who wins.
             assured = (worth * -np.expm1(-per(np.maximum(budget - cost, 0), cost))).max()
-            if assured > value.singles.max() * (1 + 1e-9):
+            if assured > value.singles.max() * (1 + 1e-9) or not np.ptp(value.singles):
                 highest = np.minimum(per(steps.gain, steps.score), budget - steps.spent)
                 limits[place] = highest[steps.gain > 0].max(initial=0.0)
+        return limits
+
+    def winning_limits_many(self, auctions: Auctions, users: Indices) -> Floats:
+        if not self.is_compiled_for(auctions.value):
+            return np.array([self.winning_limits(auction, users) for auction in auctions])
+        limits = np.empty((len(auctions), len(users)))
+        rows.by_rows(rows.knapsack_limits, auctions, users, limits)
         return limits

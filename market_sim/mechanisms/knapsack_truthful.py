@@ -3,9 +3,13 @@
 import numpy as np
 
 from market_sim.core.numeric import Floats, at_most, per, ranked
-from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
-from market_sim.mechanisms.branching import Branches, best_single_or, branch, toss
+from market_sim.mechanisms import rows
+from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
+from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
+from market_sim.mechanisms.branching import Branches, best_single_or, branch, toss, toss_many
 from market_sim.selection.greedy import affordable, fractional
+
+_FACTOR = 1 + np.sqrt(2)
 
 
 def _sorted_rule(auction: Auction) -> Allocation:
@@ -33,13 +37,16 @@ class KnapsackTruthful(Mechanism):
 
     def allocate(self, auction: Auction) -> Allocation:
         value, budget = auction.value, auction.budget
-        target = (1 + np.sqrt(2)) * value.singles[auction.best_single]
+        target = _FACTOR * value.singles[auction.best_single]
 
         def others_suffice(bids: Floats) -> bool:
             users = affordable(value, bids, budget)
             return not at_most(fractional(value.singles[users], bids[users], budget), target)
 
         return branch(auction, others_suffice, _sorted_rule)
+
+    def allocate_many(self, auctions: Auctions) -> Allocations:
+        return rows.by_rows(rows.sorted_rule, auctions, _FACTOR)
 
 
 @MECHANISMS.register
@@ -57,3 +64,8 @@ class KnapsackTruthfulRandom(Mechanism):
 
     def allocate(self, auction: Auction) -> Allocation:
         return toss(auction, self._branches())
+
+    def allocate_many(self, auctions: Auctions) -> Allocations:
+        return toss_many(
+            auctions, self._branches(), lambda rest: rows.by_rows(rows.sorted_rule, rest, 0.0)
+        )

@@ -5,7 +5,9 @@ import heapq
 import numpy as np
 
 from market_sim.core.numeric import at_most, first_best
-from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
+from market_sim.mechanisms import rows
+from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
+from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
 from market_sim.mechanisms.posted_price import at_price, places_at, queue
 
 
@@ -24,6 +26,9 @@ class UniformPrice(Mechanism):
         count = int(at_most(bids * np.arange(1, len(users) + 1), auction.budget).sum())
         first_refused = bids[count] if count < len(users) else np.inf
         return auction.award(users[:count], min(auction.budget / count, first_refused))
+
+    def allocate_many(self, auctions: Auctions) -> Allocations:
+        return rows.by_rows(rows.uniform_price, auctions)
 
 
 @MECHANISMS.register

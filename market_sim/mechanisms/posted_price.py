@@ -7,7 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from market_sim.core.numeric import TIE, Indices, at_most
-from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
+from market_sim.mechanisms import rows
+from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
+from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
 
 
 def queue(auction: Auction) -> Indices:
@@ -63,6 +65,11 @@ class PostedPrice(Mechanism):
 
     def allocate(self, auction: Auction) -> Allocation:
         return at_price(auction, self.price)
+
+    def allocate_many(self, auctions: Auctions) -> Allocations:
+        queues = auctions.tossed(lambda coins: coins.permutation(len(auctions.value)))
+        places = places_at(self.price, auctions.budget)
+        return rows.by_rows(rows.posted_price, auctions, self.price, places, *queues)
 
 
 @MECHANISMS.register

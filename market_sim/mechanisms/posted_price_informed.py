@@ -10,7 +10,8 @@ from pydantic import Field, field_validator
 from market_sim.core.errors import InputError
 from market_sim.core.laws import CostLaw
 from market_sim.core.numeric import Floats, at_most
-from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
+from market_sim.mechanisms.auction import Allocation, Auction
+from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
 from market_sim.mechanisms.posted_price import make_offers, queue
 from market_sim.value import ValueFunction
 

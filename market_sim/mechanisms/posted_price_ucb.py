@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from market_sim.core.numeric import Floats, at_most, first_best
-from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
+from market_sim.mechanisms.auction import Allocation, Auction
+from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
 from market_sim.mechanisms.posted_price import queue
 
 

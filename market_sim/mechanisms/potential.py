@@ -4,7 +4,8 @@ import numpy as np
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, at_most, per, ranked
-from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
+from market_sim.mechanisms.auction import Allocation, Auction
+from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
 from market_sim.mechanisms.branching import Branches, best_single_or, toss
 from market_sim.selection.exact import EXACT_USERS
 from market_sim.value import Basket

@@ -8,8 +8,10 @@ from pydantic import Field
 
 from market_sim.core.errors import InputError, warn
 from market_sim.core.numeric import Floats, at_most, per
-from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
-from market_sim.mechanisms.branching import Branches, best_single_or, branch, toss
+from market_sim.mechanisms import rows
+from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
+from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
+from market_sim.mechanisms.branching import Branches, best_single_or, branch, toss, toss_many
 from market_sim.selection import exact, relax
 from market_sim.selection.exact import check_exact_size
 from market_sim.value import ValueFunction
@@ -52,6 +54,10 @@ class ProportionalShare(Mechanism):
         prices = [threshold(user) if auction.needs_price(user) else 0.0 for user in walk.chosen]
         return auction.award(walk.chosen, prices)
 
+    def allocate_many(self, auctions: Auctions) -> Allocations:
+        pot = self.share * auctions.budget
+        return rows.by_rows(rows.proportional_share, auctions, pot, rows.focus_of(auctions))
+
 
 @MECHANISMS.register
 class ProportionalShareRandom(ProportionalShare):
@@ -67,6 +73,9 @@ class ProportionalShareRandom(ProportionalShare):
 
     def allocate(self, auction: Auction) -> Allocation:
         return toss(auction, self._branches())
+
+    def allocate_many(self, auctions: Auctions) -> Allocations:
+        return toss_many(auctions, self._branches(), super().allocate_many)
 
 
 @MECHANISMS.register

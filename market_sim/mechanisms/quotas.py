@@ -6,7 +6,8 @@ import numpy as np
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Mask, at_most
-from market_sim.mechanisms.base import Allocation, Auction, Mechanism, Promises
+from market_sim.mechanisms.auction import Allocation, Auction
+from market_sim.mechanisms.base import Mechanism, Promises
 from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance
 from market_sim.mechanisms.response import withdrawal
 from market_sim.mechanisms.sampled_prices import SampledPrices

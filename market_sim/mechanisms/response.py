@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from market_sim.core.compiled import compiled
 from market_sim.core.numeric import Floats, Indices
-from market_sim.mechanisms.base import Auction, Mechanism, Outcome
+from market_sim.mechanisms.auction import Auction, Outcome
+from market_sim.mechanisms.base import Mechanism
 
 Utility = Callable[[Any, Any, Any], Any]
 
@@ -19,6 +21,8 @@ def utility(won: Any, payment: Any, cost: Any) -> Any:
     """
     return payment - won * cost
 
+
+compiled_utility = compiled(utility)
 
 TOLERANCE = 1e-8
 """Gains, shortfalls and overruns up to this share of the budget are put down to rounding."""

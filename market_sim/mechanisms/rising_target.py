@@ -7,7 +7,8 @@ to Han and colleagues.
 import numpy as np
 
 from market_sim.core.numeric import Floats, at_most, first_best
-from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
+from market_sim.mechanisms.auction import Allocation, Auction
+from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
 from market_sim.mechanisms.branching import buy_best_single
 
 

@@ -7,7 +7,8 @@ import scipy
 from pydantic import Field
 
 from market_sim.core.numeric import TIE, Floats, Indices, Mask, at_most
-from market_sim.mechanisms.base import MECHANISMS, Allocation, Auction, Mechanism, Promises
+from market_sim.mechanisms.auction import Allocation, Auction
+from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
 from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance
 
 _RENEWALS = 10

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -11,13 +11,15 @@ from pydantic import Field, model_validator
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices
 from market_sim.core.settings import Settings
-from market_sim.mechanisms.base import Allocation, Auction, Mechanism, Outcome, Promises
+from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions, Outcome
+from market_sim.mechanisms.base import Mechanism, Promises
 from market_sim.mechanisms.response import withdrawal
 from market_sim.value import ValueFunction
 
 # Above this, the relative tolerance for ties would be more than a tenth of a cent.
 _LARGEST_BUDGET = 1e9
 _FEW_CENTS = 0.10
+_OneOrMany = TypeVar("_OneOrMany", Auction, Auctions)
 
 
 class Terms(Settings):
@@ -91,6 +93,9 @@ class _Wrapper(Mechanism):
     def check(self, value: ValueFunction) -> None:
         self.inner.check(value)
 
+    def is_compiled_for(self, value: ValueFunction) -> bool:
+        return self.inner.is_compiled_for(value)
+
     @abstractmethod
     def inner_auction(self, auction: Auction) -> Auction: ...
 
@@ -119,28 +124,52 @@ class WithTerms(_Wrapper):
         return self.inner.as_entry()
 
     def _order(self, auction: Auction) -> Indices:
-        users = np.arange(len(auction.bids))
-        return auction.coins().spawn(1)[0].permutation(users) if self.draws_lots else users
+        users = len(auction.bids)
+        return _lots(auction.coins(), users) if self.draws_lots else np.arange(users)
 
-    def inner_auction(self, auction: Auction) -> Auction:
+    def _within_limits(self, auction: _OneOrMany) -> _OneOrMany:
         budget, bids = auction.budget / (1 + self.terms.fee), auction.bids
         is_dear = bids > (self.terms.max_payment or np.inf)
         bids = np.where(is_dear, withdrawal(budget), np.maximum(bids, self.terms.min_payment))
-        if not self.draws_lots:
-            return replace(auction, bids=bids, budget=budget)
-        order = self._order(auction)
-        focus = None if auction.focus is None else int(np.argmax(order == auction.focus))
-        value = auction.value.subset(order)
-        return replace(auction, value=value, bids=bids[order], budget=budget, focus=focus)
+        return replace(auction, bids=bids, budget=budget)
+
+    def inner_auction(self, auction: Auction) -> Auction:
+        inner = self._within_limits(auction)
+        return _in_order(inner, self._order(auction)) if self.draws_lots else inner
 
     def allocate(self, auction: Auction) -> Allocation:
         winners, payments = self.inner.decide(self.inner_auction(auction))
         order = self._order(auction)
         return order[winners], payments.clip(max=self.terms.max_payment or np.inf)[order.argsort()]
 
+    def allocate_many(self, auctions: Auctions) -> Allocations:
+        inner = self._within_limits(auctions)
+        won, payments = self._by_lots(inner) if self.draws_lots else self.inner.allocate_many(inner)
+        return won, payments.clip(max=self.terms.max_payment or np.inf)
+
+    def _by_lots(self, auctions: Auctions) -> Allocations:
+        """Rows that share a seed share an order of the users, and are cleared together."""
+        orders, order_of = auctions.tossed(lambda coins: _lots(coins, len(auctions.value)))
+        won, payments = auctions.nobody()
+        groups = np.split(order_of.argsort(kind="stable"), np.bincount(order_of).cumsum()[:-1])
+        for order, group in zip(orders, groups, strict=True):
+            results = self.inner.allocate_many(_in_order(auctions.rows(group), order))
+            won[group], payments[group] = (part.take(order.argsort(), axis=1) for part in results)
+        return won, payments
+
     def inclusion_chances(self, auction: Auction) -> Floats | None:
         chances = super().inclusion_chances(auction)
         return None if chances is None else np.asarray(chances)[self._order(auction).argsort()]
+
+
+def _lots(coins: np.random.Generator, users: int) -> Indices:
+    return coins.spawn(1)[0].permutation(users)
+
+
+def _in_order(auction: _OneOrMany, order: Indices) -> _OneOrMany:
+    focus: Any = None if auction.focus is None else order.argsort()[auction.focus]
+    bids = auction.bids.take(order, axis=-1)
+    return replace(auction, value=auction.value.subset(order), bids=bids, focus=focus)
 
 
 def outlay(mechanism: Mechanism, payments: Floats) -> float:
@@ -167,7 +196,7 @@ class WithOverhead(_Wrapper):
     per_winner: float
     fixed: float
 
-    def inner_auction(self, auction: Auction) -> Auction:
+    def inner_auction(self, auction: _OneOrMany) -> _OneOrMany:
         bids, budget = auction.bids + self.per_winner, max(0.0, auction.budget - self.fixed)
         return replace(auction, bids=bids, budget=budget)
 
@@ -179,6 +208,11 @@ class WithOverhead(_Wrapper):
         surplus = payments[winners] - gross.bids[winners]
         payments[winners] = np.maximum(0, auction.bids[winners] + surplus)
         return winners, payments
+
+    def allocate_many(self, auctions: Auctions) -> Allocations:
+        gross = self.inner_auction(auctions)
+        won, payments = self.inner.allocate_many(gross)
+        return won, np.where(won, np.maximum(0, auctions.bids + (payments - gross.bids)), 0.0)
 
 
 def _cents(amount: float, rounding: str) -> float:

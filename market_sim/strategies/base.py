@@ -95,6 +95,11 @@ class Strategy(Component):
 
     sees: ClassVar[Literal["own outcome", "peers", "counterfactuals", "everything"]] = "own outcome"
 
+    @classmethod
+    def acts_alone(cls) -> bool:
+        """Is each follower known to ignore the others? One object can then serve many markets."""
+        return cls.is_built_in() and cls.sees == "own outcome"
+
     def start(self, members: int, rng: np.random.Generator) -> None:
         """Set up state for this many followers. Each run has its own copy of the strategy."""
 

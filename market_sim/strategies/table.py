@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, ValidationInfo, model_validator
 
 from market_sim.core.errors import located
-from market_sim.core.numeric import Floats
+from market_sim.core.numeric import Floats, Indices
 from market_sim.core.parsing import from_json
 from market_sim.core.settings import folder_of, plain_errors
 from market_sim.strategies.base import STRATEGIES, Situation, Strategy
@@ -58,22 +58,30 @@ class BidTable(Strategy):
             raise ValueError("quantiles needs equally many bids for every type and every cost")
         return self
 
+    def __deepcopy__(self, memo: Any = None) -> Self:
+        """It never changes, and can be large."""
+        return self
+
     @cached_property
     def _table(self) -> Floats:
         return np.array(self.quantiles)
 
     def quantiles_at(self, costs: Floats, types: Any) -> Floats:
-        """A row for each cost, on the straight line between the table's neighbouring costs."""
+        """A row for each cost."""
+        return self._at(costs[:, None], types, np.arange(self._table.shape[2]))[0]
+
+    def _at(self, costs: Floats, types: Any, *columns: Indices) -> list[Floats]:
+        """Quantiles on the straight line between the table's neighbouring costs."""
         place = np.interp(costs, self.costs, np.arange(len(self.costs)))
         below, above = np.floor(place).astype(int), np.ceil(place).astype(int)
-        low, high = self._table[types, below], self._table[types, above]
         beyond = (costs - self.costs[-1]).clip(min=0)
-        return np.asarray(low + (high - low) * (place - below)[:, None] + beyond[:, None])
+        ends = ((self._table[types, below, c], self._table[types, above, c]) for c in columns)
+        return [low + (high - low) * (place - below) + beyond for low, high in ends]
 
     def bids(self, situation: Situation) -> Floats:
         known = self.worths and situation.worths
         types = np.searchsorted(self.worths, known()) if known else 0
-        rows = self.quantiles_at(situation.costs, types)
-        place = situation.rng.random(len(rows)) * (rows.shape[1] - 1)
-        low, high = (rows[np.arange(len(rows)), f(place).astype(int)] for f in (np.floor, np.ceil))
+        place = situation.rng.random(len(situation.costs)) * (self._table.shape[2] - 1)
+        columns = np.floor(place).astype(int), np.ceil(place).astype(int)
+        low, high = self._at(situation.costs, types, *columns)
         return np.asarray(low + (high - low) * (place % 1))

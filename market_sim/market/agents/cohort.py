@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,13 +22,18 @@ class Cohort:
 
     def __init__(self, entry: Followers, members: Indices, rng: np.random.Generator) -> None:
         self.label, self.members, self._rng = str(entry.label), members, rng
-        self.strategy = entry.part.model_copy(deep=True)
+        self._entry, self.strategy = entry, entry.part.model_copy(deep=True)
         self._name = f"the strategy {self.strategy.kind!r}"
         self.suggestions: list[float] = []
         self.is_bidding = False
         self.liars = entry.lies and Liars(entry.lies, len(members), rng.spawn(1)[0])
         with blamed_on(self._name):
             self.strategy.start(len(members), rng)
+
+    def in_copies(self, users: int, copies: int) -> "Cohort":
+        """A new cohort for copies of the market, whose users are numbered copy after copy."""
+        members = self.members + users * np.arange(copies)[:, None]
+        return Cohort(self._entry, members.ravel(), self._rng)
 
     def suggest(self, costs: Floats, selling: Mask, offer: Offer) -> None:
         """Work out the suggestions from everyone's reserves, which a strategy takes as costs."""
@@ -52,6 +58,13 @@ class Cohort:
             before = self._situation.costs[seat]
             self.suggestions[seat] = cost * (self.suggestions[seat] / before if before else 1.0)
             self._situation.costs[seat] = cost
+
+    def show(self, *results: Any, gains: Floats) -> None:
+        """`learn`, from everyone's bids, wins and payments, for a strategy that acts alone."""
+        bids, won, payments = (result[self.members] for result in results)
+        self.strategy.learn(
+            Feedback(self._situation, bids, won, payments, None, gains[self.members])
+        )
 
     def learn(self, played: Round) -> Floats:
         """Let the strategy learn. Returns the members' side payments."""

@@ -27,9 +27,9 @@ class World:
     def present(self, round: int) -> Mask:
         return np.ones(len(self.costs), dtype=bool)
 
-    def responsive(self, round: int) -> Mask:
-        """Who would answer if they won this round."""
-        return np.ones(len(self.costs), dtype=bool)
+    def responsive(self, round: int, *copies: int) -> Mask:
+        """Who would answer if they won this round. With a number of `copies`, a row for each."""
+        return np.ones((*copies, len(self.costs)), dtype=bool)
 
     def coins(self, round: int) -> int:
         """The seed of this round's auction."""
@@ -69,10 +69,10 @@ class DrawnWorld(World):
     def present(self, round: int) -> Mask:
         return np.asarray((self._first <= round) & (round <= self._last))
 
-    def responsive(self, round: int) -> Mask:
+    def responsive(self, round: int, *copies: int) -> Mask:
         if (rate := self._rules.turnover.response_rate) == 1:
-            return super().responsive(round)
-        return self.streams.rng(Purpose.RESPONSE, round).random(len(self.costs)) < rate
+            return super().responsive(round, *copies)
+        return self.streams.rng(Purpose.RESPONSE, round).random((*copies, len(self.costs))) < rate
 
     def coins(self, round: int) -> int:
         return self.streams.seed(Purpose.MECHANISM, round)
