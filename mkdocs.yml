@@ -60,6 +60,7 @@ nav:
   - Findings:
       - choosing.md
       - misreporting.md
+      - welfare.md
       - recovery-findings.md
       - performance.md
   - Reference:

@@ -20,7 +20,7 @@ GROUPS = {
         "report.league report.differences report.budget_split report.error_by_spend "
         "report.coefficients report.bids report.markups report.utility_curve "
         "report.error_by_budget report.bid_function report.recovery_chance report.phase_diagram "
-        "report.table_errors"
+        "report.table_errors report.welfare_split"
     ),
     "Valuing data": (
         "InformationGain value.PredictionGain value.GroupInformation value.BatchInformation "

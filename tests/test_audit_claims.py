@@ -126,8 +126,8 @@ def test_false_alarms_stay_rare_when_losses_are_rare_and_large(rng):
     """A t test on 50 of these draws would be sure of a gain three times in five."""
 
     def alarms(losing):
-        def draw(toss):
-            return -1.0 if rng.random() < losing else 0.01 / 0.99
+        def draw(tosses):
+            return np.where(rng.random(len(tosses)) < losing, -1.0, 0.01 / 0.99)
 
         return np.mean([proven_mean(draw, 1, 1_000, 10) > 0 for _ in range(300)])
 

@@ -21,7 +21,11 @@ class Settings(BaseModel):
     """Checked, unchangeable parameters. Unknown keys and nan are errors."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, arbitrary_types_allowed=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        ser_json_inf_nan="constants",
+        arbitrary_types_allowed=True,
     )
 
     @model_validator(mode="before")

@@ -17,7 +17,7 @@ from typing import Any, Literal, TypeVar
 
 import pandas as pd
 from filelock import FileLock, Timeout
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from market_sim import __version__
 from market_sim.core.errors import InputError
@@ -51,6 +51,8 @@ class Record(BaseModel):
 
 class WaveRecord(Record):
     """It has the files `bids` and `winners`."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")  # for a wave with no budget
 
     budget: float
     quotas: list[str]

@@ -8,7 +8,6 @@ import pandas as pd
 
 from market_sim.core import recommended
 from market_sim.core.errors import InputError
-from market_sim.core.numeric import amounts
 from market_sim.field import estimates
 from market_sim.field.collection import Collection, tell_standing
 from market_sim.field.estimates import Mean
@@ -16,6 +15,7 @@ from market_sim.field.folder import Folder
 from market_sim.field.history import History
 from market_sim.field.recorded import RecordedWave, explained
 from market_sim.field.settings import StudySettings
+from market_sim.mechanisms.auction import checked_budget
 from market_sim.recovery.model import AggregateModel
 from market_sim.tables.reader import as_table
 
@@ -116,7 +116,7 @@ class FieldStudy:
 
         If there was no such wave, it says what would happen in one. Nothing is stored.
         """
-        budget = float(amounts("budget", budget, 0))
+        budget = checked_budget(budget)
         return explained(self.history(), str(id), as_table(bids, "bids"), budget, quotas, settings)
 
     def collect(

@@ -41,6 +41,8 @@ def obstacle(run: Run, controlled: list[int]) -> str | None:
         "a mechanism that learns": type(entry.part).after is not Mechanism.after,
         "arrivals or departures": turnover.late_share or turnover.leave_rate,
         "costs that depend on answers": rules.costs.answer_correlation,
+        "a total budget": rules.experimenter.total_budget is not None,
+        "a privacy share": rules.costs.privacy_share,
         "a bonus": (entry.defences or rules.defences).bonus,
         "lies beyond the bid": has_others and rules.has_lies,
         "a strategy of your own, or one that sees more than its own outcome": has_others

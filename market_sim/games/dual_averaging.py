@@ -33,7 +33,7 @@ def solve(lottery: Lottery, types: int, samples: int, on_step: Callable[[float],
     stage, rng = lottery.stage, lottery.rng
     grid, edges = stage.grid, type_edges(stage.value.singles, types)
     type_of = np.searchsorted(edges, stage.value.singles)
-    costs, unit = _cost_levels(lottery.some_costs.ravel(), stage.budget)
+    costs, unit = _cost_levels(lottery.some_costs.ravel(), stage.scale)
     earned, per_draw = np.zeros((len(edges) + 1, 2, len(grid))), min(len(type_of), _MOST_SELLERS)
     cumulative, average = np.zeros((2, len(earned) * len(costs), len(grid)))
     may_underbid, every_row = np.zeros(len(average), dtype=bool), np.arange(len(average))

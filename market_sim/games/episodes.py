@@ -52,10 +52,11 @@ def observation_box(run: Run) -> Box:
         cost = rules.costs.highest(getattr(run.point.source, "costs", None))
     mechanism = rules.mechanisms[run.mechanism].part
     if rules.agents.experimenter is None and mechanism.promises().within_budget:
-        payment = rules.experimenter.budget * (1 + TOLERANCE)
+        payment = rules.experimenter.most_in_a_round * (1 + TOLERANCE)
     highs = np.array([cost, rules.rounds + 1, 1, 1, payment])
     return Box(np.zeros(len(OBSERVED)), highs, dtype=np.float64)
 
 
 def action_box(run: Run) -> Box:
-    return Box(0.0, withdrawal(run.point.scenario.experimenter.budget), (1,), np.float64)
+    budget = run.point.scenario.experimenter.most_in_a_round
+    return Box(0.0, withdrawal(budget) if budget < np.inf else np.inf, (1,), np.float64)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +21,16 @@ from market_sim.games.exploiting import Exploitability, measured
 from market_sim.games.lottery import Lottery
 from market_sim.market.rules.schema import Followers
 from market_sim.mechanisms import create
+from market_sim.mechanisms.auction import Outcomes
 from market_sim.mechanisms.response import responses
+from market_sim.selection.welfare import most_welfare
 from market_sim.strategies.table import BidTable
 from market_sim.study.expansion import ScenarioLike
 
 CLOSE = 0.05
 """A strategy is called an equilibrium if ε is within this share of the mean utility."""
 _TRUTHFUL = BidTable.parse({"costs": [0], "quantiles": [[[0]]]})
-_SAMPLES, _OUTCOMES = 60_000, 4_000
+_SAMPLES, _OUTCOMES, _OPTIMA = 60_000, 4_000, 2_000
 _QUICK_USERS, _QUICK_SAMPLES, _QUICK_OUTCOMES = 50, 300_000, 20_000
 
 
@@ -46,7 +48,12 @@ class Equilibrium(Exploitability):
         Half the width of a 95% interval for `value`.
     loss
         The share of the value lost against the greedy knapsack with public costs. It is 0 if that
-        buys nothing.
+        buys nothing, and nan if there is no budget.
+    welfare, surplus
+        If the experimenter has a `worth`: the mean welfare, and the buyer's part of it.
+    price_of_anarchy
+        Then also the optimum's mean welfare, with true costs and no budget, ÷ `welfare`. It is this
+        equilibrium's, and another could be worse. It is infinite if `welfare` is not positive.
     strategy
         For the `strategies` of a scenario.
     mechanism, costs
@@ -60,6 +67,9 @@ class Equilibrium(Exploitability):
     mechanism: str
     costs: tuple[float, float]
     strategy: BidTable = field(repr=False)
+    welfare: float | None = None
+    surplus: float | None = None
+    price_of_anarchy: float | None = None
 
     @property
     def is_equilibrium(self) -> bool:
@@ -96,11 +106,21 @@ class Equilibrium(Exploitability):
         if not (self.value or self.payments or self.loss):
             return f"{verdict}: {super().__str__()}.\nNothing is bought, even with public costs."
         change = f"{abs(self.loss):.1%} {'more' if self.loss < 0 else 'less'}"
+        lost = "" if np.isnan(self.loss) else f", which is {change} value than with public costs"
         return (
             f"{verdict}: {super().__str__()}.\n"
             f"The buyer gets a value of {self.value:.4g} ± {self.value_margin:.2g} and pays "
-            f"{self.payments:.4g}, which is {change} value than with public costs."
+            f"{self.payments:.4g}{lost}.{self._welfare_in_words}"
         )
+
+    @property
+    def _welfare_in_words(self) -> str:
+        if self.welfare is None:
+            return ""
+        sentence = f"\nWelfare is {self.welfare:.4g}, and the buyer's surplus {self.surplus:.4g}."
+        if self.price_of_anarchy is None:
+            return sentence
+        return f"{sentence} The price of anarchy is {self.price_of_anarchy:.3g}."
 
 
 def equilibrium(
@@ -175,13 +195,32 @@ def _assessed(
     distance = measured(stage, play, lottery.alike, samples, lottery.rng)
     costs, bids = play(draws)
     outcomes, public = stage.mechanism.clear_many(stage.auctions(bids, lottery.rng)), 0.0
-    if not stage.value.needs_company:
+    if stage.budget == np.inf:
+        public = np.nan
+    elif not stage.value.needs_company:
         public = create("knapsack").clear_many(stage.auctions(costs, lottery.rng)).value.mean()
     value, payments = float(outcomes.value.mean()), float(outcomes.payments.sum() / draws)
     bought = value, margin(outcomes.value), payments, float(1 - value / public) if public else 0.0
     low, high = np.quantile(lottery.some_costs, [0, 0.995]).tolist()
     gap = distance.epsilon, distance.low, distance.high, distance.utility
-    return Equilibrium(*gap, *bought, label, (low, high), strategy)
+    found = Equilibrium(*gap, *bought, label, (low, high), strategy)
+    return _with_welfare(found, lottery, costs, outcomes)
+
+
+def _with_welfare(
+    found: Equilibrium, lottery: Lottery, costs: Floats, outcomes: Outcomes
+) -> Equilibrium:
+    """The optimum is slow to find, so it is set against the welfare of the first draws only."""
+    value, worth = lottery.stage.value, lottery.rules.experimenter.worth
+    if worth is None:
+        return found
+    welfare, ratio = worth * outcomes.value - (costs * outcomes.won).sum(axis=1), None
+    if not value.needs_company:
+        everyone, own = np.arange(len(value)), float(welfare[:_OPTIMA].sum())
+        best = sum(most_welfare(value, row, everyone, worth)[1] for row in costs[:_OPTIMA])
+        ratio = (best / own if own > 0 else np.inf) if best else None
+    surplus = worth * found.value - lottery.mean_outlay(outcomes)
+    return replace(found, welfare=float(welfare.mean()), surplus=surplus, price_of_anarchy=ratio)
 
 
 def _truth_is_always_best(lottery: Lottery) -> bool:

@@ -15,6 +15,7 @@ from market_sim.market.rules.round import Offer
 from market_sim.market.rules.schema import Followers
 from market_sim.market.rules.streams import Purpose
 from market_sim.market.rules.world import DrawnWorld
+from market_sim.mechanisms.auction import Outcomes
 from market_sim.study.expansion import Run
 
 
@@ -36,17 +37,23 @@ def check_bids_only(run: Run) -> None:
             "in this game every winner answers; leave out turnover.response_rate, which lowers "
             "all of a seller's gains by one factor and so changes no best bid"
         )
-    if not rules.experimenter.budget:
-        raise InputError("with no budget there is nothing to play for; give one")
+    if rules.costs.privacy_share:
+        raise InputError(
+            "in this game a seller's lot does not depend on who else is bought; leave out "
+            "costs.privacy_share, or train sellers in parallel_env"
+        )
+    if not rules.experimenter.most_in_a_round:
+        raise InputError("with a budget of zero there is nothing to play for; raise it")
 
 
 class Lottery:
     """The first round of a run, with everyone present and their costs drawn again and again."""
 
     def __init__(self, run: Run) -> None:
-        self._rules = run.point.scenario
+        self.rules = run.point.scenario
         check_bids_only(run)
         market, self._streams = run.bare_market(), run.streams
+        self.defences = market.defences
         self._world, self.rng = cast(DrawnWorld, market.world), self._streams.rng(Purpose.GAMES)
         self._offer, value = market.open(), market.true_value()
         self.some_costs = self.costs(max(2, 20_000 // len(value)))
@@ -54,13 +61,20 @@ class Lottery:
         self.stage = Stage(market.buyer.mechanism, value, self._offer.budget, dear)
 
     def costs(self, draws: int) -> Floats:
-        world, law = self._world, self._rules.costs
+        world, law = self._world, self.rules.costs
         return law.draw(world.population, world.answers, self.rng, draws) * world.cost_factors
+
+    def mean_outlay(self, outcomes: Outcomes) -> float:
+        """What the buyer spends in an auction, with fees and checks."""
+        checks = self.defences.check_rate * self.defences.check_cost * outcomes.won.sum()
+        return float(outcomes.payments.sum() * (1 + self.rules.terms.fee) + checks) / len(
+            outcomes.won
+        )
 
     @property
     def alike(self) -> Indices:
         """A label for each seller, shared by those with one stand-alone value and one cost law."""
-        own = self._world.costs if self._rules.costs.population_column else 1.0
+        own = self._world.costs if self.rules.costs.population_column else 1.0
         traits = np.column_stack([self.stage.value.singles, own * self._world.cost_factors])
         return np.unique(traits.astype(np.float32), axis=0, return_inverse=True)[1].ravel()
 

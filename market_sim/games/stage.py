@@ -34,11 +34,16 @@ class Stage:
     dear: float
     """A cost that few exceed."""
 
+    @property
+    def scale(self) -> float:
+        """The highest bid worth trying: the budget, if there is one."""
+        return self.budget if self.budget < np.inf else 100 * self.dear or 1.0
+
     @cached_property
     def grid(self) -> Floats:
         """The bids to try: evenly spaced where costs lie, then wider apart, then a refusal."""
-        top = min(self.budget, 1.5 * self.dear or self.budget)
-        spans = np.linspace(0, top, _FINE + 1), np.geomspace(top, self.budget, _COARSE)
+        top = min(self.scale, 1.5 * self.dear or self.scale)
+        spans = np.linspace(0, top, _FINE + 1), np.geomspace(top, self.scale, _COARSE)
         return np.append(np.unique(np.concatenate(spans)), withdrawal(self.budget))
 
     def auctions(self, bids: Floats, rng: np.random.Generator) -> Auctions:
@@ -65,7 +70,7 @@ class Stage:
             pieces = [paid_as_bid(proven, limits[proven], self.grid)]
             if len(unknown):
                 rerun = partial(self._rerun, some, sellers)
-                pieces += by_reruns(rerun, unknown, self.grid, TOLERANCE * self.budget)
+                pieces += by_reruns(rerun, unknown, self.grid, TOLERANCE * self.scale)
             sums += summed(pieces, np.tile(group_of, len(some)), groups, self.grid)
         return sums
 

@@ -21,6 +21,7 @@ from market_sim.incentives.trial import Options, Trial
 from market_sim.mechanisms import Mechanism
 from market_sim.mechanisms.response import Response, utility, withdrawal
 from market_sim.mechanisms.terms import outlay
+from market_sim.mechanisms.welfare import ForWelfare
 
 _MOST_PAIRS = 30
 
@@ -147,6 +148,9 @@ class Budget(Check):
     sentence = "payments exceed the budget of {budget} by {size}"
     names_users = has_bids = False
     effort = 10
+
+    def is_wanted(self, mechanism: Mechanism, options: Options) -> bool:
+        return not isinstance(getattr(mechanism, "inner", mechanism), ForWelfare)
 
     def suspects(self, trial: Trial) -> Iterator[Counterexample]:
         if outlay(trial.mechanism, trial.outcome.payments) > trial.auction.budget + trial.slack:

@@ -94,7 +94,7 @@ class Counterexample:
 
     @property
     def holds(self) -> bool:
-        return self.size > TOLERANCE * self.auction.budget
+        return self.size > TOLERANCE * self.auction.scale
 
     def __str__(self) -> str:
         check = CHECKS[self.check]
@@ -229,7 +229,7 @@ class _Saved(Settings):
     targets: list[list[float]] | None = None
     has_intercept: bool = False
     costs: list[float]
-    budget: float
+    budget: float = Field(allow_inf_nan=True)
     seed: int
     users: tuple[int, ...]
     bids: tuple[tuple[float, ...], ...] = Field(min_length=1)

@@ -53,7 +53,7 @@ class ExpectedTruthfulness(Check):
     def _best_lie(self, trial: Trial, user: int) -> float | None:
         """After each doubling of the tosses, drop the worse half of the bids and all that lose."""
         auction, cost = trial.auction, float(trial.auction.bids[user])
-        bids = np.r_[cost * _FACTORS, auction.budget * _BUDGET_SHARES, withdrawal(auction.budget)]
+        bids = np.r_[cost * _FACTORS, auction.scale * _BUDGET_SHARES, withdrawal(auction.budget)]
         gains, done = np.zeros(len(bids)), 0
         while len(bids) and done < trial.options.tosses:
             start, done = done, min(trial.options.tosses, max(_FIRST_LOOK, 2 * done))
@@ -68,7 +68,7 @@ class ExpectedTruthfulness(Check):
     def size(self, found: Counterexample) -> float:
         # While payments are within the budget and cover bids, a lie loses no more than the budget.
         lie = found.mechanism, found.auction, found.users[0], np.array(found.bids[0][:1])
-        worst = max(found.auction.budget, float(found.auction.bids[found.users[0]]))
+        worst = max(found.auction.scale, float(found.auction.bids[found.users[0]]))
         return proven_mean(
             lambda tosses: _gains(*lie, tosses)[:, 0], worst, found.tosses, found.odds
         )

@@ -133,13 +133,13 @@ class Ratio(Check):
         if not (ratio and self.can_judge(mechanism, auction) and (optimum := _optimum(auction))):
             return 0.0
         if not _needs_tosses(mechanism):
-            return auction.budget * (1 / ratio - _mean_bought(mechanism, auction) / optimum)
+            return auction.scale * (1 / ratio - _mean_bought(mechanism, auction) / optimum)
 
         def shortfall(tosses: range) -> Floats:
             return 1 / ratio - _bought(mechanism, auction, tosses) / optimum
 
         worst = max(1 - 1 / ratio, 1e-3)
-        return auction.budget * proven_mean(shortfall, worst, _TOSSES, _ODDS)
+        return auction.scale * proven_mean(shortfall, worst, _TOSSES, _ODDS)
 
     def details(self, found: Counterexample) -> dict[str, str]:
         mechanism, auction = found.mechanism, found.auction

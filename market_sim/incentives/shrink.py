@@ -19,7 +19,7 @@ _BY_HAND = 20  # users; rounding the numbers of more takes long and helps nobody
 
 def shrink(found: Counterexample) -> Counterexample:
     """Drop users and features and round numbers for as long as the fault stays plain to see."""
-    visible = min(found.size / 2, 1e-3 * found.auction.budget)
+    visible = min(found.size / 2, 1e-3 * found.auction.scale)
     while simpler := next((c for c in _simpler(found) if c.holds and c.size >= visible), None):
         found = simpler
     return found

@@ -73,7 +73,7 @@ class Trial:
 
     @property
     def slack(self) -> float:
-        return TOLERANCE * self.auction.budget
+        return TOLERANCE * self.auction.scale
 
     @cached_property
     def outcome(self) -> Outcome:

@@ -1,6 +1,7 @@
 """Bids in, winners and payments out."""
 
 from importlib import import_module
+from math import inf
 from pkgutil import iter_modules
 from typing import Any
 
@@ -71,7 +72,7 @@ def clear(
     bids
         The lowest price that each user says they will accept.
     budget
-        The most that may be spent.
+        The most that may be spent, or `math.inf` for a mechanism that needs no budget.
     seed
         For a mechanism's random orders and coins.
     **parameters
@@ -144,5 +145,5 @@ def suited(
     kind: Any, parameters: dict[str, Any], budget: float
 ) -> tuple[Mechanism, dict[str, Any]]:
     """The mechanism and its parameters. Those that are not given are chosen to suit the budget."""
-    parameters = MECHANISMS.find(kind).examples(budget)[0] | parameters
+    parameters = MECHANISMS.find(kind).examples(budget if budget < inf else 1.0)[0] | parameters
     return create(kind, **parameters), parameters

@@ -21,8 +21,15 @@ Allocation = tuple[Sequence[int] | Indices, Floats]
 """The winners, and a payment for every user."""
 Allocations = tuple[Mask, Floats]
 """Who won and what they are paid, each with a row for an auction and a column for a user."""
+ANY_PRICE = 1e99
+"""Even with no budget, a bid above this is a refusal to sell."""
 HAIR = 1e-11
 """A winner who tied within rounding must not be paid this share less than they bid."""
+
+
+def checked_budget(budget: Any) -> float:
+    is_unlimited = isinstance(budget, float) and budget == np.inf
+    return np.inf if is_unlimited else float(amounts("budget", budget, 0))
 
 
 @dataclass
@@ -43,7 +50,7 @@ class Auction:
     bids
         What each user asks. It cannot be changed.
     budget
-        The most that may be spent.
+        The most that may be spent. It is infinite if there is no budget.
     seed
         Behind `coins`.
     focus
@@ -72,7 +79,7 @@ class Auction:
                 f"there are {len(own_bids)} {name} for {len(value)} users; give one each"
             )
         check_count("seed", seed, 0)
-        return cls(value, own_bids, float(amounts("budget", budget, 0)), int(seed))
+        return cls(value, own_bids, checked_budget(budget), int(seed))
 
     def __post_init__(self) -> None:
         self.bids.flags.writeable = False
@@ -80,7 +87,14 @@ class Auction:
     @cached_property
     def eligible(self) -> Indices:
         """Users who bid within the budget and are worth something."""
-        return affordable(self.value, self.bids, self.budget)
+        return affordable(self.value, self.bids, min(self.budget, ANY_PRICE))
+
+    @property
+    def scale(self) -> float:
+        """The size of this auction's amounts, for tolerances and searches: the budget, if any."""
+        if self.budget < np.inf:
+            return self.budget
+        return float(self.bids[self.bids <= ANY_PRICE].sum()) or 1.0
 
     @cached_property
     def best_single(self) -> int:

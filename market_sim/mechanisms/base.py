@@ -71,6 +71,8 @@ class Mechanism(Component):
     needs_submodular: ClassVar[bool] = False
     starts_from_singles: ClassVar[bool] = False
     """It builds on what users are worth alone, and buys nobody if that is nothing."""
+    needs_budget: ClassVar[bool] = True
+    """Set it to False if the rule also works when the budget is infinite."""
 
     @abstractmethod
     def allocate(self, auction: Auction) -> Allocation:
@@ -91,6 +93,12 @@ class Mechanism(Component):
                 f"{self.kind} needs a submodular value, and this one is not; "
                 "use deferred-acceptance, or the 'group-information' value"
             )
+
+    def check_budget(self, budget: float) -> None:
+        if self.needs_budget and budget == np.inf:
+            other = "use vcg, welfare-greedy or a posted price"
+            fix = other if self.is_built_in() else "set needs_budget = False in its class"
+            raise InputError(f"{self.kind} needs a budget; give a finite one, or {fix}")
 
     @classmethod
     def examples(cls, budget: float) -> list[dict[str, Any]]:
@@ -124,6 +132,7 @@ class Mechanism(Component):
     def decide(self, auction: Auction) -> tuple[Indices, Floats]:
         """`allocate`, with its answer checked for sense."""
         self.check(auction.value)
+        self.check_budget(auction.budget)
         eligible = auction.eligible
         is_blind = self.starts_from_singles and not auction.value.singles[eligible].any()
         if is_blind or not len(eligible):
@@ -174,6 +183,7 @@ class Mechanism(Component):
     def clear_many(self, auctions: Auctions, valued: bool = True) -> Outcomes:
         """`clear` for every row, a chunk at a time. Unless `valued`, the values are left as nan."""
         self.check(value := auctions.value)
+        self.check_budget(auctions.budget)
         is_compiled, tosses = self.is_compiled_for(value), auctions._tosses.count
         rule = type(self).allocate_many if is_compiled else Mechanism.allocate_many
         (won, payments), worths = auctions.nobody(), np.full(len(auctions), np.nan)
@@ -219,6 +229,8 @@ class Mechanism(Component):
 
 class _FunctionMechanism(Mechanism):
     """Wraps a function from an auction to its allocation."""
+
+    needs_budget = False  # a function has no way to say, and sees the budget for itself
 
     def allocate(self, auction: Auction) -> Allocation:
         allocation: Allocation = type(self).origin(auction)

@@ -14,7 +14,10 @@ def promise_rows() -> list[list[str]]:
             # Our own examples need no checking, which for a cost law would load much of SciPy.
             build = kind.model_construct if kind.is_built_in() else kind
             promises = build(**parameters).promises()
-            variant = f" ({', '.join(map(str, parameters.values()))})" if len(variants) > 1 else ""
+            own = [
+                str(x) for key, x in parameters.items() if any(v.get(key) != x for v in variants)
+            ]
+            variant = f" ({', '.join(own)})" if own else ""
             kept = promises.truthful, promises.individually_rational, promises.within_budget
             answers = ["yes" if promise else "no" for promise in kept]
             rows.append([kind.kind + variant, *answers, promises.describe_ratio()])

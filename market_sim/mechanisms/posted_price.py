@@ -20,7 +20,7 @@ def queue(auction: Auction) -> Indices:
 
 def places_at(price: float, budget: float) -> float:
     """How many people the budget buys at this price."""
-    return budget * (1 + TIE) // price if price else np.inf
+    return budget * (1 + TIE) // price if price and budget < np.inf else np.inf
 
 
 def at_price(auction: Auction, price: float) -> Allocation:
@@ -53,6 +53,7 @@ class PostedPrice(Mechanism):
     """Offer everyone the same price until the money runs out."""
 
     kind = "posted-price"
+    needs_budget = False
 
     price: float = Field(ge=0, description="The offer.")
 
@@ -78,6 +79,7 @@ class PostedPriceMarginal(Mechanism):
 
     kind = "posted-price-marginal"
     starts_from_singles = True
+    needs_budget = False
 
     rate: float = Field(ge=0, description="Money offered per unit of marginal value.")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from market_sim.core.compiled import compiled
 from market_sim.core.numeric import Floats, Indices
-from market_sim.mechanisms.auction import Auction, Outcome
+from market_sim.mechanisms.auction import ANY_PRICE, Auction, Outcome
 from market_sim.mechanisms.base import Mechanism
 
 Utility = Callable[[Any, Any, Any], Any]
@@ -35,7 +35,7 @@ _RESOLUTION = 1e-9
 
 def withdrawal(budget: float) -> float:
     """A bid that no mechanism can accept."""
-    return 2 * budget or 1.0
+    return 2 * min(budget, ANY_PRICE) or 1.0
 
 
 class Response:
@@ -64,8 +64,12 @@ class Response:
 
     def search(self) -> "Response":
         """Try a grid, then close in on each place where winning flips. There may be several."""
-        bids, budget = self._auction.bids, self._auction.budget
-        grid = [[self.cost, withdrawal(budget)], self.cost * _FACTORS, budget * _BUDGET_SHARES]
+        bids, budget = self._auction.bids, self._auction.scale
+        grid = [
+            [self.cost, withdrawal(self._auction.budget)],
+            self.cost * _FACTORS,
+            budget * _BUDGET_SHARES,
+        ]
         if len(bids) <= _SMALL_MARKET:
             grid += [bids * 0.999, bids * 1.001, budget * np.linspace(0, 1, 21)]
         for bid in np.concatenate(grid):
@@ -92,7 +96,7 @@ class Response:
         price = self.at(self.winning_bids()[0])[1]
         below, above = (
             price * (1 - _RESOLUTION),
-            price * (1 + _RESOLUTION) + 1e-15 * self._auction.budget,
+            price * (1 + _RESOLUTION) + 1e-15 * self._auction.scale,
         )
         return self.at(below)[0] and not self.at(above)[0] and not self.best()[1]
 
@@ -110,7 +114,7 @@ class Response:
         truthful = self.utility(self.cost)
         bid = max(self.tried, key=lambda bid: (self.utility(bid), -abs(bid - self.cost)))
         gain = self.utility(bid) - truthful
-        return (bid, gain) if gain > TOLERANCE * self._auction.budget else (self.cost, 0.0)
+        return (bid, gain) if gain > TOLERANCE * self._auction.scale else (self.cost, 0.0)
 
 
 def responses(

@@ -93,6 +93,9 @@ class _Wrapper(Mechanism):
     def check(self, value: ValueFunction) -> None:
         self.inner.check(value)
 
+    def check_budget(self, budget: float) -> None:
+        self.inner.check_budget(budget)
+
     def is_compiled_for(self, value: ValueFunction) -> bool:
         return self.inner.is_compiled_for(value)
 
@@ -226,7 +229,7 @@ def are_few_cents(bids: Floats) -> bool:
 
 def in_cents(auction: Auction) -> Auction:
     """Bids rounded up and the budget rounded down."""
-    if auction.budget > _LARGEST_BUDGET:
+    if _LARGEST_BUDGET < auction.budget < np.inf:
         raise InputError(
             f"cents are exact for budgets up to {_LARGEST_BUDGET:,.0f}; lower it, or add --no-cents"
         )

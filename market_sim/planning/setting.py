@@ -138,7 +138,7 @@ def _first_point(
     table, point = sweep.first_point(
         table,
         overrides,
-        lambda key: key.partition(".")[0] in _KEPT and key != "experimenter.budget",
+        lambda key: key.partition(".")[0] in _KEPT and not key.endswith("budget"),
     )
     notes = []
     if point:
@@ -166,6 +166,7 @@ def _recommended(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[st
         "rounds": 1,
         "mechanisms": [recommended.MECHANISM],
         "experimenter.budget": 1,
+        "experimenter.total_budget": None,
         "value": table.get("value") if _sets("value", overrides) else recommended.VALUE,
         "audit.users": 0,
         "benchmarks.public_costs": False,

@@ -43,6 +43,9 @@ class Costs(Settings):
     answer_correlation: float = Field(
         0.0, ge=-1, le=1, description="Gaussian-copula correlation with the private answer."
     )
+    privacy_share: float = Field(
+        0.0, ge=0, le=1, description="The share of a cost that is a loss from being exposed."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -17,5 +17,6 @@ from .outcomes import (
     coefficients as coefficients,
     differences as differences,
     league as league,
+    welfare_split as welfare_split,
 )
 from .panels import overview as overview

@@ -119,7 +119,7 @@ def utility_curve(
     person = int(played.sellers[seat])
     cost, rule = float(played.costs[person]), played.own_rules.get(person, utility)
     response = Response(played.mechanism, played.auction, seat, cost, rule).search()
-    reach = 1.4 * max(cost, *response.winning_bids(), 1e-3 * played.auction.budget)
+    reach = 1.4 * max(cost, *response.winning_bids(), 1e-3 * played.auction.scale)
     offers = sorted({*np.linspace(0, reach, 60), *(bid for bid in response.tried if bid < reach)})
     ax, hue = style.new_axes(ax), style.looks(results)[runs["mechanism"].iloc[0]]["color"]
     ax.plot(offers, [response.utility(bid) for bid in offers], color=hue)

@@ -19,7 +19,7 @@ def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
         wanted, note = ["value", "payments", "efficiency", "of_ceiling"], "Means per round"
     error = results.compared.error
     wanted = [error, *wanted] if error == "excess_error" else [*wanted, error]
-    wanted += ["accuracy", "violation_rate"]
+    wanted += [*results.compared.welfare, "accuracy", "violation_rate"]
     if any(rounds[name].any() for name in LIES if name != "misreports"):
         wanted.insert(1, "value_lost")
     scored = results.summary(wanted)

@@ -1,5 +1,6 @@
 """How a result moves over rounds or swept keys. Bands are 95% intervals over replicates."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -11,6 +12,11 @@ from market_sim.report.style import Where
 from market_sim.report.text import wrapped
 from market_sim.study import Results
 from market_sim.study.scoring import audit_limits, widened
+
+
+def _is_finite(places: pd.Series) -> bool:
+    """Otherwise they are drawn as labels, which gives an infinite budget a place too."""
+    return bool(pd.api.types.is_numeric_dtype(places) and np.isfinite(places).all())
 
 
 def _lines(ax: Axes, results: Results, rows: pd.DataFrame, x: str, column: str) -> pd.DataFrame:
@@ -25,7 +31,7 @@ def _lines(ax: Axes, results: Results, rows: pd.DataFrame, x: str, column: str) 
     if lacking := [name for name in rows.mechanism.unique() if name not in {*table.mechanism}]:
         note = wrapped(f"not measured for {listed(lacking)}", 50)
         ax.text(0.02, 0.98, note, transform=ax.transAxes, va="top", fontsize=9)
-    looks, numeric = style.looks(results), pd.api.types.is_numeric_dtype(table[x])
+    looks, numeric = style.looks(results), _is_finite(table[x])
     for label, line in table.groupby("mechanism", sort=False):
         line = line.sort_values(x) if numeric else line
         places = line[x] if numeric else line[x].map(lambda name: wrapped(name, 16))
@@ -108,7 +114,7 @@ def by_key(
     rows, caption = style.narrow(results.per_run([column]), where, others(results, key))
     ax = style.new_axes(ax)
     x = _lines(ax, results, rows, key, column)[key]
-    if pd.api.types.is_numeric_dtype(x) and x.nunique() > 2 and 0 < 8 * x.min() <= x.max():
+    if _is_finite(x) and x.nunique() > 2 and 0 < 8 * x.min() <= x.max():
         style.log_scale(ax)
         if x.nunique() < 9:
             ax.set_xticks(x.unique())

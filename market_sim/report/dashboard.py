@@ -64,7 +64,7 @@ def Controller(study: Study) -> None:
     starts, set_starts = solara.use_state(0)
     scenario = points[name].scenario
     first = Controls.of(scenario)
-    tenth = first.budget / 10 or 0.1
+    tenth, has_budget = first.budget / 10 or 0.1, first.budget < float("inf")
 
     def change(**moved: Any) -> None:
         set_state((name, controls._replace(**moved)))
@@ -86,8 +86,9 @@ def Controller(study: Study) -> None:
                 dense=True,
             )
             solara.SliderInt(
-                f"Budget: {controls.budget:.6g}",
-                round(controls.budget / tenth),
+                f"Budget: {controls.budget:.6g}" if has_budget else "No budget for a round",
+                round(controls.budget / tenth) if has_budget else 40,
+                disabled=not has_budget,
                 max=40,
                 on_value=lambda tenths: change(
                     budget=first.budget * (tenths / 10) or tenths * tenth

@@ -29,6 +29,7 @@ def findings(results: Results) -> list[str]:
         "" if is_mixed else _leader(results, value, feat, 1),
         _leader(results, error, f"had the lowest {error.replace('_', ' ')}", -1),
         _leader(results, "accuracy", "had the best held-out accuracy", 1),
+        *_who_gained(results),
         *_how_compared(results),
         *lying.sentences(results),
         _truthfulness(results),
@@ -36,6 +37,14 @@ def findings(results: Results) -> list[str]:
         *(f"{notice[0].upper()}{notice[1:]}." for notice in results.compared.idle_keys().values()),
     ]
     return [sentence for sentence in sentences if sentence]
+
+
+def _who_gained(results: Results) -> Iterator[str]:
+    if not results.compared.mixes_values(results.runs, "welfare"):
+        yield _leader(results, "welfare", "gave the most welfare per round", 1)
+        yield _leader(results, "surplus", "left the buyer the most surplus per round", 1)
+    if results.rounds["unpaid_loss"].any():
+        yield _leader(results, "unpaid_loss", "cost those who did not sell the least per round", -1)
 
 
 def caveats(results: Results) -> Iterator[str]:
@@ -159,6 +168,8 @@ def _truthfulness(results: Results) -> str:
         "The audit tests one user at a time, in one round, and tries only false bids, so it does "
         "not see rings, patience or other lies."
     )
+    if rounds["unpaid_loss"].any():
+        sentences.append("It also leaves out how a bid changes anyone's exposure.")
     return " ".join(sentences)
 
 

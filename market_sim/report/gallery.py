@@ -61,6 +61,7 @@ def _capped(title: str, plots: list[Plot]) -> Section:
 def _across(results: Results, value: str) -> Iterator[Section]:
     error = results.compared.error
     columns = [value, error] if results.rounds[error].notna().any() else [value]
+    columns += ["welfare"] if results.rounds["welfare"].notna().any() else []
     varied = [key for key in results.swept if results.runs[key].nunique() > 1]
     # Keys that move together make one axis, which the first of them stands for.
     axes = [
@@ -95,6 +96,8 @@ def _at_point(results: Results, point: dict[str, Any], value: str) -> Iterator[P
             "How large are the paired differences?", partial(outcomes.differences, here, value)
         )
     yield Plot("Where did the budget go?", partial(outcomes.budget_split, here))
+    if rounds["welfare"].notna().any():
+        yield Plot("Who is better off?", partial(outcomes.welfare_split, here))
     if rounds["recovery_error"].notna().any():
         if results.compared.is_cumulative and "experimenter.budget" not in results.swept:
             yield Plot("What does a given error cost?", partial(curves.error_by_spend, here))

@@ -3,6 +3,7 @@
 import threading
 import weakref
 from dataclasses import replace
+from math import inf
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
@@ -14,6 +15,7 @@ from market_sim.market.observation.lies import LIES
 from market_sim.market.rules.schema import Contender, Followers, followers_of
 from market_sim.mechanisms import MECHANISMS
 from market_sim.mechanisms.posted_price_informed import InformedPrices
+from market_sim.mechanisms.welfare import ForWelfare
 from market_sim.report import lying, style
 from market_sim.report.behaviour import draw_bids
 from market_sim.report.figures import embedded
@@ -55,7 +57,9 @@ def mechanisms(scenario: Scenario) -> dict[str, Any]:
     """The scenario's own entries, then the other built-ins with parameters to suit its budget."""
     entries: dict[str, Any] = {str(entry.label): entry for entry in scenario.mechanisms}
     for kind in MECHANISMS:
-        budget = scenario.experimenter.budget or 1
+        budget = scenario.experimenter.most_in_a_round or 1
+        if budget == inf or issubclass(kind, ForWelfare):  # each needs a number that we lack
+            continue
         given = {} if issubclass(kind, InformedPrices) else kind.examples(budget)[0]
         numbers = ", ".join(f"{k}={v:g}" for k, v in given.items() if isinstance(v, float))
         label = f"{kind.kind} ({numbers})" if numbers else kind.kind

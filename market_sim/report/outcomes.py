@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from market_sim.core.errors import InputError
 from market_sim.core.statistics import mean_intervals
 from market_sim.report import style
 from market_sim.report.style import Where
@@ -155,7 +156,7 @@ def budget_split(results: Results, ax: Axes | None = None, where: Where = None) 
     parts = [
         ("true cost", 0, covered, "#44546A"),
         ("rent", covered, means["payments"], "#A9B7CC"),
-        ("unspent", spent, np.maximum(means["budget"], spent), "#EDEDED"),
+        ("unspent", spent, np.fmax(means["budget"].replace(np.inf, np.nan), spent), "#EDEDED"),
     ]
     if means["fees"].any():
         parts.insert(-1, ("fees", means["payments"], with_fees, "#009E73"))
@@ -202,3 +203,48 @@ def coefficients(results: Results, ax: Axes | None = None, where: Where = None) 
     real = results.scenario["population"]["source"] != "synthetic"
     x = f"{'reference' if real else 'true'} coefficient (answer per unit of feature)"
     return style.finish(ax, x, "recovered coefficient", caption)
+
+
+def welfare_split(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
+    """Who is better off: the buyer, the sellers, or those who did not sell? Needs a `worth`.
+
+    Parameters
+    ----------
+    results
+        What `run` or `load` returned.
+    ax
+        Where to draw. By default a new figure is made.
+    where
+        Picks mechanisms or swept values, as in `{"mechanism": "knapsack"}`. A swept key that is
+        left open shows its first value.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on. Fees, fines and checks are in the welfare, and in no bar.
+    """
+    runs = results.per_run(["welfare", "surplus", "seller_gain", "unpaid_loss"])
+    if runs["welfare"].isna().all():
+        raise InputError("no welfare was logged; set experimenter.worth, and run the study again")
+    runs, caption = style.narrow(
+        runs.assign(unpaid_loss=-runs["unpaid_loss"]), where, results.swept
+    )
+    means = runs.groupby("mechanism", sort=False).mean(numeric_only=True)
+    labels, places = list(map(wrapped, means.index)), -np.arange(len(means))
+    ax = style.new_axes(ax, 1.7 + style.rows_height(labels))
+    parts = {"surplus": ("buyer", style.BLUE), "seller_gain": ("sellers", style.SKY)}
+    if means["unpaid_loss"].any():
+        parts["unpaid_loss"] = "those who did not sell", style.ORANGE
+    gained, lost = np.zeros((2, len(means)))
+    for column, (name, shade) in parts.items():
+        amounts = means[column].to_numpy()
+        ax.barh(places, amounts, 0.65, np.where(amounts < 0, lost, gained), color=shade, label=name)
+        gained, lost = gained + amounts.clip(min=0), lost + amounts.clip(max=0)
+    total = mean_intervals(runs, ["mechanism"], "welfare")
+    ax.hlines(places, total["low"], total["high"], color=style.BLACK, linewidth=1.2)
+    ax.plot(total["mean"], places, "D", color=style.BLACK, markersize=4, label="welfare")
+    ax.use_sticky_edges = False
+    ax.set_yticks(places, labels)
+    ax.legend(ncols=4, frameon=False, fontsize=8.5, loc="lower right", bbox_to_anchor=(1, 1))
+    style.finish(ax, f"money per round\n{style.of_means(results, runs, caption)}", "", legend=False)
+    return ax

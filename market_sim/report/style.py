@@ -34,7 +34,7 @@ _FAMILIES = {
     SKY: ("uniform-price",),
     PURPLE: ("deferred-acceptance", "deferred-acceptance-adaptive"),
     BLACK: ("iterative-pruning", "potential", "potential-random"),
-    GREY: ("triple-eagle",),
+    GREY: ("triple-eagle", "vcg", "welfare-greedy"),
 }
 _PLACES = {kind: (hue, i) for hue, kinds in _FAMILIES.items() for i, kind in enumerate(kinds)}
 _NO_UNIT = "its own units"

@@ -121,11 +121,14 @@ class Comparison:
         totals = ["total_value", "total_efficiency"] if self.is_cumulative else []
         usual = ["value", "payments", "efficiency", "truthfulness_violations", "recovery_error"]
         lead = [self.error] if self.error not in usual else []
-        return [
-            name
-            for name in (*totals, *lead, *usual, "violation_rate")
-            if name in self._study.rounds
-        ]
+        names = *totals, *lead, *usual, "violation_rate"
+        return [*(name for name in names if name in self._study.rounds), *self.welfare]
+
+    @property
+    def welfare(self) -> list[str]:
+        """The columns about who is better off, where the scenario gives them a meaning."""
+        logged = self._study.rounds.filter(["welfare", "welfare_share", "surplus", "unpaid_loss"])
+        return [name for name in logged if logged[name].fillna(0).any()]
 
     def of_matched_runs(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.merge(self._matched[self._run], on=self._run)

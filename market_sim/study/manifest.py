@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from market_sim import __version__
 from market_sim.core.errors import InputError, located
@@ -15,11 +15,14 @@ from market_sim.core.parsing import from_json
 
 FORMAT = 1
 FILE = "manifest.json"
+_KEEPS_INFINITY = ConfigDict(ser_json_inf_nan="constants")  # as in a budget
 _PACKAGES = ("mesa", "numpy", "scipy", "numba", "cvxpy", "scikit-learn", "pandas", "pyarrow")
 
 
 class StoredPoint(BaseModel):
     """One point of a sweep, as the manifest records it."""
+
+    model_config = _KEEPS_INFINITY
 
     swept: dict[str, Any]
     mechanisms: list[str]
@@ -42,6 +45,8 @@ class StoredPoint(BaseModel):
 
 class Manifest(BaseModel):
     """What a results folder is meant to hold, and which versions made it."""
+
+    model_config = _KEEPS_INFINITY
 
     format: int
     name: str

@@ -8,9 +8,23 @@ from market_sim.market.observation.declaration import ROUNDS
 ROUND_TYPES = {
     name: pa.int64() if measure.kind is int else pa.float64() for name, measure in ROUNDS.items()
 }
-_COLUMNS = {"rounds": ROUND_TYPES, "users": {"lies": pa.string(), "fine": pa.float64()}}
+_COLUMNS = {
+    "rounds": ROUND_TYPES,
+    "users": {"lies": pa.string(), "fine": pa.float64(), "exposure": pa.float64()},
+    "totals": {"exposure": pa.float64()},
+}
 """The columns that a stored table may lack. Those of `_ONCE_ZERO` were 0 before they existed."""
-_ONCE_ZERO = ("fees", "dropouts", "checks", "check_costs", "caught", "fines", "bonuses", "fine")
+_ONCE_ZERO = (
+    "fees",
+    "dropouts",
+    "checks",
+    "check_costs",
+    "caught",
+    "fines",
+    "bonuses",
+    "fine",
+    "unpaid_loss",
+)
 
 
 def upgraded(stored: pa.Table, table: str) -> pa.Table:

@@ -23,6 +23,8 @@ from market_sim.core.settings import Settings, folder_of
 from market_sim.market.buyer.valuations import Valuation
 from market_sim.market.observation.columns import USERS
 from market_sim.market.rules.schema import Contender, ContenderEntry, Rules, with_labels
+from market_sim.mechanisms import Mechanism
+from market_sim.mechanisms.welfare import ForWelfare
 from market_sim.population import RealTable, Source, Synthetic
 from market_sim.population.loaded import LoadedTable
 
@@ -110,6 +112,14 @@ def _suited_method(given: Mapping[str, Any]) -> dict[str, Any]:
     return {}
 
 
+def _with_worth(entry: Any, worth: Any) -> Any:
+    """A built-in mechanism that takes a `worth` has the experimenter's, unless it is given one."""
+    table = entry if isinstance(entry, Mapping) else {"kind": entry}
+    kinds = [kind.kind for kind in ForWelfare.__subclasses__() if kind.is_built_in()]
+    is_taken = isinstance(table.get("kind"), str) and table["kind"] in kinds
+    return {"worth": worth, **table} if is_taken and worth is not None else entry
+
+
 class Scenario(Rules):
     """One market, the mechanisms to compare in it, and how often to repeat it."""
 
@@ -133,7 +143,10 @@ class Scenario(Rules):
         intercept = {k: v for k, v in _table(given, "recovery").items() if k == "intercept"}
         shared["recovery"] = method | intercept
 
+        worth = _table(given, "experimenter").get("worth")
+
         def completed(entry: Any) -> Any:
+            entry = _with_worth(entry, worth)
             own = {name: keys | entry[name] for name, keys in shared.items() if _has(entry, name)}
             return {**entry, **own} if own else entry
 
@@ -159,6 +172,7 @@ class Scenario(Rules):
         if self.costs.population_column and isinstance(self.population, Synthetic):
             raise ValueError("costs.column needs a table as the population; give a distribution")
         for contender in self.mechanisms:
+            self._check_money(contender.part)
             estimator = (contender.recovery or self.recovery).part
             with blamed_on(f"the estimator {estimator.kind!r}"):
                 estimator.check(self.population, contender.aggregation or self.aggregation)
@@ -174,6 +188,16 @@ class Scenario(Rules):
                 f"log.attributes: {taken[0]!r} is already a column; give the attribute another name"
             )
         return self
+
+    def _check_money(self, mechanism: Mechanism) -> None:
+        with located("experimenter.budget"):
+            mechanism.check_budget(self.experimenter.most_in_a_round)
+        overspends = mechanism.is_built_in() and not mechanism.promises().within_budget
+        if overspends and self.experimenter.total_budget is not None:
+            raise ValueError(
+                f"{mechanism.kind} does not keep to a budget, so it could pass "
+                "experimenter.total_budget; leave out one of the two"
+            )
 
     def source(self) -> Source:
         if isinstance(self.population, Synthetic):

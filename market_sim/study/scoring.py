@@ -13,7 +13,13 @@ HELPERS = (
     *("audited", "support_errors", "rmse_of_zero", "accuracy_of_zero", "budget"),
     *("recovery_error", "recovery_bias", "sellers", "winners"),
     *(name for name in ROUNDS if name.startswith("expected_")),
-    *("benchmark_value", "total_benchmark_value", "bound_value", "ceiling_value"),
+    *(
+        "benchmark_value",
+        "total_benchmark_value",
+        "bound_value",
+        "ceiling_value",
+        "optimal_welfare",
+    ),
 )
 """The columns that scoring reads besides those being compared."""
 

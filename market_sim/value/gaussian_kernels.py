@@ -180,7 +180,7 @@ def walk(
 
 
 @compiled
-def _sink(heap: list[tuple[float, int]], entry: tuple[float, int]) -> bool:
+def sink(heap: list[tuple[float, int]], entry: tuple[float, int]) -> bool:
     """Replace the top of the heap, and say if it sank. Unlike heapq, this stops early."""
     hole = 0
     while 2 * hole + 1 < len(heap):
@@ -232,7 +232,7 @@ def eliminate(
             if not loss > 0:
                 return places[:count], scores[:count]
             bounds[place] = asks[users[place]] / loss
-            if not _sink(heap, (-bounds[place], place)):
+            if not sink(heap, (-bounds[place], place)):
                 heapq.heappop(heap)
                 best = max(best, bounds[place])
                 fresh.append(place)

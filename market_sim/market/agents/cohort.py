@@ -71,7 +71,7 @@ class Cohort:
         informed = self.strategy.sees in ("counterfactuals", "everything")
         members, won = self.members, played.answered[self.members]
         # The strategy's costs are net of the expected bonus, so its payments are too.
-        foreseen = played.borne[members] - won * played.reserves[members]
+        foreseen = won * played.discounts[members]
         feedback = Feedback(
             self._situation,
             played.bids[members],
@@ -85,7 +85,7 @@ class Cohort:
         with blamed_on(self._name):
             self.strategy.learn(feedback)
             transfers = np.asarray(self.strategy.transfers(feedback), dtype=float)
-        balanced = abs(transfers.sum()) <= 1e-9 * (np.abs(transfers).sum() + played.auction.budget)
+        balanced = abs(transfers.sum()) <= 1e-9 * (np.abs(transfers).sum() + played.auction.scale)
         if transfers.shape != self.members.shape or not balanced:
             raise PluginError(f"{self._name} must give one transfer per user, adding up to zero")
         return transfers

@@ -105,7 +105,7 @@ class HonestRun(Host):
         if self.is_level:
             self.played = played
             self.market.round, self.market.aggregator = real.round, copy(real.aggregator)
-            self.market.register = real.market.register
+            self.market.register, self.market.purse = real.market.register, real.market.purse
             self.experimenter.mechanism = real.experimenter.mechanism
             self.experimenter.knowledge = real.experimenter.knowledge
         elif self._would_repeat():
@@ -125,6 +125,7 @@ class HonestRun(Host):
         return (
             rules.benchmarks.truthful
             and not (rules.scores_honest_estimate or self.market.aggregator.bonus)
+            and not (rules.costs.privacy_share or rules.experimenter.total_budget)
             and buyer.mechanism is last.mechanism
             and last.mechanism.is_built_in()
             and not last.outcome.used_coins

@@ -20,6 +20,8 @@ class Intentions:
         self._world, users = world, len(world.costs)
         self._liars = [(cohort.members, cohort.liars) for cohort in cohorts if cohort.liars]
         self._saving = self._bonus = np.zeros(users)
+        self._at_stake = np.ones(users)
+        self._at_stake[offer.sellers] = offer.at_stake
         self._conduct = Conduct(
             np.ones(users), np.zeros(users, np.intp), np.zeros(users), np.ones(users, np.intp)
         )
@@ -44,7 +46,7 @@ class Intentions:
     def effort(self, users: Indices | slice) -> Effort:
         costs = self._world.costs[users] * (1 - self._saving[users])
         careless = self._conduct.answer[users] != _CAREFUL
-        return Effort(careless, costs, (costs - self._bonus[users]).clip(min=0))
+        return Effort.of(careless, costs, self._at_stake[users], self._bonus[users])
 
     def carried_out(self, reports: Reports) -> Reports:
         """The sellers' reports with these lies told on top."""

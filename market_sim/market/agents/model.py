@@ -80,7 +80,8 @@ class MarketModel(Host):
             super().__init__(rules, contender, world, experimenter_class)
             self.honest = HonestRun(rules, contender, world, experimenter_class)
             self._public_costs = None
-            if rules.market == "cumulative" and rules.benchmarks.public_costs:
+            has_budget = rules.experimenter.most_in_a_round < np.inf
+            if rules.market == "cumulative" and rules.benchmarks.public_costs and has_budget:
                 undefended = contender.model_copy(update={"defences": Defences.parse({})})
                 self._public_costs = PublicCostRun(rules, undefended, world, experimenter_class)
             self._crowd.enrol(self._first_cohorts(), user_class)

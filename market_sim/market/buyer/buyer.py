@@ -22,6 +22,12 @@ class Buyer:
         self.mechanism, self.knowledge = mechanism, knowledge
         self._valuation, self._prior = valuation, knowledge
         self._prior_value: ValueFunction | None = None
+        self._allowance = np.inf
+
+    def allow(self, money: float) -> float:
+        """Take this round's share of a total budget. Returns what the round may spend."""
+        self._allowance = money
+        return min(self.knowledge.beliefs.budget, money)
 
     def meet(self, public: Public) -> None:
         """Take in newcomers, and the features that users have reported."""
@@ -43,7 +49,7 @@ class Buyer:
     def buy(self, sellers: Indices, bids: Floats, seed: int) -> tuple[Auction, Outcome]:
         """Hold this round's auction. It numbers the sellers from 0."""
         value = _among(self.value(), sellers)
-        auction = Auction(value, bids, self.knowledge.beliefs.budget, seed)
+        auction = Auction(value, bids, min(self.knowledge.beliefs.budget, self._allowance), seed)
         return auction, self.mechanism.clear(auction)
 
     def learn(self, auction: Auction, winners: Indices, aggregator: Aggregator) -> None:

@@ -1,11 +1,12 @@
 """All that the experimenter knows, and its estimate of β."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from market_sim.aggregation.batches import Batches
 from market_sim.aggregation.design import Assumptions
@@ -24,7 +25,19 @@ _PLAIN_RELEASE, _NO_ESTIMATE = Aggregation.parse({}), Recovery.parse({"method": 
 class Beliefs(Settings):
     """The buyer's money and assumptions."""
 
-    budget: float = Field(ge=0, description="Money per round. What is left does not carry over.")
+    budget: float = Field(
+        ge=0,
+        allow_inf_nan=True,
+        description="The most to spend in a round, or `inf`. Not needed with a `total_budget`.",
+    )
+    total_budget: float | None = Field(
+        None, ge=0, description="One purse for all rounds. Each gets an even share of what is left."
+    )
+    worth: float | None = Field(
+        None,
+        gt=0,
+        description="The money that a unit of value is worth. With it, welfare is logged.",
+    )
     noise_sd: float | None = Field(
         None, gt=0, description="The noise assumed; default the population's own."
     )
@@ -32,6 +45,16 @@ class Beliefs(Settings):
         None,
         description="Prior of β: a variance, one per feature, or a matrix. See the model page.",
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _purse_is_enough(cls, given: Any) -> Any:
+        has_purse = isinstance(given, Mapping) and given.get("total_budget") is not None
+        return {"budget": np.inf, **given} if has_purse else given
+
+    @property
+    def most_in_a_round(self) -> float:
+        return self.budget if self.total_budget is None else min(self.budget, self.total_budget)
 
     @field_validator("prior_cov")
     @classmethod
@@ -117,10 +140,14 @@ class Knowledge:
     def information(self, rows: Floats) -> InformationGain:
         return InformationGain(rows, self.released_noise_sd, self.prior_cov)
 
+    @property
+    def binned_sd(self) -> float:
+        """`noise_sd`, with what any rounding to a histogram's bins adds to an answer."""
+        return float(np.hypot(self.noise_sd, self.aggregation.blur(self.public) / np.sqrt(12)))
+
     def released_rows(self) -> Floats:
         """A row per batch, scaled so that `information` gives what the batch teaches."""
-        binned_sd = float(np.hypot(self.noise_sd, self.aggregation.blur(self.public) / np.sqrt(12)))
-        return self.released.rows(binned_sd) * (self.released_noise_sd / binned_sd)
+        return self.released.rows(self.binned_sd) * (self.released_noise_sd / self.binned_sd)
 
     @cached_property
     def estimate(self) -> Estimate | None:

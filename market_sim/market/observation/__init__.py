@@ -3,4 +3,4 @@
 Importing a module of measures declares its columns, so their order here is that of the log.
 """
 
-from market_sim.market.observation import purchases, estimates, violations, lies  # noqa: F401, I001
+from market_sim.market.observation import purchases, estimates, violations, lies, welfare  # noqa: F401, I001

@@ -65,7 +65,7 @@ USERS = {
         "played.payments",
     ),
     "utility": _of_sellers(
-        "payment − fine, less the cost if they won, unless their class has a `utility` of its own.",
+        "payment − fine, less what they bore, unless their class has a `utility` of its own.",
         "played.utilities",
     ),
     "transfer": _of_sellers(
@@ -90,6 +90,10 @@ USERS = {
         _lies,
     ),
     "fine": _of_sellers("Paid for failing a spot check.", "played.fines"),
+    "exposure": _of_sellers(
+        "The share of their answer that all releases so far explain, if `log.exposure` is on.",
+        "exposures",
+    ),
 }
 
 TOTALS = {
@@ -102,6 +106,7 @@ TOTALS = {
         "The same in the honest run, where they may have sold in another round.",
         lambda seen: seen.ledger.baseline_earned,
     ),
+    "exposure": Column("The same as for users, after the last round.", attrgetter("exposures")),
 }
 
 COEFFICIENTS = {

@@ -10,6 +10,7 @@ from market_sim.core.numeric import Floats, covariance_root
 from market_sim.market.buyer.estimators import Estimate
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.observation.yardsticks import AuditSample, Optima
+from market_sim.market.rules.exposure import exposures
 from market_sim.market.rules.round import Round
 from market_sim.population import Population
 from market_sim.value import ValueFunction
@@ -31,6 +32,7 @@ def over_the_coin(played: Round, worth: ValueFunction) -> Expected | None:
         return None
     is_plain = not (len(played.reports.alias_owners) or played.reports.effort.careless.any())
     is_plain &= bool(played.settlement.responsive.all())
+    is_plain &= not played.privacy.share
     if played.settlement.checks or not (is_plain and auction.value.singles[auction.eligible].any()):
         return None
     total, is_theirs = np.zeros(3), False
@@ -53,11 +55,12 @@ class Ledger:
     paid: Floats = field(default_factory=lambda: np.zeros(0))
     """What was paid for that."""
     overheads: float = 0.0
+    burden: float = 0.0
     earned: Floats = field(default_factory=lambda: np.zeros(0))
     baseline_earned: Floats = field(default_factory=lambda: np.zeros(0))
 
     def without_purchases(self) -> Self:
-        return replace(self, value=0.0, paid=np.zeros(0), overheads=0.0)
+        return replace(self, value=0.0, paid=np.zeros(0), overheads=0.0, burden=0.0)
 
     def after(self, played: Round, value: float, transfers: Floats, honest: Round | None) -> Self:
         paid = np.zeros(len(played.register.owners))
@@ -66,6 +69,7 @@ class Ledger:
             self.value + value,
             _sum(self.paid, paid),
             self.overheads + played.overheads,
+            self.burden + played.burden,
             _sum(self.earned, played.utilities + transfers),
             _sum(self.baseline_earned, _utilities(honest, len(transfers))),
         )
@@ -105,6 +109,16 @@ class Observation:
     ledger: Ledger
     optima: Optima
     audit: AuditSample
+    price: float | None
+    """The money that a unit of value is worth to the buyer, if the scenario says."""
+    optimal_welfare: float | None
+    logs_exposure: bool
+
+    @cached_property
+    def exposures(self) -> Floats:
+        if not self.logs_exposure:
+            return np.broadcast_to(np.nan, len(self.played.costs))
+        return exposures(self.real_knowledge)
 
     @property
     def costs(self) -> Floats:

@@ -11,7 +11,7 @@ from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.observation.columns import COEFFICIENTS, TOTALS, USERS, Column
 from market_sim.market.observation.declaration import ROUNDS
 from market_sim.market.observation.observation import Ledger, Observation
-from market_sim.market.observation.yardsticks import audit_sample, optima
+from market_sim.market.observation.yardsticks import BestWelfare, audit_sample, optima
 from market_sim.market.rules.round import Round
 from market_sim.market.rules.schema import Rules
 from market_sim.market.rules.world import DrawnWorld
@@ -39,6 +39,7 @@ class Observer:
     def __init__(self, rules: Rules, world: DrawnWorld, players: Players) -> None:
         self._rules, self._world, self._players = rules, world, players
         self._ledger, self._problem = Ledger(), tuple[object, ...]()
+        self._best_welfare = BestWelfare(rules)
         self.row: dict[str, Any] = {}
         self.users: dict[str, np.ndarray] = {}
 
@@ -90,4 +91,7 @@ class Observer:
             self._ledger,
             self._optima,
             audit_sample(played, self._rules.audit, self._world.streams),
+            self._rules.experimenter.worth,
+            self._best_welfare.after(played, buyer),
+            self._rules.logs_exposure,
         )

@@ -1,5 +1,6 @@
 """The columns of `results.rounds` about what was bought, and for how much."""
 
+from math import inf
 from operator import itemgetter
 from typing import Any
 
@@ -15,7 +16,7 @@ def _ratio_to(yardstick: str) -> dict[str, Any]:
 
 
 def _share(part: float, whole: float | None) -> float | None:
-    return part / whole if whole else None
+    return part / whole if whole and whole < inf else None
 
 
 @measure(kind=int)
@@ -26,7 +27,7 @@ def round_(seen: Observation) -> int:
 
 @measure("budget per round (money)")
 def budget(seen: Observation) -> float:
-    """Money offered."""
+    """Money offered. It is infinite if there is no budget."""
     return seen.played.auction.budget
 
 
@@ -62,8 +63,8 @@ def fees(seen: Observation) -> float:
 
 @measure(over_the_coin=itemgetter("expected_true_cost"))
 def true_cost(seen: Observation) -> float:
-    """The winners' real costs."""
-    return float(seen.played.borne[seen.played.winners].sum())
+    """The winners' real costs, with the loss from exposure of all who have sold."""
+    return seen.played.burden - seen.played.unpaid_loss
 
 
 @measure(

@@ -66,11 +66,11 @@ def rationality_violations(seen: Observation) -> int:
     """Winners paid less than they bid."""
     outcome = seen.played.outcome
     shortfalls = (seen.played.auction.bids - outcome.payments)[outcome.winners]
-    return int((shortfalls > TOLERANCE * seen.played.auction.budget).sum())
+    return int((shortfalls > TOLERANCE * seen.played.auction.scale).sum())
 
 
 @measure()
 def budget_overrun(seen: Observation) -> float:
     """Money paid beyond the budget."""
     excess = seen.paid + seen.played.overheads - seen.played.auction.budget
-    return excess if excess > TOLERANCE * seen.played.auction.budget else 0.0
+    return excess if excess > TOLERANCE * seen.played.auction.scale else 0.0

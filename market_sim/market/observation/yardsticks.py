@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from market_sim.core.numeric import Floats, Indices, Mask
+from market_sim.market.buyer.buyer import Buyer
+from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.rules.round import Round
 from market_sim.market.rules.schema import Auditing, Rules
 from market_sim.market.rules.streams import Purpose, Streams
 from market_sim.mechanisms.response import TOLERANCE, responses
 from market_sim.selection import greedy, relax
+from market_sim.selection.welfare import most_welfare
 from market_sim.value import ValueFunction
 from market_sim.value.gaussian import is_gaussian
 
@@ -34,6 +37,8 @@ def optima(
 ) -> Optima:
     """The best that could have been bought. `factors` are those of the sellers' groups' costs."""
     wanted, law, found = rules.benchmarks, rules.costs.law, {}
+    if budget == np.inf:  # they would all buy everyone
+        return Optima()
 
     def bought_at(prices: Floats) -> float:
         chosen = value.indices(greedy(value, prices, budget))
@@ -47,6 +52,44 @@ def optima(
         virtual = np.minimum(factors * law.virtual_costs(costs / factors), 2 * budget + 1)
         found["ceiling"] = bought_at(virtual)
     return Optima(**found)
+
+
+class BestWelfare:
+    """The most welfare that a buyer could have had, who knew true costs and who would answer.
+
+    In a cumulative market it may buy each person at the lowest cost that they have had so far.
+    """
+
+    def __init__(self, rules: Rules) -> None:
+        self._is_cumulative, self._costs = rules.market == "cumulative", np.empty(0)
+        # With a privacy share, what a set costs would depend on how it is batched.
+        self._worth = None if rules.costs.privacy_share else rules.experimenter.worth
+        self._value: ValueFunction | None = None
+        self._found: float | None = None
+
+    def after(self, played: Round, buyer: Buyer) -> float | None:
+        if self._worth is None:
+            return None
+        costs, value = np.full(len(played.costs), np.inf), self._value
+        willing = played.sellers[played.settlement.responsive[played.sellers]]
+        costs[willing] = played.costs[willing]
+        if self._is_cumulative:
+            earlier = slice(len(self._costs))
+            costs[earlier] = np.minimum(costs[earlier], self._costs)
+        if value is None or len(value) < len(costs) or not self._is_cumulative:
+            value = buyer.appraise(_at_the_start(played), np.arange(len(costs)))
+        if not value.needs_company and (value is not self._value or (costs != self._costs).any()):
+            self._found = most_welfare(value, costs, np.flatnonzero(costs < np.inf), self._worth)[1]
+        self._value, self._costs = value, costs
+        return self._found
+
+
+def _at_the_start(played: Round) -> Knowledge:
+    """What the buyer would know before any purchase, if all features were true."""
+    known, truth = played.knowledge, played.population.public
+    if known.public is truth and not len(known.bought):
+        return known
+    return Knowledge.prior(truth, known.beliefs, known.aggregation, known.recovery, known.seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +132,7 @@ def audit_sample(played: Round, rules: Auditing, streams: Streams) -> AuditSampl
         truthful[seat] = response.utility(response.cost)
         best_bid[seat], regret[seat] = response.best()
         gain = truthful[seat] + regret[seat] - response.utility(played.auction.bids[seat])
-        gap[seat] = gain if gain > TOLERANCE * played.auction.budget else 0.0
+        gap[seat] = gain if gain > TOLERANCE * played.auction.scale else 0.0
     silent = seats[~played.settlement.responsive[played.sellers[seats]]]
     truthful[silent] = regret[silent] = gap[silent] = 0  # no bid would have earned them anything
     best_bid[silent] = played.reports.effort.reserves[silent]

@@ -14,14 +14,18 @@ from market_sim.market.buyer.buyer import Buyer
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.buyer.valuations import Valuation
 from market_sim.market.rules.defences import Defences
+from market_sim.market.rules.exposure import exposures, revealed_by_a_batch
+from market_sim.market.rules.purse import Purse
 from market_sim.market.rules.register import Register
-from market_sim.market.rules.round import Offer, Reports, Round, Settlement
+from market_sim.market.rules.round import Offer, Privacy, Reports, Round, Settlement
 from market_sim.market.rules.schema import Contender, Rules
 from market_sim.market.rules.streams import Purpose
 from market_sim.market.rules.world import World
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 from market_sim.population import Population, Public
 from market_sim.value import ValueFunction
+
+_BOTTOMLESS = Purse()
 
 
 class Market:
@@ -35,8 +39,10 @@ class Market:
         cumulative: bool,
         defences: Defences,
         fee: float = 0.0,
+        privacy_share: float = 0.0,
+        purse: Purse = _BOTTOMLESS,
     ) -> None:
-        self._fee = fee
+        self._fee, self._privacy_share, self.purse = fee, privacy_share, purse
         self.world, self.buyer, self.aggregator = world, buyer, aggregator
         self.cumulative, self.defences, self.round = cumulative, defences, 0
         self.register = Register.of(len(aggregator.public.groups))
@@ -53,10 +59,29 @@ class Market:
         present = world.present(self.round)
         # As in a real study, a winner who never answered is not invited again.
         present[self.bought] = present[self._silent] = False
-        sellers, budget = np.flatnonzero(present), self.buyer.knowledge.beliefs.budget
+        sellers, budget = (
+            np.flatnonzero(present),
+            self.buyer.allow(self.purse.allowance(self.round)),
+        )
         prospects = bonus.prospects(world.population.public.features[sellers]) if bonus else None
         own = world.costs[sellers], world.answers[sellers], prospects
-        return Offer(self.round, budget, sellers, *own, self._worths)
+        return Offer(self.round, budget, sellers, *own, self._worths, self._at_stake(sellers))
+
+    def _at_stake(self, sellers: Indices) -> Floats:
+        """Selling can only expose what is still unknown of a person, and a batch hides part."""
+        if not (share := self._privacy_share):
+            return np.ones(len(sellers))
+        unknown = 1 - self._exposures(self.buyer.knowledge)[sellers]
+        return 1 - share + share * unknown * revealed_by_a_batch(self.buyer.knowledge)
+
+    def _exposures(self, knowledge: Knowledge) -> Floats:
+        return exposures(self.register.as_it_is(knowledge, self.world.population.public))
+
+    def _privacy(self, before: Knowledge) -> Privacy:
+        if not self._privacy_share:
+            return Privacy()
+        rise = self._exposures(self.buyer.knowledge) - self._exposures(before)
+        return Privacy(self._privacy_share, rise, np.isin(np.arange(len(rise)), self.bought))
 
     def _worths(self) -> Floats:
         return self.true_value().singles
@@ -72,7 +97,7 @@ class Market:
         buyer, world, number = self.buyer, self.world, self.round
         identities, claims = self._enrol(reports)
         costs, knowledge, mechanism = world.costs.copy(), buyer.knowledge, buyer.mechanism
-        before = world.population, costs, world.answers, knowledge, mechanism
+        before = number, reports, world.population, costs, world.answers, knowledge, mechanism
         auction, outcome = buyer.buy(identities, reports.bids, world.coins(number))
         responsive = world.responsive(number)
         is_heard = responsive[reports.owners[outcome.winners]]
@@ -87,9 +112,12 @@ class Market:
         settled = Settlement(responsive, kept, caught, bonuses, checks, *prices)
         selling = np.isin(list(world.own_rules), reports.sellers)
         rules = dict(compress(world.own_rules.items(), selling))
-        return Round(
-            number, reports, *before, auction, outcome, settled, identities, self.register, rules
+        privacy = self._privacy(knowledge)
+        played = Round(
+            *before, auction, outcome, settled, identities, self.register, rules, privacy
         )
+        self.purse = self.purse.after(played.payments.sum() + played.overheads)
+        return played
 
     @property
     def bought(self) -> Indices:
@@ -166,7 +194,10 @@ def assemble(rules: Rules, contender: Contender, world: World) -> Market:
     mechanism = rules.terms.around(defences.around(contender.part))
     buyer = Buyer(mechanism, contender.value or rules.value, prior)
     aggregator = Aggregator(aggregation, public, prior.assumptions, bonus)
-    return Market(world, buyer, aggregator, rules.market == "cumulative", defences, rules.terms.fee)
+    total, is_cumulative = rules.experimenter.total_budget, rules.market == "cumulative"
+    purse = _BOTTOMLESS if total is None else Purse(total, rules.rounds)
+    shares = rules.terms.fee, rules.costs.privacy_share
+    return Market(world, buyer, aggregator, is_cumulative, defences, *shares, purse)
 
 
 class _Given(Valuation):

@@ -23,7 +23,24 @@ class Effort(NamedTuple):
     costs: Floats
     """What answering in that way costs."""
     reserves: Floats
-    """The price at which they break even, and so their honest bid: that less the expected bonus."""
+    """Their honest bid: the part of that which selling adds, less the bonus that they expect."""
+    discounts: Floats
+    """What that bonus takes off."""
+
+    @classmethod
+    def of(cls, careless: Mask, costs: Floats, at_stake: Floats, bonus: Floats | float) -> "Effort":
+        asked = costs * at_stake
+        return cls(careless, costs, (asked - bonus).clip(min=0), np.minimum(asked, bonus))
+
+
+class Privacy(NamedTuple):
+    """What a round does to everyone's privacy, where a `share` of each cost is a loss from it."""
+
+    share: float = 0.0
+    rise: Floats | float = 0.0
+    """Of each person's exposure."""
+    has_sold: Mask | bool = False
+    """Whether the buyer has paid for their answer, in this round or in one that it remembers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +88,13 @@ class Offer:
     bonus: Prospects | None
     worths: Callable[[], Floats]
     """Gives what every user's true features are worth alone. Few strategies ask."""
+    at_stake: Floats
+    """For each seller, the share of their cost that they would bear only if they sold."""
 
     def honest_reports(self) -> Reports:
-        reserves = (self.costs - self.bonus.careful).clip(min=0) if self.bonus else self.costs
-        effort = Effort(np.zeros(len(self.sellers), dtype=bool), self.costs, reserves)
-        return Reports(self.sellers, reserves, None, self.answers, effort)
+        careless, bonus = np.zeros(len(self.sellers), dtype=bool), self.bonus
+        effort = Effort.of(careless, self.costs, self.at_stake, bonus.careful if bonus else 0.0)
+        return Reports(self.sellers, effort.reserves, None, self.answers, effort)
 
 
 class Settlement(NamedTuple):
@@ -118,6 +137,7 @@ class Round:
     """As it stands after the round."""
     own_rules: Mapping[int, Utility] = field(default_factory=dict)
     """The utilities of the sellers who have one of their own."""
+    privacy: Privacy = field(default_factory=Privacy)
 
     @property
     def sellers(self) -> Indices:
@@ -184,9 +204,31 @@ class Round:
         return self._for_everyone(np.where(caught, self.settlement.fine, 0.0))
 
     @cached_property
+    def _costs_of_answering(self) -> Floats:
+        return self._for_everyone(self.reports.effort.costs) * (1 - self.privacy.share)
+
+    @cached_property
     def borne(self) -> Floats:
-        """What answering cost each winner."""
-        return self.answered * self._for_everyone(self.reports.effort.costs)
+        """What answering cost each winner, apart from exposure."""
+        return self.answered * self._costs_of_answering
+
+    @cached_property
+    def exposure_losses(self) -> Floats:
+        """Everyone bears theirs, whether or not they sold."""
+        return self.privacy.share * self.costs * self.privacy.rise
+
+    @cached_property
+    def burden(self) -> float:
+        """All that anyone bore."""
+        return float(self.borne[self.winners].sum() + self.exposure_losses.sum())
+
+    @cached_property
+    def unpaid_loss(self) -> float:
+        return float(np.where(self.privacy.has_sold, 0, self.exposure_losses).sum())
+
+    @cached_property
+    def discounts(self) -> Floats:
+        return self._for_everyone(self.reports.effort.discounts)
 
     @cached_property
     def reserves(self) -> Floats:
@@ -195,11 +237,11 @@ class Round:
     @cached_property
     def utilities(self) -> Floats:
         """What each user gained in this round, by the usual rule or by their own."""
-        received, costs = self.payments - self.fines, self._for_everyone(self.reports.effort.costs)
+        received, costs = self.payments - self.fines, self._costs_of_answering
         gains: Floats = utility(self.answered, received, costs)
         for user, rule in self.own_rules.items():
             gains[user] = rule(self.answered.item(user), received.item(user), costs.item(user))
-        return gains
+        return gains - self.exposure_losses
 
     @cached_property
     def lies(self) -> dict[str, Mask]:

@@ -154,6 +154,9 @@ class Logging(Settings):
     """How much of `results.users` is kept."""
 
     users_every: int = Field(1, ge=0, description="Log users every this many rounds; 0 for never.")
+    exposure: bool | None = Field(
+        None, description="Log how exposed people are. Default: if costs have a `privacy_share`."
+    )
     attributes: list[str] = Field(
         [], description="Attributes of the user agents to add as columns: numbers or text."
     )
@@ -204,6 +207,10 @@ class Rules(Settings):
     def own_code(self) -> list[Any]:
         """The user's classes and functions. A scenario, which loads them, lists them."""
         return []
+
+    @property
+    def logs_exposure(self) -> bool:
+        return bool(self.costs.privacy_share) if self.log.exposure is None else self.log.exposure
 
     @property
     def scores_honest_estimate(self) -> bool:
