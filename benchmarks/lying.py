@@ -1,4 +1,4 @@
-"""The findings about lies and equilibria. Usage: python benchmarks/lying.py [NAME ...]"""
+"""The findings about false bids. Usage: python benchmarks/lying.py [NAME ...]"""
 
 import sys
 import warnings
@@ -10,58 +10,6 @@ from findings import as_text, run, save, show
 import market_sim as ms
 from market_sim import report
 from market_sim.core.statistics import mean_intervals
-from market_sim.study.replay import replayed, stored_run
-from market_sim.study.summary import overview
-
-RATE = "mechanisms.0.defences.check_rate"
-
-
-def spot_checks():
-    """Over the last quarter of the rounds, when the users have learned."""
-    late = 151, 200
-    results = run("spot-checks", "spot-checks-honest", strategies=["truthful"], rounds=20)
-    show_leads(results, "nobody", None)
-    everyone = [{"kind": "truthful", "lies": {"exaggerate": [1, 2, 4]}}]
-    for name, changes in {"a third": {}, "everyone": {"strategies": everyone}}.items():
-        show_leads(run("spot-checks", f"spot-checks-{name}", **changes), name, late)
-
-
-def show_leads(results, liars, rounds):
-    summary = results.summary("value", "uniform price", rounds=rounds)
-    leads = as_text(summary, "difference", "difference_high")
-    summary = summary.assign(value=as_text(summary), lead=leads)
-    print(f"Who may exaggerate: {liars}")
-    for column in ("value", "lead"):
-        show(summary.pivot_table(column, "mechanism", RATE, "first").reset_index())
-
-
-def bonus():
-    results, keys = run("bonus"), ["strategies.1.lies.effort", "defences.bonus"]
-    columns = ["excess_error", "truthful_error", "winners"]
-    show(overview(results.summary(columns), keys).sort_values(keys))
-
-
-def bonus_learners():
-    """How the winners answered over the last 50 rounds."""
-    results, rows = run("bonus-learners"), []
-    for keys in results.runs.to_dict("records"):
-        late = [p for p in replayed(stored_run(results, keys["run"])) if p.number > 250]
-        careless = np.concatenate([p.reports.effort.careless[p.kept] for p in late])
-        medians = [
-            p.reports.answers[p.kept] == np.quantile(p.answers, 0.5, method="lower") for p in late
-        ]
-        same = np.concatenate(medians) & careless
-        rows.append(keys | {"careful": 1 - careless.mean(), "same": same.mean()})
-    runs, table = (
-        pd.DataFrame(rows),
-        overview(results.summary("excess_error", rounds=(251, 300)), results.swept),
-    )
-    for column in ("careful", "same"):
-        table[column] = as_text(mean_intervals(runs, results.swept, column))
-    table["runs in which most say the same"] = (
-        (runs.same > 0.5).groupby([runs[k] for k in results.swept], sort=False).sum().to_numpy()
-    )
-    show(table)
 
 
 def equilibria():
@@ -120,6 +68,6 @@ def learners():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    findings = [spot_checks, bonus, bonus_learners, equilibria, learners]
+    findings = [equilibria, learners]
     for finding in [finding for finding in findings if finding.__name__ in sys.argv] or findings:
         finding()

@@ -15,12 +15,13 @@ GROUPS = {
     "Equilibria and outside learners": (
         "equilibrium games.Equilibrium exploitability games.Exploitability parallel_env vector_env"
     ),
+    "Deterring lies": "deterrence games.Deterrence",
     "Plotting": (
         "report.overview report.by_round report.by_key report.by_budget report.heat_map "
         "report.league report.differences report.budget_split report.error_by_spend "
         "report.coefficients report.bids report.markups report.utility_curve "
         "report.error_by_budget report.bid_function report.recovery_chance report.phase_diagram "
-        "report.table_errors report.welfare_split"
+        "report.table_errors report.welfare_split report.rate_by_fine"
     ),
     "Valuing data": (
         "InformationGain value.PredictionGain value.GroupInformation value.BatchInformation "

@@ -1,6 +1,7 @@
 from .core.errors import InputError as InputError
 from .field.study import FieldStudy as FieldStudy
 from .games import (
+    deterrence as deterrence,
     equilibrium as equilibrium,
     exploitability as exploitability,
     parallel_env as parallel_env,

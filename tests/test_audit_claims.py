@@ -144,7 +144,7 @@ def test_doubled_features_double_the_clocks_price():
 
 def test_a_second_identity_is_paid_a_second_time():
     fault = ms.audit("posted-price", *PAIR, sybils=3, price=3).counterexamples["sybils"]
-    assert (fault.identities, fault.size) == (2, 3)
+    assert (fault.identities, fault.size) == pytest.approx((2, 3))
 
 
 def test_a_false_bid_is_not_blamed_on_features():

@@ -10,7 +10,7 @@ from helpers import awkward_bids, first_price, scenario, second_price
 import market_sim as ms
 from market_sim import report
 from market_sim.games.dual_averaging import type_edges
-from market_sim.games.stage import Stage
+from market_sim.games.stage import Play, Stage
 from market_sim.mechanisms import create
 from market_sim.mechanisms.auction import Auctions
 from market_sim.strategies import STRATEGIES, Situation
@@ -69,7 +69,11 @@ def quadratic(auction):
 def test_curves_agree_with_rerunning_at_every_bid(kind, rng):
     rule = create(kind, **({"rate": 3} if kind == "posted-price-marginal" else {}))
     stage = Stage(rule, ms.InformationGain(rng.normal(size=(12, 4))), 5.0, 1.5)
-    auctions, sellers = stage.auctions(rng.uniform(0.2, 1.5, (2, 12)), rng), np.arange(3)
+    bids, sellers = rng.uniform(0.2, 1.5, (2, 12)), np.arange(3)
+    auctions = stage.auctions(bids, np.random.default_rng(1))
+    found = stage.curves(
+        Play(bids, bids, 0 * bids), sellers, sellers % 2, 2, np.random.default_rng(1)
+    )
     plain = np.array(
         [
             [[rule.outcome_for(one, s, bid) for bid in stage.grid] for s in sellers]
@@ -78,7 +82,7 @@ def test_curves_agree_with_rerunning_at_every_bid(kind, rng):
     ).sum(axis=0)
     expected = np.swapaxes([plain[0] + plain[2], plain[1]], 1, 2)
     assert expected.any()
-    np.testing.assert_allclose(stage.curves(auctions, sellers, sellers % 2, 2), expected, atol=1e-7)
+    np.testing.assert_allclose(found[:, 0], expected, atol=1e-7)
 
 
 def test_compiled_limits_are_the_plain_ones(rng):
@@ -212,7 +216,7 @@ def test_a_bid_table_goes_by_cost_and_worth(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"defences": {"bonus": 1, "bonus_range": [0, 1]}}, "about bids alone"),
+        ({"strategies": [{"kind": "truthful", "lies": {"identities": 11}}]}, "and 10 identities"),
         ({"experimenter": {"budget": 0}}, "nothing to play for"),
         ({"mechanisms": [{"kind": "knapsack", "label": n} for n in "ab"]}, "choose from 'a', 'b'"),
     ],

@@ -76,6 +76,10 @@ def test_every_command_reads_each_of_its_parameters(name):
             "--false-features | --sybils 2 | --notion expectation --coins 4 | --set solver=exact",
         ),
         (
+            "audit deferred-acceptance --markets 4 --sizes 4 --false-features",
+            "--defence check_rate=1",
+        ),
+        (
             "audit knapsack --bids bids.csv --budget 9",
             "--users 2 | --features age | --noise-sd 9 | --prior-var 0.01 | --no-standardize | "
             "--value prediction | --categorical age",

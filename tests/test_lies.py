@@ -213,14 +213,15 @@ def bonus_for(features, intercept=False):
 def test_the_bonus_is_the_textbook_one(rng):
     features, answers = rng.normal(size=(6, 2)) + 1, np.array([2.0, -1, 0, 1, -2, 0])
     covariance = features @ features.T + 0.64 * np.eye(6)
-    weights = np.linalg.solve(covariance[1:, 1:], covariance[1:, 0])
+    typical = features[0] * np.sqrt((features**2).sum(axis=1).mean() / (features[0] ** 2).sum())
+    weights = np.linalg.solve(covariance[1:, 1:], features[1:] @ typical)
     # The others' answers as user 0 should expect them, having seen their own.
     slopes = covariance[1:, 0] / covariance[0, 0]
     others = rng.multivariate_normal(
         slopes * answers[0], covariance[1:, 1:] - np.outer(slopes, covariance[1:, 0]), 200_000
     )
     p, q = np.clip(weights @ answers[1:], -1.5, 1.5), np.clip(others @ weights, -1.5, 1.5).mean()
-    expected = 2 * (1 - (p - q) ** 2 / 9)
+    expected = 2 * (3 + (2 * p * q - q**2) / 1.5**2) / 4
     assert expected < 1.99 and bonus_for(features).pay(features, answers)[0] == pytest.approx(
         expected, abs=1e-3
     )
@@ -241,7 +242,45 @@ def test_honesty_is_the_best_reply_to_honest_peers_and_not_to_those_who_all_agre
 
     assert best_reply(honest) == own
     assert best_reply(np.zeros((1, 7))) == 0
-    assert bonus.pay(features, np.zeros(8)).tolist() == [2] * 8
+    assert bonus.pay(features, np.zeros(8)).tolist() == [1.5] * 8
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_no_false_features_raise_the_bonus(rng, intercept):
+    features = rng.normal(1, 1, (200, 2))
+    bonus, own, paid = bonus_for(features, intercept), features[:1], []
+    honest = bonus.prospects(features).careful
+    for factor in (0, 0.01, 0.5, 2, 10, -1):
+        assert (np.array(bonus.prospects(features, factor * features)) < honest + 1e-9).all()
+    for _ in range(1_500):
+        answers = bonus.imagined_answers(features, rng)
+        paid.append(bonus.pay(np.vstack([0.3 * own, features[1:]]), answers)[0])
+    expected = bonus.prospects(own, 0.3 * own).careful[0]
+    assert np.mean(paid) == pytest.approx(expected, abs=0.02) and expected < honest[0] - 0.005
+
+
+def test_shrunk_features_and_the_median_answer_earn_less_than_care():
+    def earned(lies):
+        strategies = [
+            {"kind": "truthful", "share": 2 / 3},
+            {"kind": "truthful", "share": 1 / 3, "lies": lies},
+        ]
+        changes = {
+            "sweep": {},
+            "replicates": 4,
+            "log.users_every": 1,
+            "defences.bonus": 0.5,
+            "strategies": strategies,
+        }
+        return (
+            ms.run("bonus", overrides=changes)
+            .earnings()
+            .query("strategy != 'truthful'")["mean"]
+            .item()
+        )
+
+    lazy = {"answer": "same", "effort": 0.05}
+    assert 0 < earned(lazy | {"exaggerate": 0.01}) < earned(lazy | {"calculating": True})
 
 
 @pytest.mark.parametrize("intercept", [False, True])
@@ -254,7 +293,7 @@ def test_sellers_expect_the_bonus_that_they_get(rng, intercept):
         answers[1:3] = rng.normal(0, np.sqrt(2.64 + 2.25 * intercept)), 0
         paid.append(bonus.pay(features, answers)[:3])
     expected = [way[user] for user, way in enumerate(bonus.prospects(features))]
-    assert expected[0] > expected[2] + 0.1 > expected[1] + 0.2
+    assert expected[0] > expected[2] + 0.07 > expected[1] + 0.14
     np.testing.assert_allclose(np.mean(paid, axis=0), expected, atol=0.03)
 
 

@@ -132,7 +132,7 @@ def test_one_toss_for_all_rows_is_pointed_out_unless_it_was_asked_for(recwarn):
         {"mechanism": "proportional-share", "value": PredictionGain(VALUE.z)},
         {"price": 3},
     ],
-    ids=str,
+    ids=lambda change: "-".join(change),
 )
 def test_bad_input_gets_the_error_of_clear(change):
     given = {"mechanism": "knapsack", "value": VALUE, "bids": [1, 2, 3], "budget": 4} | change

@@ -1,8 +1,10 @@
 """A peer-prediction bonus for answers, after Cummings, Ioannidis and Ligett.
 
-p is the prediction of a winner's answer from the other winners' answers, clipped to ±L about the
-centre of the range. q is what that winner should expect p to be, given the answer that they gave.
-The bonus is b·(1 − (p − q)²/(2L)²), so an answer is best when q is the true expectation.
+p is what the other winners' answers predict for someone of typical size in the direction of a
+winner's features, clipped to ±L. q is what that winner should expect p to be, given all that they
+reported. The bonus is b·(3 + (2pq − q²)/L²)/4, which is best when q is the true expectation.
+
+Scaling one's features cannot move p, so it only spoils q. A report that says nothing earns ¾·b.
 """
 
 from typing import NamedTuple
@@ -11,7 +13,7 @@ import numpy as np
 import scipy
 
 from market_sim.aggregation.design import Assumptions
-from market_sim.core.numeric import Floats
+from market_sim.core.numeric import Floats, per
 from market_sim.value.gaussian_basket import factorise
 from market_sim.value.linear_model import LinearModel
 
@@ -37,48 +39,73 @@ class PeerBonus:
         self._reach = (limits[1] - limits[0]) / 2 / assumed.noise_sd  # L, in units of the noise
         self._origin = everyone.mean(axis=0) if assumed.intercept else 0.0
         self._model = LinearModel(everyone, assumed.noise_sd, assumed.prior_cov, intercept=False)
+        self._size = np.sqrt(_squares(self._rows(everyone)[:, :-1]).mean())
 
     def _rows(self, features: Floats) -> Floats:
         """An intercept's prior is the centre of the range, give or take L."""
         level = np.full(len(features), self._reach if self._assumed.intercept else 0.0)
         return np.column_stack([self._model.rows(features - self._origin), level])
 
-    def pay(self, features: Floats, answers: Floats) -> Floats:
-        z, y = self._rows(features), (answers - self._centre) / self._assumed.noise_sd
-        whitened = z @ factorise(z)[0].T
-        room, signal = (1 - (whitened**2).sum(axis=1)).clip(min=1e-15), (z**2).sum(axis=1)
-        from_peers = y - (y - whitened @ (y @ whitened)) / room
-        explained = (signal + 1 - 1 / room).clip(min=0)  # both Var p and Cov(p, y)
-        slope = explained / (signal + 1)
-        expected, _ = self._clipped(slope * y, explained * (1 - slope))
-        return self._bonus((from_peers.clip(-self._reach, self._reach) - expected) ** 2)
-
-    def prospects(self, features: Floats) -> Prospects:
-        signal = (self._rows(features) ** 2).sum(axis=1)
-        slope = signal / (signal + 1)
-
-        def mean_square_of_q(answer_variance: Floats | float) -> Floats:
-            means = np.outer(slope * np.sqrt(answer_variance), _NODES)
-            expected, _ = self._clipped(means, (signal * (1 - slope))[:, None])
-            return np.asarray(expected**2 @ _MASSES / _MASSES.sum())
-
-        blind = self._clipped(0 * signal, signal)[1]
-        return Prospects(
-            self._bonus(blind - mean_square_of_q(signal + 1)),
-            self._bonus(blind + mean_square_of_q(signal.sum() / max(1, len(signal)) + 1)),
-            self._bonus(blind),
+    def _targets(self, rows: Floats) -> Floats:
+        """The rows at which p predicts. They have no level, so all saying one thing is no use."""
+        slopes = np.column_stack([rows[:, :-1], np.zeros(len(rows))])
+        return np.asarray(
+            slopes * per(self._size, np.sqrt(_squares(slopes))).clip(max=1e300)[:, None]
         )
 
-    def _bonus(self, squared_miss: Floats) -> Floats:
-        return np.asarray(self._most * (1 - squared_miss / (2 * self._reach) ** 2).clip(0, 1))
+    def pay(self, features: Floats, answers: Floats) -> Floats:
+        z, y = self._rows(features), (answers - self._centre) / self._assumed.noise_sd
+        targets, whitener = self._targets(z), factorise(z)[0].T
+        own, aims = z @ whitener, targets @ whitener
+        # Each winner is taken out of the fit by the Sherman–Morrison formula.
+        room, overlap, fit = (1 - _squares(own)).clip(min=1e-15), (own * aims).sum(axis=1), y @ own
+        from_peers = aims @ fit - overlap * (y - own @ fit) / room
+        variance = _squares(targets) - _squares(aims) - overlap**2 / room
+        covariance = (targets * z).sum(axis=1) - overlap / room
+        slope = covariance / (_squares(z) + 1)
+        q = self._clipped_mean(slope * y, variance - slope * covariance)
+        return self._bonus(2 * from_peers.clip(-self._reach, self._reach) * q - q**2)
 
-    def _clipped(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
-        """The mean and the mean square of a normal variable that is clipped to ±L."""
+    def prospects(self, features: Floats, claimed: Floats | None = None) -> Prospects:
+        """For sellers with these features, who report the `claimed` ones."""
+        z = self._rows(features)
+        said = z if claimed is None else self._rows(claimed)
+        targets = self._targets(said)
+
+        def expectation(rows: Floats, answer_variance: Floats) -> Floats:
+            """Of p, for someone with these rows, at each of a range of their answers."""
+            covariance = (targets * rows).sum(axis=1)
+            slope = covariance / (_squares(rows) + 1)
+            means = np.outer(slope * np.sqrt(answer_variance), _NODES)
+            return self._clipped_mean(means, (_squares(targets) - slope * covariance)[:, None])
+
+        own = _squares(z) + 1
+        q, stranger = expectation(said, own), np.full(len(z), own.sum() / max(1, len(z)))
+        scores = (
+            2 * (q if said is z else expectation(z, own)) * q - q**2,
+            -(expectation(said, stranger) ** 2),
+        )
+        careful, random = (self._bonus(score @ _MASSES / _MASSES.sum()) for score in scores)
+        return Prospects(careful, random, self._bonus(np.zeros(len(z))))
+
+    def imagined_answers(self, features: Floats, rng: np.random.Generator) -> Floats:
+        """A draw of everyone's answers, by the model that sellers and the aggregator share."""
+        z = self._rows(features)
+        drawn = z @ rng.standard_normal(z.shape[1]) + rng.standard_normal(len(z))
+        return np.asarray(self._centre + self._assumed.noise_sd * drawn)
+
+    def _bonus(self, score: Floats) -> Floats:
+        return np.asarray(self._most * ((3 + score / self._reach**2) / 4).clip(0, 1))
+
+    def _clipped_mean(self, mean: Floats, variance: Floats) -> Floats:
+        """Of a normal variable that is clipped to ±L."""
         spread, reach = np.sqrt(variance.clip(min=1e-200)), self._reach
         low, high = (((end - mean) / spread).clip(-40, 40) for end in (-reach, reach))
         at_low, at_high = (np.exp(-(end**2) / 2) / np.sqrt(2 * np.pi) for end in (low, high))
         below, above = scipy.special.ndtr(low), scipy.special.ndtr(-high)
-        inside = 1 - below - above
-        first = mean * inside + spread * (at_low - at_high) + reach * (above - below)
-        edges = spread * ((mean - reach) * at_low - (mean + reach) * at_high)
-        return first, (mean**2 + variance) * inside + edges + reach**2 * (above + below)
+        inside = mean * (1 - below - above) + spread * (at_low - at_high)
+        return np.asarray(inside + reach * (above - below))
+
+
+def _squares(rows: Floats) -> Floats:
+    return np.asarray((rows**2).sum(axis=1))

@@ -34,6 +34,7 @@ for command in (
     clearing.collect,
     games.exploitability,
     games.equilibrium,
+    games.deterrence,
     auctions.audit,
     auctions.replay,
     recovery.recover,

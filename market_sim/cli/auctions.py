@@ -17,7 +17,7 @@ from market_sim.cli.options import (
 )
 from market_sim.cli.printing import say
 from market_sim.core import recommended
-from market_sim.core.errors import InputError
+from market_sim.core.errors import InputError, located
 from market_sim.core.wording import assigned, quoted
 
 if TYPE_CHECKING:
@@ -47,6 +47,9 @@ def audit(
         False, "Also try larger or smaller features.", "--false-features"
     ),
     sybils: int = option(1, "Also try this many identities.", min=1),
+    defence: list[str] | None = option(
+        None, "A key of [defences] for those lies to get past; repeatable.", metavar="KEY=VALUE"
+    ),
     quota: Quotas = None,
     *,
     bidding: "Bidding",
@@ -57,10 +60,14 @@ def audit(
     from market_sim.incentives.auditor import Auditor
     from market_sim.incentives.search import Search
     from market_sim.incentives.trial import Options
+    from market_sim.market.rules.defences import Defences
     from market_sim.mechanisms import suited
 
     kind, given, value = recommended.resolved(mechanism, assignments(parameters))
-    options, ids = Options(pairs, rounds, market, coins, notion, false_features, sybils), None
+    with located("--defence"):
+        defences = Defences.parse(assignments(defence))
+    options = Options(pairs, rounds, market, coins, notion, false_features, sybils, defences)
+    ids = None
     if bids is not None:
         refuse_unused(context, ["markets", "sizes", "scenario"], "on the one market of --bids")
         if budget is None:

@@ -2,12 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from market_sim.cli.options import (
     Overrides,
+    Overwrite,
     ScenarioName,
     assignments,
     option,
@@ -33,17 +34,16 @@ def exploitability(
     ),
     overrides: Overrides = None,
     replicate: Replicate = 0,
-    samples: int = option(20_000, "More take longer and narrow the interval."),
+    samples: int | None = option(None, "More take longer and narrow the interval."),
 ) -> None:
     """Measure what a seller could gain by a best reply to everyone's way of bidding."""
     from market_sim import games, study
 
     is_bundled = source in bundled_scenarios()
-    is_saved = strategy is not None and strategy.lower().endswith(".json")
     found = games.exploitability(
         study.load(source) if Path(source).is_dir() and not is_bundled else source,
         mechanism or 0,
-        {"kind": "bid-table", "path": Path(str(strategy)).resolve()} if is_saved else strategy,
+        _saved(Path(strategy)) if strategy and strategy.lower().endswith(".json") else strategy,
         overrides=assignments(overrides),
         replicate=replicate,
         samples=samples,
@@ -51,13 +51,42 @@ def exploitability(
     print(found)
 
 
+def _saved(path: Path) -> dict[str, Any]:
+    kind = "lie-table" if b'"menu"' in path.read_bytes() else "bid-table"
+    return {"kind": kind, "path": path.resolve()}
+
+
+def deterrence(
+    scenario: ScenarioName,
+    mechanism: Chosen = None,
+    overrides: Overrides = None,
+    samples: int = option(6_000, "More take longer and narrow the interval."),
+    figure: Path | None = option(None, "Draw the least rate against the fine in this file."),
+    overwrite: Overwrite = False,
+) -> None:
+    """Find the least check rate at which no lie pays. Exits 1 if no rate is enough."""
+    from market_sim import games, report
+    from market_sim.report.figures import drawn, save
+
+    if figure:
+        check_output(figure, overwrite)
+    changes = assignments(overrides)
+    found = games.deterrence(
+        scenario, mechanism or 0, overrides=changes, samples=samples, progress=True
+    )
+    print(found)
+    if figure:
+        save(drawn(report.rate_by_fine, found), figure, overwrite)
+    raise typer.Exit(0 if found.is_possible else 1)
+
+
 def equilibrium(
     scenario: ScenarioName,
     mechanism: Chosen = None,
     overrides: Overrides = None,
     replicate: Replicate = 0,
-    types: int = option(40, "Groups of sellers who bid alike.", min=1),
-    samples: int | None = option(None, "More take longer and get closer. Default: 60,000 or more."),
+    types: int | None = option(None, "Groups of sellers who act alike.", min=1),
+    samples: int | None = option(None, "More take longer and get closer."),
     out: Path = option(Path("results"), "The folder for the strategy and its figure."),
     overwrite: bool = option(False, "Replace equilibrium.json and its figure.", "--overwrite"),
 ) -> None:
@@ -81,7 +110,8 @@ def equilibrium(
     save(drawn(report.bid_function, found), figure := path.with_suffix(".png"), overwrite)
     found.save(path, overwrite)
     say(f"The bid function is drawn in {figure}. To use it in a scenario, write:")
-    say(f'  strategies = [{{ kind = "bid-table", path = {json.dumps(str(path.resolve()))} }}]')
+    entry = f'kind = "{found.strategy.kind}", path = {json.dumps(str(path.resolve()))}'
+    say(f"  strategies = [{{ {entry} }}]")
     raise typer.Exit(0 if found.is_equilibrium else 1)
 
 

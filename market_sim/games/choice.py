@@ -26,7 +26,7 @@ def one_run(
             used = assigned(first)
             warn(f"only the sweep's first point is used, where {used}; set these keys for another")
         if strategy is not None:
-            table["strategies"] = [strategy]
+            table["strategies"] = [strategy, *_as_menu(table.get("strategies"))]
         resolved = {k: v for k, v in (overrides or {}).items() if k.endswith(".path")}
         if isinstance(mechanism, int | str) and table.get("mechanisms"):
             point = expand_table(table, resolved, folder).points[0]
@@ -37,6 +37,16 @@ def one_run(
         entry = {"kind": mechanism} if isinstance(mechanism, Mechanism) else mechanism
         point = expand_table(table | {"mechanisms": [entry]}, resolved, folder).points[0]
         return Run("", point, 0, replicate)
+
+
+def _as_menu(entries: Any) -> list[dict[str, Any]]:
+    """Entries that nobody follows, which keep the scenario's lies open to a best reply."""
+    tables = [e for e in entries if isinstance(e, Mapping)] if isinstance(entries, list) else []
+    return [
+        {"kind": "truthful", "label": f"(menu {place})", "share": 0, "lies": entry["lies"]}
+        for place, entry in enumerate(tables)
+        if entry.get("lies")
+    ]
 
 
 def _place(mechanism: int | str, entries: list[Any]) -> int | None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from market_sim.core.numeric import Floats, Indices, Mask
 
-Rerun = Callable[[Indices, Floats], tuple[Mask, Floats]]
-"""From some cases and a bid for each, to whether the seller wins and what they are paid."""
+Rerun = Callable[[Indices, Floats], tuple[Mask | Indices, Floats]]
+"""From some cases and a bid for each, to how many of the seller's identities win, and their pay."""
 _FIRST_LOOKS, _GUESSES = 5, 2
 
 
@@ -21,7 +21,7 @@ class Pieces(NamedTuple):
     case: Indices
     start: Indices
     end: Indices
-    won: Mask
+    won: Floats
     base: Floats
     slope: Floats
 
@@ -29,7 +29,7 @@ class Pieces(NamedTuple):
 def paid_as_bid(cases: Indices, limits: Floats, grid: Floats) -> Pieces:
     """For sellers who win, and are paid their bid, below these limits."""
     ones = np.ones(len(cases))
-    return Pieces(cases, 0 * cases, grid.searchsorted(limits), ones > 0, 0 * ones, ones)
+    return Pieces(cases, 0 * cases, grid.searchsorted(limits), ones, 0 * ones, ones)
 
 
 def by_reruns(rerun: Rerun, cases: Indices, grid: Floats, slack: float) -> Iterator[Pieces]:
@@ -46,7 +46,7 @@ def by_reruns(rerun: Rerun, cases: Indices, grid: Floats, slack: float) -> Itera
     seen = look(np.tile(cases, len(firsts)), np.repeat(firsts, len(cases)))
     refusal, count = seen[:, -len(cases) :], len(cases)
     end = np.full(count, len(grid))
-    yield Pieces(cases, end - 1, end, refusal[1] > 0, refusal[2], np.zeros(count))
+    yield Pieces(cases, end - 1, end, refusal[1], refusal[2], np.zeros(count))
     # Each span has a case, and at either end a place on the grid, a win or not, and a payment.
     cases, lows, highs = np.tile(cases, len(firsts) - 1), seen[:, :-count], seen[:, count:]
     for depth in range(len(grid)):
@@ -64,7 +64,7 @@ def by_reruns(rerun: Rerun, cases: Indices, grid: Floats, slack: float) -> Itera
         middles[:, is_open] = look(cases[is_open], middle[is_open])
         is_straight = abs(middles[2] - paid - slope * (grid[middle] - grid[low])) <= slack
         is_open &= ~(is_same & (middles[1] == lows[1]) & is_straight)
-        spans = cases, low, high, lows[1] > 0, paid - slope * grid[low], slope
+        spans = cases, low, high, lows[1], paid - slope * grid[low], slope
         yield Pieces(*(part[~is_open] for part in spans))
         if not is_open.any():
             return
@@ -80,7 +80,7 @@ def summed(parts: list[Pieces], group_of: Indices, groups: int, grid: Floats) ->
     pieces = Pieces(*map(np.concatenate, zip(*parts, strict=True)))
     offsets, size = group_of[pieces.case] * (len(grid) + 1), groups * (len(grid) + 1)
 
-    def spread(amounts: Floats | Mask) -> Floats:
+    def spread(amounts: Floats) -> Floats:
         """Summed from the top, so that rounding leaves nothing where nobody wins."""
         ends, starts = (
             np.bincount(offsets + at, amounts, size) for at in (pieces.end, pieces.start)

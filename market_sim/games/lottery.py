@@ -8,24 +8,29 @@ import numpy as np
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices
-from market_sim.games.stage import Play, Stage
+from market_sim.games.lying import LyingStage
+from market_sim.games.stage import Game, Play, Stage
 from market_sim.market.agents.cohort import Cohort, form_cohorts
+from market_sim.market.agents.lying import Intentions
 from market_sim.market.agents.user import User
+from market_sim.market.rules.market import Market, assemble
 from market_sim.market.rules.round import Offer
 from market_sim.market.rules.schema import Followers
 from market_sim.market.rules.streams import Purpose
 from market_sim.market.rules.world import DrawnWorld
-from market_sim.mechanisms.auction import Outcomes
+from market_sim.population import Turnover
+from market_sim.strategies.lies import Conduct
 from market_sim.study.expansion import Run
 
+_MOST_LIES, _MOST_IDENTITIES = 64, 10
 
-def check_bids_only(run: Run) -> None:
+
+def check_game(run: Run) -> None:
     rules = run.point.scenario
-    defences = rules.mechanisms[run.mechanism].defences or rules.defences
-    if rules.has_lies or defences.bonus:
+    if len(rules.menu) > _MOST_LIES or any(w.identities > _MOST_IDENTITIES for w in rules.menu):
         raise InputError(
-            "this game is about bids alone, so it takes no `lies` and no bonus; to see what other "
-            "lies gain, use a run's earnings(), or audit with features and sybils"
+            f"a game takes up to {_MOST_LIES} combinations of lies, and {_MOST_IDENTITIES} "
+            "identities; list fewer values under `lies`"
         )
     if rules.agents.user and rules.agents.user.utility is not User.utility:
         raise InputError(
@@ -50,26 +55,34 @@ class Lottery:
     """The first round of a run, with everyone present and their costs drawn again and again."""
 
     def __init__(self, run: Run) -> None:
-        self.rules = run.point.scenario
-        check_bids_only(run)
-        market, self._streams = run.bare_market(), run.streams
-        self.defences = market.defences
-        self._world, self.rng = cast(DrawnWorld, market.world), self._streams.rng(Purpose.GAMES)
+        check_game(run)
+        self.rules, self._run, self._streams = run.point.scenario, run, run.streams
+        market, self.rng = self.one_shot_market(), self._streams.rng(Purpose.GAMES)
+        self._world, self.defences = cast(DrawnWorld, market.world), market.defences
         self._offer, value = market.open(), market.true_value()
         self.some_costs = self.costs(max(2, 20_000 // len(value)))
         dear = float(np.quantile(self.some_costs, 0.995))
         self.stage = Stage(market.buyer.mechanism, value, self._offer.budget, dear)
+        self.menu, self.game = self.rules.menu, cast(Game, self.stage)
+        self.is_about_bids = len(self.menu) == 1 and not self.defences.bonus
+        if not self.is_about_bids:
+            self.game = LyingStage(self.stage, market, self.menu)
+
+    def one_shot_market(self) -> Market:
+        """A market in which all rounds are like the first: everyone is there, and none banned."""
+        rules, entry = self.rules, self.rules.mechanisms[self._run.mechanism]
+        money, defences = rules.experimenter, entry.defences or rules.defences
+        share = np.inf if money.total_budget is None else money.total_budget / rules.rounds
+        money = money.model_copy(update={"budget": min(money.budget, share), "total_budget": None})
+        rules = rules.model_copy(
+            update={"experimenter": money, "market": "repeated", "turnover": Turnover()}
+        )
+        entry = entry.model_copy(update={"defences": defences.model_copy(update={"ban": False})})
+        return assemble(rules, entry, DrawnWorld(rules, self._run.population(), self._streams))
 
     def costs(self, draws: int) -> Floats:
         world, law = self._world, self.rules.costs
         return law.draw(world.population, world.answers, self.rng, draws) * world.cost_factors
-
-    def mean_outlay(self, outcomes: Outcomes) -> float:
-        """What the buyer spends in an auction, with fees and checks."""
-        checks = self.defences.check_rate * self.defences.check_cost * outcomes.won.sum()
-        return float(outcomes.payments.sum() * (1 + self.rules.terms.fee) + checks) / len(
-            outcomes.won
-        )
 
     @property
     def alike(self) -> Indices:
@@ -84,7 +97,7 @@ class Lottery:
         cohorts = form_cohorts(entries, users, self._streams)
         offer = replace(self._offer, worths=lambda: self.stage.value.singles)
 
-        def play(draws: int) -> Play:
+        def only_bids(draws: int) -> Play:
             costs, bids = self.costs(draws), np.empty((draws, users))
             for cohort in cohorts:
                 if cohort.strategy.acts_alone():
@@ -92,9 +105,29 @@ class Lottery:
                 else:
                     for draw in range(draws):
                         fill_bids(cohort, offer, costs[draw, None], bids[draw, None])
-            return Play(costs, bids)
+            return Play(costs, bids, np.zeros(bids.shape, dtype=np.intp))
 
-        return play
+        def with_lies(draws: int) -> Play:
+            costs, bids, lies = self.costs(draws), np.empty((draws, users)), []
+            for own_costs, own_bids in zip(costs, bids, strict=True):
+                self._world.costs = own_costs
+                intentions = Intentions(cohorts, offer, self._world)
+                for cohort in cohorts:
+                    reserves = intentions.effort(slice(None)).reserves
+                    fill_bids(cohort, offer, reserves[None], own_bids[None])
+                lies.append(self.places_of(intentions.conduct))
+            return Play(costs, bids, np.array(lies))
+
+        return only_bids if self.is_about_bids else with_lies
+
+    def places_of(self, conduct: Conduct | None) -> Indices:
+        """Where each seller's conduct stands on the menu."""
+        if conduct is None:
+            return np.zeros(len(self._world.costs), dtype=np.intp)
+        places = {way: place for place, way in enumerate(self.menu)}
+        return np.array(
+            [places[Conduct(*own)] for own in zip(*(c.tolist() for c in conduct), strict=True)]
+        )
 
 
 def fill_bids(cohort: Cohort, offer: Offer, costs: Floats, bids: Floats) -> None:

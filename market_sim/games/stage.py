@@ -1,8 +1,9 @@
 """One auction as a game, and what a seller would get in it at every bid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from market_sim.games.curves import by_reruns, paid_as_bid, summed
 from market_sim.mechanisms import Mechanism
 from market_sim.mechanisms.auction import Auctions
 from market_sim.mechanisms.response import TOLERANCE, withdrawal
+from market_sim.strategies.lies import HONEST, Conduct
 from market_sim.value import ValueFunction
 
 _FINE, _COARSE = 600, 40
@@ -22,6 +24,25 @@ class Play(NamedTuple):
 
     costs: Floats
     bids: Floats
+    lies: Indices
+    """Places on the game's menu, where 0 is honest."""
+
+
+class Game(Protocol):
+    """What solving and measuring need of a `Stage`, or of one with lies."""
+
+    @property
+    def menu(self) -> Sequence[Conduct]: ...
+
+    @property
+    def grid(self) -> Floats: ...
+
+    @property
+    def scale(self) -> float: ...
+
+    def curves(
+        self, play: Play, sellers: Indices, group_of: Indices, groups: int, rng: np.random.Generator
+    ) -> Floats: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +54,7 @@ class Stage:
     budget: float
     dear: float
     """A cost that few exceed."""
+    menu = (HONEST,)
 
     @property
     def scale(self) -> float:
@@ -51,12 +73,13 @@ class Stage:
         return Auctions(self.value, bids, self.budget, rng.integers(2**32, size=len(bids)))
 
     def curves(
-        self, auctions: Auctions, sellers: Indices, group_of: Indices, groups: int
+        self, play: Play, sellers: Indices, group_of: Indices, groups: int, rng: np.random.Generator
     ) -> Floats:
-        """For each group of `sellers`, at each bid of the grid: their wins, then their payments.
+        """For each group of `sellers`, lie and bid: the costs that they bear, and their receipts.
 
-        Both are summed over the group's sellers and over the auctions.
+        Both are summed over the group's sellers and over the draws. A cost counts as 1.
         """
+        auctions = self.auctions(play.bids, rng)
         sums = np.zeros((groups, 2, len(self.grid)))
         stride = max(1, _CELLS // (len(sellers) * len(self.value)))
         for start in range(0, len(auctions), stride):
@@ -72,7 +95,7 @@ class Stage:
                 rerun = partial(self._rerun, some, sellers)
                 pieces += by_reruns(rerun, unknown, self.grid, TOLERANCE * self.scale)
             sums += summed(pieces, np.tile(group_of, len(some)), groups, self.grid)
-        return sums
+        return sums[:, None]
 
     def _rerun(
         self, auctions: Auctions, sellers: Indices, cases: Indices, bids: Floats
@@ -83,3 +106,10 @@ class Stage:
         changed.bids[rows, own] = bids
         outcomes = self.mechanism.clear_many(changed, valued=False)
         return outcomes.won[rows, own], outcomes.payments[rows, own]
+
+
+def stand_ins(type_of: Indices, count: int, rng: np.random.Generator) -> Indices:
+    """Some sellers at random, spread evenly over the types."""
+    by_type = np.lexsort((rng.random(len(type_of)), type_of))
+    places = (np.arange(count) + rng.random()) * len(type_of) / count
+    return np.asarray(by_type[places.astype(int)])

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from market_sim.core.errors import InputError
+from market_sim.core.errors import InputError, located
 from market_sim.core.numeric import Indices
 from market_sim.core.running import progress_bar
 from market_sim.incentives import checks, disguises, expectation, ratio  # noqa: F401 (in this order)
@@ -19,6 +19,7 @@ from market_sim.incentives.report import Audit
 from market_sim.incentives.search import Search, in_words
 from market_sim.incentives.shrink import shrink
 from market_sim.incentives.trial import Options, Trial, tossed
+from market_sim.market.rules.defences import Defences
 from market_sim.mechanisms import MECHANISMS, Auction, Mechanism, create
 from market_sim.value import ValueFunction
 
@@ -40,6 +41,7 @@ def audit(
     notion: str = "universal",
     features: bool = False,
     sybils: int = 1,
+    defences: Mapping[str, Any] | None = None,
     **parameters: Any,
 ) -> Audit:
     """Try to break a mechanism's promises by rerunning it.
@@ -80,6 +82,9 @@ def audit(
         If True, also try reporting larger or smaller features.
     sybils
         Also try entering under up to this many identities.
+    defences
+        Keys of a scenario's `[defences]`, which those two lies must then get past. With a bonus,
+        careless answers are tried too, and its range is in units of the noise.
     **parameters
         The mechanism's own. If one has the name of a parameter above, give it to `create`, and
         audit the result.
@@ -97,9 +102,11 @@ def audit(
     ['features']
     """
     shared: dict[str, object] = {"coins": coins, "features": features, "sizes": sizes}
-    shared |= {"sybils": sybils != 1, "notion": notion != "universal"}
+    shared |= {"sybils": sybils != 1, "notion": notion != "universal", "defences": defences}
     _refuse_clash(mechanism, [name for name, is_given in shared.items() if is_given])
-    options = Options(pairs, rounds, market, coins, notion, features, sybils)
+    with located("defences"):
+        guards = Defences.parse(defences or {})
+    options = Options(pairs, rounds, market, coins, notion, features, sybils, guards)
     auditor = Auditor(create(mechanism, **parameters), options)
     if costs is not None or isinstance(value, ValueFunction):
         if not isinstance(value, ValueFunction) or costs is None or budget is None:

@@ -17,6 +17,7 @@ from market_sim.core.numeric import Floats, amounts, finite_array
 from market_sim.core.settings import Settings, plain_errors
 from market_sim.incentives.search import Search
 from market_sim.incentives.trial import Options, Trial
+from market_sim.market.rules.defences import NO_DEFENCES, Defences
 from market_sim.mechanisms import MECHANISMS, Auction, Mechanism, create
 from market_sim.mechanisms.response import TOLERANCE
 from market_sim.mechanisms.terms import Terms, WithTerms
@@ -46,7 +47,7 @@ def written(value: ValueFunction) -> WrittenValue | None:
     return WrittenValue(value.z) if is_gaussian(value) else None
 
 
-_OPTIONAL = ("factor", "identities", "tosses", "odds")
+_OPTIONAL = ("factor", "identities", "tosses", "odds", "rounds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +80,18 @@ class Counterexample:
     """The most seeds over which a statistical verdict may average."""
     odds: float = 1.0
     """How strong its evidence must be: a false alarm has a chance of one in this many."""
+    answer: str = "careful"
+    """How they answer, where there is a bonus."""
+    defences: Defences = NO_DEFENCES
+    rounds: int = 1
+    """The length of the run in which a ban is felt."""
 
     names: Sequence[object] | None = None
     """What the users are called, if not by their positions."""
+
+    @property
+    def is_defended(self) -> bool:
+        return self.defences != NO_DEFENCES
 
     @property
     def status(self) -> str:
@@ -100,8 +110,6 @@ class Counterexample:
         check = CHECKS[self.check]
         return check.sentence.format(
             **check.details(self),
-            factor=f"{self.factor:g}",
-            identities=self.identities,
             who=" and ".join(str(self.names[user] if self.names else user) for user in self.users),
             cost=_listed(self.auction.bids[list(self.users)]),
             bid=_listed(np.ravel(self.bids)),
@@ -135,6 +143,11 @@ class Counterexample:
             "cumulative": self.cumulative,
             **{key: getattr(self, key) for key in _OPTIONAL if getattr(self, key) != 1},
         }
+        if self.is_defended:
+            saved |= {
+                "answer": self.answer,
+                "defences": self.defences.model_dump(exclude_defaults=True),
+            }
         if isinstance(self.mechanism, WithTerms):
             saved |= self.mechanism.model_dump(include={"terms", "draws_lots"})
         lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in saved.items())
@@ -238,6 +251,9 @@ class _Saved(Settings):
     identities: int = Field(1, ge=1, le=1_000)
     tosses: int = Field(1, ge=1, le=1_000_000)
     odds: float = Field(1.0, ge=1)
+    answer: Literal["careful", "random", "same"] = "careful"
+    defences: Defences = NO_DEFENCES
+    rounds: int = Field(1, ge=1, le=1_000_000)
 
 
 def load_counterexample(path: Path | str, mechanism: Any = None) -> Counterexample:
@@ -268,8 +284,8 @@ def load_counterexample(path: Path | str, mechanism: Any = None) -> Counterexamp
         auction = Auction.checked(value, saved.costs, saved.budget, saved.seed, "costs")
         value.indices(saved.users)
         check_known("check", saved.check, CHECKS)
-        deviation = saved.model_dump(include={"users", "bids", "cumulative", *_OPTIONAL})
-        found = Counterexample(saved.check, rule, auction, **deviation)
+        deviation = saved.model_dump(include={"users", "bids", "cumulative", "answer", *_OPTIONAL})
+        found = Counterexample(saved.check, rule, auction, **deviation, defences=saved.defences)
         CHECKS[saved.check].validate(found)
     return found
 

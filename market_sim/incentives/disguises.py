@@ -1,16 +1,22 @@
-"""The checks on false features and false identities."""
+"""The checks on false features, false identities and careless answers, alone and together."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
+from market_sim.aggregation.bonus import PeerBonus
+from market_sim.aggregation.design import Assumptions
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices
 from market_sim.incentives.counterexample import Check, Counterexample, register
 from market_sim.incentives.trial import Options, Trial
 from market_sim.mechanisms import Auction, Mechanism
 from market_sim.mechanisms.response import Response, utility, withdrawal
+from market_sim.mechanisms.terms import WithTerms
+from market_sim.strategies.lies import ANSWERS
 from market_sim.value import Additive, PredictionGain, ValueFunction
 from market_sim.value.gaussian import is_gaussian
 from market_sim.value.simple import is_additive
@@ -33,84 +39,177 @@ def _as_claimed(value: ValueFunction, users: Indices, factors: Floats) -> ValueF
     return claimed
 
 
-def _best_utility(mechanism: Mechanism, auction: Auction, user: int) -> float:
-    response = Response(mechanism, auction, user, float(auction.bids[user])).search()
-    return response.utility(response.best()[0])
+def _defended(found: Counterexample) -> Mechanism:
+    """As in a market, the defences go inside any terms."""
+    mechanism, around = found.mechanism, found.defences.around
+    if isinstance(mechanism, WithTerms):
+        return mechanism.model_copy(update={"inner": around(mechanism.inner)})
+    return around(mechanism)
+
+
+def _bonus(found: Counterexample, factor: float = 1.0, answer: str = "careful") -> float:
+    """What the user can expect for one identity, among many honest winners."""
+    value, defences = found.auction.value, found.defences
+    if not (defences.bonus and defences.bonus_range):
+        return 0.0
+    if not (is_gaussian(value) or type(value) is PredictionGain):
+        raise InputError(
+            "a bonus can be audited for InformationGain and PredictionGain values only"
+        )
+    everyone = value.z[:, :-1] if getattr(value, "has_intercept", False) else value.z
+    rule = PeerBonus(defences.bonus, defences.bonus_range, everyone, Assumptions(1.0, 1.0, False))
+    own = everyone[list(found.users)]
+    return float(getattr(rule.prospects(own, factor * own), answer)[0])
+
+
+def _market(found: Counterexample, factor: float) -> tuple[Auction, Indices]:
+    """With any aliases present but priced out, so that all markets get the same coins."""
+    auction, user, aliases = found.auction, found.users[0], found.identities - 1
+    users = np.append(np.arange(len(auction.bids)), [user] * aliases).astype(np.intp)
+    value = _as_claimed(auction.value, users, np.where(users == user, factor, 1.0))
+    bids = np.append(auction.bids, [withdrawal(auction.budget)] * aliases)
+    return replace(auction, value=value, bids=bids), np.flatnonzero(users == user)
+
+
+def _searched(found: Counterexample, market: Auction, bonus: float) -> Response:
+    def with_bonus(won: bool, payment: float, cost: float) -> float:
+        return float(utility(won, payment + won * bonus, cost))
+
+    user = found.users[0]
+    return Response(
+        _defended(found), market, user, found.auction.bids.item(user), with_bonus
+    ).search()
+
+
+def _honest_utility(found: Counterexample, market: Auction) -> float:
+    """At the best bid, with no other lie."""
+    response = _searched(found, market, _bonus(found))
+    return max(map(response.utility, response.tried))
+
+
+def _lying_utility(found: Counterexample) -> tuple[float, float]:
+    """In one round, on average over the checks and the answers, and the chance of being caught."""
+    (market, own), defences = _market(found, found.factor), found.defences
+    winners, payments = _defended(found).decide(market.with_bids(own, found.bids[0][0]))
+    won = int(np.isin(own, winners).sum())
+    is_found_out = found.factor != 1 or found.identities > 1
+    caught = defences.chance_caught(won, found.identities) * is_found_out
+    money = payments[own].sum() + won * _bonus(found, found.factor, found.answer)
+    received = (1 - caught) * money - caught * defences.fine
+    return float(utility(won > 0, received, market.bids[own[0]])), caught
+
+
+def _gain_over_a_run(found: Counterexample, lying: float, caught: float, honest: float) -> float:
+    """Of lying in the best rounds for it. A ban loses all that the later rounds would give."""
+    if found.rounds == 1:
+        return lying - honest
+    ahead = 0.0
+    for _ in range(found.rounds):
+        ahead += max(honest, lying - caught * found.defences.ban * ahead)
+    return ahead - found.rounds * honest
+
+
+class _Disguise(Check):
+    """A user who gains by a lie beyond the bid, over what any bid could gain without it."""
+
+    sentence = (
+        "user {who}, whose cost is {cost}, gains {size}{when} by {lies} and bidding {bid}{each}"
+    )
+
+    @abstractmethod
+    def lies(self, options: Options) -> Iterator[tuple[float, int, str]]:
+        """Each is a factor for the features, a number of identities and a way of answering."""
+
+    def suspects(self, trial: Trial) -> Iterator[Counterexample]:
+        options = trial.options
+        rounds = options.rounds if options.defences.ban and options.market == "repeated" else 1
+        for honest in trial.responses:
+            plain = self.claim(trial, honest.user, honest.cost, honest.cost)
+            plain = replace(plain, defences=options.defences, rounds=rounds)
+            best = honest.utility(honest.best()[0])
+            if plain.is_defended:
+                best = _honest_utility(plain, trial.auction)
+            for factor, identities, answer in self.lies(options):
+                lie = replace(plain, factor=factor, identities=identities, answer=answer)
+                for bid in dict.fromkeys(self._bids(lie, honest)):
+                    if (
+                        _lying_utility(found := replace(lie, bids=((bid,),)))[0]
+                        > best + trial.slack
+                    ):
+                        yield found
+
+    def _bids(self, lie: Counterexample, honest: Response) -> list[float]:
+        if lie.identities > 1:
+            return [honest.cost, honest.best()[0], honest.cost / lie.identities, 0.0]
+        if lie.mechanism.promises().truthful:
+            return [max(0.0, honest.cost - lie.defences.bonus)]
+        response = _searched(lie, _market(lie, lie.factor)[0], _bonus(lie, lie.factor, lie.answer))
+        return [max(response.tried, key=response.utility)]
+
+    def size(self, found: Counterexample) -> float:
+        lying, caught = _lying_utility(found)
+        if lying <= 0:
+            return 0.0
+        markets = (
+            [found.auction, _market(found, 1.0)[0]] if found.identities > 1 else [found.auction]
+        )
+        honest = max(_honest_utility(found, market) for market in markets)
+        return _gain_over_a_run(found, lying, caught, honest)
+
+    def details(self, found: Counterexample) -> dict[str, str]:
+        told = {
+            f"reporting features {found.factor:g} times as large": found.factor != 1,
+            f"entering {found.identities} times": found.identities > 1,
+            "giving the median answer": found.answer == "same",
+            "giving a random answer": found.answer == "random",
+        }
+        lies = ", ".join(words for words, is_told in told.items() if is_told)
+        when = " on average" if found.is_defended else ""
+        if found.rounds > 1:
+            when += f" over {found.rounds} rounds, despite the ban,"
+        each = " each time" if found.identities > 1 else ""
+        return {"when": when, "lies": lies, "each": each}
 
 
 @register
-class FalseFeatures(Check):
-    """A user who gains by scaling their features, beyond what any bid could gain without that."""
+class FalseFeatures(_Disguise):
+    """A user who gains by scaling their features."""
 
     name = "features"
-    sentence = (
-        "user {who}, whose cost is {cost}, gains {size} by reporting features {factor} times as "
-        "large and bidding {bid}"
-    )
 
     def is_wanted(self, mechanism: Mechanism, options: Options) -> bool:
         return options.features
 
-    def suspects(self, trial: Trial) -> Iterator[Counterexample]:
-        mechanism, auction = trial.mechanism, trial.auction
-        for honest in trial.responses:
-            user, best = honest.user, honest.utility(honest.best()[0])
-            for factor in _FACTORS:
-                lying = Response(mechanism, self._market(auction, user, factor), user, honest.cost)
-                lying.at(honest.cost)
-                bid = honest.cost if mechanism.promises().truthful else lying.search().best()[0]
-                if lying.utility(bid) > best + trial.slack:
-                    yield replace(self.claim(trial, user, honest.cost, bid), factor=factor)
-
-    def _market(self, auction: Auction, user: int, factor: float) -> Auction:
-        users = np.arange(len(auction.bids))
-        factors = np.where(users == user, factor, 1.0)
-        return replace(auction, value=_as_claimed(auction.value, users, factors))
-
-    def size(self, found: Counterexample) -> float:
-        user, auction = found.users[0], found.auction
-        market, cost = self._market(auction, user, found.factor), float(auction.bids[user])
-        lying = Response(found.mechanism, market, user, cost).utility(found.bids[0][0])
-        return lying - _best_utility(found.mechanism, auction, user) if lying else 0.0
+    def lies(self, options: Options) -> Iterator[tuple[float, int, str]]:
+        return ((factor, 1, "careful") for factor in _FACTORS)
 
 
 @register
-class Sybils(Check):
-    """A user who gains by entering several times, beyond what any single bid could gain."""
+class Sybils(_Disguise):
+    """A user who gains by entering several times."""
 
     name = "sybils"
-    sentence = (
-        "user {who}, whose cost is {cost}, gains {size} by entering {identities} times and "
-        "bidding {bid} each time"
-    )
 
     def is_wanted(self, mechanism: Mechanism, options: Options) -> bool:
         return options.sybils > 1
 
-    def suspects(self, trial: Trial) -> Iterator[Counterexample]:
-        for honest in trial.responses:
-            cost, best = honest.cost, honest.utility(honest.best()[0])
-            for count in range(2, trial.options.sybils + 1):
-                for bid in dict.fromkeys([cost, honest.best()[0], cost / count, 0.0]):
-                    found = replace(self.claim(trial, honest.user, cost, bid), identities=count)
-                    if self._utility(found) > best + trial.slack:
-                        yield found
+    def lies(self, options: Options) -> Iterator[tuple[float, int, str]]:
+        return ((1.0, count, "careful") for count in range(2, options.sybils + 1))
 
-    def _market(self, found: Counterexample) -> tuple[Auction, Indices]:
-        """With the aliases present but priced out, so that both markets get the same coins."""
-        auction, user, aliases = found.auction, found.users[0], found.identities - 1
-        users = np.append(np.arange(len(auction.bids)), [user] * aliases).astype(np.intp)
-        value = _as_claimed(auction.value, users, np.ones(len(users)))
-        bids = np.append(auction.bids, [withdrawal(auction.budget)] * aliases)
-        return replace(auction, value=value, bids=bids), np.flatnonzero(users == user)
 
-    def _utility(self, found: Counterexample) -> float:
-        market, own = self._market(found)
-        winners, payments = found.mechanism.decide(market.with_bids(own, found.bids[0][0]))
-        return float(utility(np.isin(own, winners).any(), payments[own].sum(), market.bids[own[0]]))
+@register
+class Combined(_Disguise):
+    """A user who gains by several lies at once, or by a careless answer that saves nothing."""
 
-    def size(self, found: Counterexample) -> float:
-        if not (gain := self._utility(found)):
-            return 0.0
-        markets = found.auction, self._market(found)[0]
-        return gain - max(_best_utility(found.mechanism, m, found.users[0]) for m in markets)
+    name = "combined"
+
+    def is_wanted(self, mechanism: Mechanism, options: Options) -> bool:
+        return bool(options.defences.bonus or (options.features and options.sybils > 1))
+
+    def lies(self, options: Options) -> Iterator[tuple[float, int, str]]:
+        answers = ANSWERS if options.defences.bonus else ANSWERS[:1]
+        for factor, count, answer in product(
+            (1.0, *_FACTORS), range(1, options.sybils + 1), answers
+        ):
+            if answer != "careful" or (factor != 1 and count > 1):
+                yield factor, count, answer

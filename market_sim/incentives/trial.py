@@ -10,6 +10,7 @@ import scipy
 from market_sim.core.errors import InputError, check_known
 from market_sim.core.limits import check_count
 from market_sim.core.numeric import Floats, Indices, Mask
+from market_sim.market.rules.defences import NO_DEFENCES, Defences
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 from market_sim.mechanisms.auction import Auctions
 from market_sim.mechanisms.response import TOLERANCE, Response, responses
@@ -26,6 +27,7 @@ class Options:
     notion: str = "universal"
     features: bool = False
     sybils: int = 1
+    defences: Defences = NO_DEFENCES
     chances_to_err: int = 1
     """How many statistical verdicts the audit may reach. They share its false alarms."""
 
@@ -39,7 +41,12 @@ class Options:
             raise InputError("market (--market) is for holding out; add rounds (--rounds) above 1")
         if not isinstance(self.features, bool | np.bool_):
             raise InputError(f"features is True or False (got {self.features!r:.60})")
-        if self.on_average and (self.features or self.sybils > 1):
+        has_lies = self.features or self.sybils > 1 or self.defences.bonus
+        if self.defences != NO_DEFENCES and not has_lies:
+            raise InputError(
+                "spot checks bear only on false features and sybils; ask for one of those too"
+            )
+        if self.on_average and has_lies:
             raise InputError(
                 'notion="expectation" tries false bids only; audit features and sybils without it'
             )

@@ -218,6 +218,26 @@ class WithOverhead(_Wrapper):
         return won, np.where(won, np.maximum(0, auctions.bids + (payments - gross.bids)), 0.0)
 
 
+class Without(_Wrapper):
+    """The auction with some users withdrawn. Who they are must not depend on any bid."""
+
+    absent: Any
+    """A mask of the users."""
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return self.inner.kind
+
+    def inner_auction(self, auction: Auction) -> Auction:
+        return auction.with_bids(self.absent, withdrawal(auction.budget))
+
+    def allocate(self, auction: Auction) -> Allocation:
+        return self.inner.decide(self.inner_auction(auction))
+
+    def is_compiled_for(self, value: ValueFunction) -> bool:
+        return False
+
+
 def _cents(amount: float, rounding: str) -> float:
     return float((Decimal(repr(float(amount))) * 100).to_integral_value(rounding)) / 100
 

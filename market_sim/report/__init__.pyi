@@ -1,4 +1,8 @@
-from .advice import bid_function as bid_function, error_by_budget as error_by_budget
+from .advice import (
+    bid_function as bid_function,
+    error_by_budget as error_by_budget,
+    rate_by_fine as rate_by_fine,
+)
 from .behaviour import bids as bids, markups as markups, utility_curve as utility_curve
 from .curves import (
     by_budget as by_budget,

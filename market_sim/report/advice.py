@@ -1,5 +1,6 @@
-"""The figures of a plan and of an equilibrium."""
+"""The figures of a plan, of an equilibrium and of deterrence."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,10 +8,10 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from market_sim.report import style
-from market_sim.report.text import literal
+from market_sim.report.text import literal, wrapped
 
 if TYPE_CHECKING:
-    from market_sim.games import Equilibrium
+    from market_sim.games import Deterrence, Equilibrium
     from market_sim.planning import BudgetPlan
 
 _KINDS = {
@@ -84,3 +85,31 @@ def bid_function(found: "Equilibrium", ax: Axes | None = None) -> Axes:
     verdict = "approximate equilibrium" if found.is_equilibrium else "NOT an equilibrium"
     caption = f"{found.mechanism}: {verdict}, ε = {found.epsilon:.2g}, utility {found.utility:.2g}"
     return style.finish(ax, "true cost (money)", "bid (money)", literal(caption))
+
+
+def rate_by_fine(found: "Deterrence | Mapping[str, Deterrence]", ax: Axes | None = None) -> Axes:
+    """How much less checking does a larger fine need?
+
+    Parameters
+    ----------
+    found
+        What `market_sim.deterrence` returned, or several of those by name.
+    ax
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+        A line for each, with its 95% interval at the scenario's own fine.
+    """
+    named, ax = (
+        found if isinstance(found, Mapping) else {found.mechanism: found},
+        style.new_axes(ax),
+    )
+    fines = np.linspace(0, 4 * max(one.fine for one in named.values()) or 20, 41)
+    for place, (name, one) in enumerate(named.items()):
+        look, suffix = style.nth_look(place), "" if one.is_possible else ": no rate is enough"
+        ax.plot(fines, one.at_fines(fines), markevery=5, gid=wrapped(name + suffix), **look)
+        ax.vlines(one.fine, min(one.low, 1), min(one.high, 1), color=look["color"])
+    ax.set(xlim=(0, fines[-1]), ylim=(-0.02, 1))
+    return style.finish(ax, "fine (money)", "least check rate")

@@ -1,5 +1,6 @@
 """Lies about features, answers and identities, which go with any way of bidding."""
 
+from collections.abc import Sequence
 from itertools import product
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -56,36 +57,82 @@ class Lies(Settings):
         }
         return [kind for kind, is_told in told.items() if is_told]
 
+    def options(self, with_the_truth: bool = False) -> list["Conduct"]:
+        """Every combination of the listed values, and if so asked of the true ones too."""
+        answers = [ANSWERS.index(answer) for answer in self.answer]
+        lists: list[Any] = [self.exaggerate, answers, self.slant, self.identities]
+        if with_the_truth:
+            lists = [[truth, *listed] for truth, listed in zip(HONEST, lists, strict=False)]
+        feature = -1 if self.slant_feature is None else self.slant_feature
+        return [
+            Conduct(
+                factor, answer, slant, count, self.effort * bool(answer), feature if slant else -1
+            )
+            for factor, answer, slant, count in product(*lists)
+        ]
+
 
 class Conduct(NamedTuple):
-    """What some users will do in one round, with an entry for each."""
+    """What one user does besides bidding or, with an array in each field, what several do."""
 
-    exaggerate: Floats
-    answer: Indices
+    exaggerate: Any = 1.0
+    answer: Any = 0
     """A place in `ANSWERS`."""
-    slant: Floats
-    identities: Indices
+    slant: Any = 0.0
+    identities: Any = 1
+    saving: Any = 0.0
+    """The share of the cost that their answer saves."""
+    slant_feature: Any = -1
+
+    @classmethod
+    def of_each(cls, options: Sequence["Conduct"], choices: Indices) -> "Conduct":
+        """For users who have chosen these places among the `options`."""
+        return cls(*(np.array(column)[choices] for column in zip(*options, strict=True)))
+
+    def among(self, users: Any) -> "Conduct":
+        return Conduct(*(column[users] for column in self))
+
+    @property
+    def fails_a_check(self) -> Any:
+        return (self.exaggerate != 1) | (self.identities > 1)
+
+    def as_lies(self) -> Lies:
+        keys = {key: getattr(self, key) for key in ("exaggerate", "slant", "identities")}
+        feature = self.slant_feature if self.slant_feature >= 0 else None
+        return Lies.parse(
+            keys | {"answer": ANSWERS[self.answer], "effort": self.saving, "slant_feature": feature}
+        )
+
+    def in_words(self) -> str:
+        told = {
+            f"features × {self.exaggerate:g}": self.exaggerate != 1,
+            f"{ANSWERS[self.answer]} answer": self.answer,
+            f"slant of {self.slant:g}": self.slant,
+            f"{self.identities} identities": self.identities > 1,
+        }
+        return " + ".join(words for words, is_told in told.items() if is_told) or "none"
+
+
+HONEST = Conduct()
 
 
 class Liars:
     """Chooses its members' conduct in each round, among all combinations of the listed values."""
 
     def __init__(self, lies: Lies, members: int, rng: np.random.Generator) -> None:
-        self.lies, self.rng = lies, rng
-        answers = [ANSWERS.index(answer) for answer in lies.answer]
-        options = list(product(lies.exaggerate, answers, lies.slant, lies.identities))
-        self._options: list[Any] = [np.array(column) for column in zip(*options, strict=True)]
+        self.is_calculating, self.rng, self._options = lies.calculating, rng, lies.options()
         kind = Exp3 if lies.learner == "exp3" else QLearning
-        self._learner: Learner = kind.parse({"factors": list(range(len(options)))})
+        self._learner: Learner = kind.parse({"factors": list(range(len(self._options)))})
         self._learner.start(members, rng)
+        self._earned, self._rounds = np.zeros(members), 0
 
     def choose(self, situation: Situation) -> Conduct:
         self._situation = situation
-        choices = self._learner.choose(situation)
-        return Conduct(*(column[choices] for column in self._options))
+        return Conduct.of_each(self._options, self._learner.choose(situation))
 
-    def learn(self, utilities: Floats) -> None:
+    def learn(self, utilities: Floats, rounds_at_risk: Floats) -> None:
+        """A ban comes too late to learn from, so each lie is charged its expected loss."""
+        self._earned, self._rounds = self._earned + utilities, self._rounds + 1
+        gains = utilities - rounds_at_risk * self._earned.clip(min=0) / self._rounds
         nothing = np.zeros(len(utilities))
-        self._learner.learn(
-            Feedback(self._situation, nothing, nothing > 0, nothing, gains=utilities)
-        )
+        self._learner.learn(Feedback(self._situation, nothing, nothing > 0, nothing, gains=gains))

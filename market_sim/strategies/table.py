@@ -14,6 +14,7 @@ from market_sim.core.numeric import Floats, Indices
 from market_sim.core.parsing import from_json
 from market_sim.core.settings import folder_of, plain_errors
 from market_sim.strategies.base import STRATEGIES, Situation, Strategy
+from market_sim.strategies.lies import Conduct, Liars, Lies
 
 
 @STRATEGIES.register
@@ -54,13 +55,18 @@ class BidTable(Strategy):
             raise ValueError("costs and worths must each rise")
         lengths = {len(bids) for of_type in self.quantiles for bids in of_type}
         rows = [len(of_type) for of_type in self.quantiles]
-        if rows != [len(self.costs)] * (len(self.worths) + 1) or len(lengths) > 1 or 0 in lengths:
+        if rows != [len(self.costs)] * self._kinds or len(lengths) > 1 or 0 in lengths:
             raise ValueError("quantiles needs equally many bids for every type and every cost")
         return self
 
+    @property
+    def _kinds(self) -> int:
+        return len(self.worths) + 1
+
     def __deepcopy__(self, memo: Any = None) -> Self:
-        """It never changes, and can be large."""
-        return self
+        """The table never changes, and can be large."""
+        self._table  # noqa: B018 (so that copies share it)
+        return self.__copy__()
 
     @cached_property
     def _table(self) -> Floats:
@@ -79,9 +85,85 @@ class BidTable(Strategy):
         return [low + (high - low) * (place - below) + beyond for low, high in ends]
 
     def bids(self, situation: Situation) -> Floats:
+        return self._drawn(situation.costs, self._types(situation), situation.rng)
+
+    def _types(self, situation: Situation) -> Any:
         known = self.worths and situation.worths
-        types = np.searchsorted(self.worths, known()) if known else 0
-        place = situation.rng.random(len(situation.costs)) * (self._table.shape[2] - 1)
-        columns = np.floor(place).astype(int), np.ceil(place).astype(int)
-        low, high = self._at(situation.costs, types, *columns)
+        return np.searchsorted(self.worths, known()) if known else 0
+
+    def _drawn(self, costs: Floats, kinds: Any, rng: np.random.Generator) -> Floats:
+        place = rng.random(len(costs)) * (self._table.shape[2] - 1)
+        low, high = self._at(costs, kinds, np.floor(place).astype(int), np.ceil(place).astype(int))
         return np.asarray(low + (high - low) * (place % 1))
+
+
+@STRATEGIES.register
+class LieTable(BidTable):
+    """Draw a lie from a table, and then a bid. `quantiles` has an entry for each type and lie."""
+
+    kind = "lie-table"
+
+    menu: list[Lies] = Field(min_length=1, description="The lies, each with one value for a key.")
+    chances: list[list[list[NonNegativeFloat]]] = Field(
+        description="For each type and cost, the chance of each lie."
+    )
+
+    @classmethod
+    def acts_alone(cls) -> bool:
+        return False
+
+    @property
+    def _kinds(self) -> int:
+        return (len(self.worths) + 1) * len(self.menu)
+
+    @model_validator(mode="after")
+    def _check_chances(self) -> Self:
+        shape = len(self.worths) + 1, len(self.costs), len(self.menu)
+        if np.array(self.chances, dtype=object).shape != shape or not np.allclose(
+            np.sum(self.chances, 2), 1
+        ):
+            raise ValueError("chances needs one for every type, cost and lie, adding up to 1")
+        if any(len(lies.options()) > 1 for lies in self.menu):
+            raise ValueError("each entry of the menu is one lie; give its keys one value each")
+        return self
+
+    @cached_property
+    def options(self) -> list[Conduct]:
+        return [lies.options()[0] for lies in self.menu]
+
+    def choose(self, situation: Situation) -> Conduct:
+        """Each user follows one of the two nearest costs, and moves its bid by the difference."""
+        costs, rng, types = situation.costs, situation.rng, self._types(situation)
+        place = np.interp(costs, self.costs, np.arange(len(self.costs))) + rng.random(len(costs))
+        levels = place.astype(int).clip(max=len(self.costs) - 1)
+        cumulative = np.array(self.chances)[types, levels].cumsum(axis=1)[:, :-1]
+        choices = (cumulative <= rng.random((len(costs), 1))).sum(axis=1)
+        nearest = np.array(self.costs)[levels]
+        drawn = self._drawn(nearest, types * len(self.menu) + choices, rng)
+        self._bids: Floats = (drawn + costs - nearest).clip(min=0)
+        return Conduct.of_each(self.options, choices)
+
+    def bids(self, situation: Situation) -> Floats:
+        return self._bids
+
+    def quantiles_at(self, costs: Floats, types: Any) -> Floats:
+        """A row for each cost: the bids of the lies, averaged by their chances."""
+        at_levels = (
+            np.array(self.chances)[types].T[..., None]
+            * self._table.reshape(-1, len(self.menu), *self._table.shape[1:])[types]
+        )
+        rows = [np.interp(costs, self.costs, column) for column in at_levels.sum(axis=0).T]
+        return np.asarray(np.transpose(rows) + (costs - self.costs[-1]).clip(min=0)[:, None])
+
+
+class TableLiars(Liars):
+    """Users whose conduct a table gives, and who learn nothing."""
+
+    def __init__(self, table: LieTable, rng: np.random.Generator) -> None:
+        self.is_calculating, self.rng, self._table = False, rng, table
+
+    def choose(self, situation: Situation) -> Conduct:
+        return self._table.choose(situation)
+
+    def learn(self, utilities: Floats, rounds_at_risk: Floats) -> None:
+        pass

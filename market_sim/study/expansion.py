@@ -69,13 +69,13 @@ class Run:
 
     def world(self) -> DrawnWorld:
         """This replicate's people, with their costs and answers."""
-        return DrawnWorld(self.point.scenario, self._population(), self.streams)
+        return DrawnWorld(self.point.scenario, self.population(), self.streams)
 
     @property
     def streams(self) -> Streams:
         return Streams(self.point.scenario.seed, self.replicate)
 
-    def _population(self) -> Population:
+    def population(self) -> Population:
         return self.point.source.draw(self.streams.rng(Purpose.POPULATION))
 
     def bare_market(self) -> Market:
@@ -91,7 +91,7 @@ class Run:
             rules.mechanisms[self.mechanism],
             rules.agents.classes() | agent_classes,
         )
-        return build(rules, contender, self._population(), self.replicate, **classes)
+        return build(rules, contender, self.population(), self.replicate, **classes)
 
 
 @dataclass(frozen=True, eq=False)

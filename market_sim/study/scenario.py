@@ -177,7 +177,7 @@ class Scenario(Rules):
             with blamed_on(f"the estimator {estimator.kind!r}"):
                 estimator.check(self.population, contender.aggregation or self.aggregation)
         listed = any(value.lists_users and value.is_built_in() for value in self.valuations())
-        if listed and any(e.lies and "identities" in e.lies.kinds for e in self.strategies):
+        if listed and any(way.identities > 1 for way in self.menu):
             raise ValueError(
                 "a value that lists its users has no entry for their further identities; "
                 "use a value that is computed from the features"
@@ -214,8 +214,8 @@ class Scenario(Rules):
                 for entry in self.mechanisms:  # fitted here once, and not in every worker
                     source.references.of((entry.recovery or self.recovery).part.family)
                 source.references.of("least squares")
-        for lies in (followers.lies for followers in self.strategies):
-            if lies and (lies.slant_feature or 0) >= source.shape[1]:
+        for lies in (lies for followers in self.strategies for lies in followers.every_lie):
+            if (lies.slant_feature or 0) >= source.shape[1]:
                 raise InputError(
                     f"strategies: lies.slant_feature is a position, from 0 to {source.shape[1] - 1}"
                 )

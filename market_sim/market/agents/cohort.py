@@ -15,6 +15,7 @@ from market_sim.market.rules.streams import Purpose, Streams
 from market_sim.mechanisms.response import Response, responses, utility
 from market_sim.strategies import Feedback, Situation
 from market_sim.strategies.lies import Liars
+from market_sim.strategies.table import LieTable, TableLiars
 
 
 class Cohort:
@@ -27,6 +28,8 @@ class Cohort:
         self.suggestions: list[float] = []
         self.is_bidding = False
         self.liars = entry.lies and Liars(entry.lies, len(members), rng.spawn(1)[0])
+        if isinstance(self.strategy, LieTable):
+            self.liars = TableLiars(self.strategy, rng)
         with blamed_on(self._name):
             self.strategy.start(len(members), rng)
 
@@ -39,7 +42,7 @@ class Cohort:
         """Work out the suggestions from everyone's reserves, which a strategy takes as costs."""
         members = self.members
         known = costs[members], selling[members], offer.round, offer.budget, self._rng
-        self._situation = Situation(*known, partial(self._worths, offer))
+        self._situation = Situation(*known, partial(offer.worths_of, members))
         with blamed_on(self._name):
             bids = self.strategy.bids(self._situation)
         with checked_reply(self._name):
@@ -48,9 +51,6 @@ class Cohort:
                 raise InputError(f"{len(bids)} bids for {len(members)} users")
         self.suggestions = bids.tolist()
         self.is_bidding = True
-
-    def _worths(self, offer: Offer) -> Floats:
-        return offer.worths()[self.members]
 
     def reprice(self, seat: int, cost: float) -> None:
         """A member whose cost changes while bids are being taken keeps their markup."""
@@ -81,7 +81,7 @@ class Cohort:
             played.utilities[members],
         )
         if self.liars:
-            self.liars.learn(played.utilities[members])
+            self.liars.learn(played.utilities[members], played.rounds_at_risk[members])
         with blamed_on(self._name):
             self.strategy.learn(feedback)
             transfers = np.asarray(self.strategy.transfers(feedback), dtype=float)

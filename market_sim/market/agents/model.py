@@ -18,7 +18,7 @@ from market_sim.market.agents.host import HonestRun, Host, PublicCostRun
 from market_sim.market.agents.user import User
 from market_sim.market.observation.declaration import ROUNDS
 from market_sim.market.observation.observer import Comparisons, Observer
-from market_sim.market.rules.defences import Defences
+from market_sim.market.rules.defences import NO_DEFENCES
 from market_sim.market.rules.round import Offer, Round
 from market_sim.market.rules.schema import Contender, Rules, followers_of
 from market_sim.market.rules.streams import Purpose, Streams
@@ -82,7 +82,7 @@ class MarketModel(Host):
             self._public_costs = None
             has_budget = rules.experimenter.most_in_a_round < np.inf
             if rules.market == "cumulative" and rules.benchmarks.public_costs and has_budget:
-                undefended = contender.model_copy(update={"defences": Defences.parse({})})
+                undefended = contender.model_copy(update={"defences": NO_DEFENCES})
                 self._public_costs = PublicCostRun(rules, undefended, world, experimenter_class)
             self._crowd.enrol(self._first_cohorts(), user_class)
         kinds = {cohort.strategy.kind for cohort in self.cohorts}
@@ -155,8 +155,9 @@ class MarketModel(Host):
 
     @property
     def sellers(self) -> mesa.agent.AgentSet:
-        """The users who are in the market now: arrived, not removed, and not bought for good."""
+        """The users who are in the market now: arrived, and not removed, banned or bought."""
         present = self.world.present(max(self.round, 1))
+        present[self.market.banned] = False
         if self.market.cumulative:
             present[self.market.bought] = False
         return mesa.agent.AgentSet(self._crowd.at(np.flatnonzero(present)), self.random)

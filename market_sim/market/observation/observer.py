@@ -15,6 +15,7 @@ from market_sim.market.observation.yardsticks import BestWelfare, audit_sample, 
 from market_sim.market.rules.round import Round
 from market_sim.market.rules.schema import Rules
 from market_sim.market.rules.world import DrawnWorld
+from market_sim.value import ValueFunction
 
 
 class Players(Protocol):
@@ -62,11 +63,7 @@ class Observer:
         self, played: Round, transfers: Floats, others: Comparisons, buyer: Buyer
     ) -> Observation:
         population, sellers = played.population, played.sellers
-        function, value = played.auction.value, played.believed_value
-        informed = played.register.as_it_is(played.knowledge, population.public)
-        if informed is not played.knowledge:
-            function = buyer.appraise(informed, sellers)
-            value = function.evaluate(played.useful)
+        function, value = true_worth(played, buyer)
         scores_honest = others.honest and self._rules.scores_honest_estimate
         if is_repeated := self._rules.market == "repeated":
             self._ledger = self._ledger.without_purchases()
@@ -95,3 +92,12 @@ class Observer:
             self._best_welfare.after(played, buyer),
             self._rules.logs_exposure,
         )
+
+
+def true_worth(played: Round, buyer: Buyer) -> tuple[ValueFunction, float]:
+    """The sellers' value function on their true features, and what the round bought by it."""
+    informed = played.register.as_it_is(played.knowledge, played.population.public)
+    if informed is played.knowledge:
+        return played.auction.value, played.believed_value
+    function = buyer.appraise(informed, played.sellers)
+    return function, function.evaluate(played.useful)

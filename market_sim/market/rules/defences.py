@@ -1,6 +1,6 @@
 """What a buyer can do about lies beyond the bid, and how it is paid for."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -19,6 +19,11 @@ class Defences(Settings):
     )
     check_cost: float = Field(0.0, ge=0, description="What one check costs the buyer.")
     fine: float = Field(0.0, ge=0, description="What a cheat pays, on top of losing their payment.")
+    respend: bool = Field(
+        False,
+        description="Clear the auction again without the cheats, so that their money is spent.",
+    )
+    ban: bool = Field(False, description="Someone who is caught is shut out of later rounds.")
     bonus: float = Field(
         0.0, ge=0, description="The most that a winner gets for an answer that fits the others'."
     )
@@ -49,3 +54,10 @@ class Defences(Settings):
         """Each winner has exactly the stated chance, and the count is within one of its mean."""
         count = int(self.check_rate * winners + rng.random())
         return rng.permutation(winners) < count
+
+    def chance_caught(self, won: Any, entered: Any) -> Any:
+        """For a cheat who has `entered` so many identities, of which some have `won`."""
+        return 1 - (1 - self.check_rate) ** (entered * (won > 0) if self.respend else won)
+
+
+NO_DEFENCES = Defences.parse({})

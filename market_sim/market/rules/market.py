@@ -13,7 +13,8 @@ from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.market.buyer.buyer import Buyer
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.buyer.valuations import Valuation
-from market_sim.market.rules.defences import Defences
+from market_sim.market.rules.checks import chances_caught, check
+from market_sim.market.rules.defences import NO_DEFENCES, Defences
 from market_sim.market.rules.exposure import exposures, revealed_by_a_batch
 from market_sim.market.rules.purse import Purse
 from market_sim.market.rules.register import Register
@@ -22,6 +23,8 @@ from market_sim.market.rules.schema import Contender, Rules
 from market_sim.market.rules.streams import Purpose
 from market_sim.market.rules.world import World
 from market_sim.mechanisms import Auction, Mechanism, Outcome
+from market_sim.mechanisms.response import withdrawal
+from market_sim.mechanisms.terms import Without
 from market_sim.population import Population, Public
 from market_sim.value import ValueFunction
 
@@ -48,6 +51,7 @@ class Market:
         self.register = Register.of(len(aggregator.public.groups))
         self._at_first = aggregator.public, self.register
         self._silent: list[int] = []
+        self.banned: list[int] = []
 
     def open(self) -> Offer:
         """Let time pass, and say who may sell."""
@@ -58,7 +62,7 @@ class Market:
             self._forget()
         present = world.present(self.round)
         # As in a real study, a winner who never answered is not invited again.
-        present[self.bought] = present[self._silent] = False
+        present[self.bought] = present[self._silent] = present[self.banned] = False
         sellers, budget = (
             np.flatnonzero(present),
             self.buyer.allow(self.purse.allowance(self.round)),
@@ -97,19 +101,26 @@ class Market:
         buyer, world, number = self.buyer, self.world, self.round
         identities, claims = self._enrol(reports)
         costs, knowledge, mechanism = world.costs.copy(), buyer.knowledge, buyer.mechanism
-        before = number, reports, world.population, costs, world.answers, knowledge, mechanism
         auction, outcome = buyer.buy(identities, reports.bids, world.coins(number))
         responsive = world.responsive(number)
-        is_heard = responsive[reports.owners[outcome.winners]]
-        self._silent += reports.owners[outcome.winners[~is_heard]].tolist()
-        answered = outcome.winners[is_heard]
-        caught, checks = self._spot_check(reports, answered)
-        kept = answered[~caught[answered]]
+        is_heard = responsive[reports.owners]
+        caught, withdrawn, at_risk = self._spot_check(
+            reports, outcome.winners[is_heard[outcome.winners]]
+        )
+        final = auction
+        if withdrawn.any():
+            mechanism = Without(inner=mechanism, absent=withdrawn)
+            bids = np.where(withdrawn, withdrawal(auction.budget), reports.bids)
+            final, outcome = buyer.buy(identities, bids, world.coins(number))
+        before = number, reports, world.population, costs, world.answers, knowledge, mechanism
+        self._silent += reports.owners[outcome.winners[~is_heard[outcome.winners]]].tolist()
+        answered = outcome.winners[is_heard[outcome.winners]]
+        kept, checks = answered[~caught[answered]], self._count_checks(len(answered))
         bonuses = self._collect(reports, identities, outcome, kept)
-        buyer.learn(auction, identities[kept], self.aggregator)
+        buyer.learn(final, identities[kept], self.aggregator)
         self._put_on_record(reports, identities, claims, kept)
         prices = checks * self.defences.check_cost, self.defences.fine, self._fee
-        settled = Settlement(responsive, kept, caught, bonuses, checks, *prices)
+        settled = Settlement(responsive, kept, caught, bonuses, checks, *prices, at_risk)
         selling = np.isin(list(world.own_rules), reports.sellers)
         rules = dict(compress(world.own_rules.items(), selling))
         privacy = self._privacy(knowledge)
@@ -145,15 +156,23 @@ class Market:
             self.buyer.meet(public)
         return identities, claims
 
-    def _spot_check(self, reports: Reports, winners: Indices) -> tuple[Mask, int]:
-        """The rows of those who are caught, and the number of checks."""
+    def _spot_check(self, reports: Reports, answered: Indices) -> tuple[Mask, Mask, Floats]:
+        """For each row: is it caught, does it withdraw, and how many rounds were at risk?"""
+        rules, rows = self.defences, len(reports.owners)
+        if not rules.check_rate:
+            return np.zeros(rows, dtype=bool), np.zeros(rows, dtype=bool), np.zeros(rows)
+        facts = rules, reports, reports.cheats(self.world.population), answered
+        caught, withdrawn = check(*facts, self.world.luck(Purpose.CHECKS, self.round))
+        if rules.ban:
+            self.banned += reports.owners[caught].tolist()
+        later_rounds = max(0, self.purse.rounds - self.round) if rules.ban else 0
+        return caught, withdrawn, later_rounds * chances_caught(*facts)
+
+    def _count_checks(self, answered: int) -> int:
         if not self.defences.check_rate:
-            return np.zeros(len(reports.owners), dtype=bool), 0
+            return 0
         luck = self.world.luck(Purpose.CHECKS, self.round)
-        checked = winners[self.defences.draw_checks(len(winners), luck)]
-        cheats = reports.false_features(self.world.population)
-        cheats |= np.isin(reports.owners, reports.alias_owners)
-        return np.isin(reports.owners, reports.owners[checked[cheats[checked]]]), len(checked)
+        return int(self.defences.draw_checks(answered, luck).sum())
 
     def _collect(
         self, reports: Reports, identities: Indices, outcome: Outcome, kept: Indices
@@ -195,7 +214,7 @@ def assemble(rules: Rules, contender: Contender, world: World) -> Market:
     buyer = Buyer(mechanism, contender.value or rules.value, prior)
     aggregator = Aggregator(aggregation, public, prior.assumptions, bonus)
     total, is_cumulative = rules.experimenter.total_budget, rules.market == "cumulative"
-    purse = _BOTTOMLESS if total is None else Purse(total, rules.rounds)
+    purse = Purse(np.inf if total is None else total, rules.rounds)
     shares = rules.terms.fee, rules.costs.privacy_share
     return Market(world, buyer, aggregator, is_cumulative, defences, *shares, purse)
 
@@ -222,5 +241,5 @@ def fixed_market(mechanism: Mechanism, auction: Auction, cumulative: bool) -> Ma
         Buyer(mechanism, _Given.parse({"function": auction.value}), prior),
         Aggregator(prior.aggregation, public, prior.assumptions),
         cumulative,
-        Defences.parse({}),
+        NO_DEFENCES,
     )

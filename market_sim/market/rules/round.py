@@ -14,6 +14,7 @@ from market_sim.market.rules.register import Register
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 from market_sim.mechanisms.response import Utility, utility
 from market_sim.population import Population
+from market_sim.strategies.lies import Conduct
 
 
 class Effort(NamedTuple):
@@ -55,6 +56,8 @@ class Reports:
     answers: Floats
     """Only a winner's answer is ever read."""
     effort: Effort
+    conduct: Conduct | None = None
+    """The lies that each seller's strategy told, if any has lies."""
 
     @property
     def sellers(self) -> Indices:
@@ -75,6 +78,10 @@ class Reports:
             return np.zeros(len(self.owners), dtype=bool)
         return np.asarray((self.features != population.public.features[self.owners]).any(axis=1))
 
+    def cheats(self, population: Population) -> Mask:
+        """The rows that would fail a spot check."""
+        return self.false_features(population) | np.isin(self.owners, self.alias_owners)
+
 
 @dataclass(frozen=True, eq=False)
 class Offer:
@@ -90,6 +97,9 @@ class Offer:
     """Gives what every user's true features are worth alone. Few strategies ask."""
     at_stake: Floats
     """For each seller, the share of their cost that they would bear only if they sold."""
+
+    def worths_of(self, users: Indices) -> Floats:
+        return self.worths()[users]
 
     def honest_reports(self) -> Reports:
         careless, bonus = np.zeros(len(self.sellers), dtype=bool), self.bonus
@@ -112,6 +122,8 @@ class Settlement(NamedTuple):
     fine: float
     fee: float
     """The share of each payment that the buyer pays on top."""
+    rounds_at_risk: Floats
+    """For each row, the later rounds that its owner should have expected to lose by a ban."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +164,9 @@ class Round:
     def won(self) -> Mask:
         won = np.zeros(len(self.costs), dtype=bool)
         won[self.reports.owners[self.outcome.winners]] = True
+        won[self.reports.owners[self.settlement.caught]] = (
+            True  # their place may have been refilled
+        )
         return won
 
     @cached_property
@@ -225,6 +240,10 @@ class Round:
     @cached_property
     def unpaid_loss(self) -> float:
         return float(np.where(self.privacy.has_sold, 0, self.exposure_losses).sum())
+
+    @cached_property
+    def rounds_at_risk(self) -> Floats:
+        return self._for_everyone(self.settlement.rounds_at_risk[: len(self.sellers)])
 
     @cached_property
     def discounts(self) -> Floats:

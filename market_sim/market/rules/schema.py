@@ -26,7 +26,8 @@ from market_sim.market.rules.defences import Defences
 from market_sim.mechanisms import MECHANISMS, Mechanism, Terms
 from market_sim.population import Costs, Turnover
 from market_sim.strategies import STRATEGIES, Strategy
-from market_sim.strategies.lies import Lies
+from market_sim.strategies.lies import HONEST, Conduct, Lies
+from market_sim.strategies.table import LieTable
 
 
 def _value(entry: Any, info: ValidationInfo) -> Any:
@@ -70,6 +71,18 @@ class Followers(_Entry):
     part: Strategy = Field(exclude=True)
     share: float = Field(1.0, ge=0, le=1, description="The share of users; shares add up to 1.")
     lies: Lies | None = Field(None, description="What these users lie about besides their bids.")
+
+    @model_validator(mode="after")
+    def _one_source_of_lies(self) -> Self:
+        if self.lies and isinstance(self.part, LieTable):
+            raise ValueError("a lie-table chooses its own lies; leave out `lies`")
+        return self
+
+    @property
+    def every_lie(self) -> list[Lies]:
+        if isinstance(self.part, LieTable):
+            return self.part.menu
+        return [self.lies] if self.lies else []
 
     @property
     def name(self) -> str:
@@ -198,7 +211,14 @@ class Rules(Settings):
     @property
     def has_lies(self) -> bool:
         """Does any strategy lie about more than the bid?"""
-        return any(entry.lies and entry.lies.kinds for entry in self.strategies)
+        return len(self.menu) > 1
+
+    @property
+    def menu(self) -> list[Conduct]:
+        """Every way to behave that some strategy has, or part of one. The honest one is first."""
+        tables = (lies for entry in self.strategies for lies in entry.every_lie)
+        ways = (way for lies in tables for way in lies.options(with_the_truth=True))
+        return list(dict.fromkeys([HONEST, *ways]))
 
     def valuations(self) -> list[Valuation]:
         """Every value in use. A scenario adds those of its mechanisms."""
