@@ -30,8 +30,8 @@ notebooks: $(VENV)/.notebooks
 
 docs: $(VENV)/.docs
 	$(BIN)/python docs/generate.py
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
-	@echo "The manual is in build/site. To search it, run: $(BIN)/mkdocs serve"
+	PYTHONPATH=docs $(BIN)/zensical build --clean --strict
+	@echo "The manual is in build/site. To search it, run: $(BIN)/python -m http.server --bind 127.0.0.1 -d build/site"
 
 # BEFORE may name a folder that holds an earlier release, to compare with.
 benchmarks: $(VENV)/.benchmarks

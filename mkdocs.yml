@@ -1,8 +1,9 @@
+# The manual is built by Zensical, which reads MkDocs' settings.
 site_name: market-sim
 site_dir: build/site
 use_directory_urls: false  # so that the pages open from disk too
 strict: true
-hooks: [docs/api_groups.py, docs/formulas.py]
+extra_css: [style.css]
 exclude_docs: |
   *.py
   __pycache__/
@@ -12,14 +13,21 @@ validation:
   unrecognized_links: warn
   anchors: warn
 theme:
-  name: material
   font: false
-  features: [navigation.sections, navigation.footer, content.code.copy]
+  features: [navigation.footer, content.code.copy]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      toggle: {icon: lucide/sun, name: Switch to the dark theme}
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      toggle: {icon: lucide/moon, name: Switch to the light theme}
 markdown_extensions:
   - tables
   - toc
   - pymdownx.superfences
   - pymdownx.arithmatex: {generic: true}
+  - manual  # docs/manual.py, which `make docs` puts on the path
 plugins:
   - search
   - mkdocstrings:
@@ -33,6 +41,7 @@ plugins:
             heading_level: 3
             show_root_heading: true
             show_source: false
+            separate_signature: true  # a heading that is only the name ranks first in a search
             show_bases: false
             inherited_members: true
             merge_init_into_class: true
@@ -42,21 +51,23 @@ nav:
   - Tutorials:
       - tutorial-scenario.md
       - tutorial-study.md
-  - How to:
+  - Simulating:
       - studies.md
       - results.md
-      - tables.md
-      - planning.md
-      - field-studies.md
-      - clearing.md
-      - recovery.md
-      - privacy.md
+      - paper.md
       - lies.md
       - audits.md
       - equilibria.md
       - environments.md
       - extending.md
       - agents.md
+  - Paying real people:
+      - planning.md
+      - field-studies.md
+      - clearing.md
+      - recovery.md
+      - privacy.md
+      - tables.md
   - Findings:
       - choosing.md
       - misreporting.md
@@ -72,3 +83,4 @@ nav:
       - api.md
       - upgrading.md
       - architecture.md
+  - citing.md

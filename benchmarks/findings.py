@@ -16,6 +16,7 @@ import market_sim as ms
 from market_sim import report
 from market_sim.core.parsing import find_scenario, read_scenario
 from market_sim.core.statistics import mean_intervals
+from market_sim.report.style import subplots
 from market_sim.study.summary import overview, with_interval
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
@@ -45,9 +46,9 @@ def as_text(table, mean="mean", high="high"):
     return list(map(with_interval, table[mean], table[high]))
 
 
-def save(name, plot, results, height=4.2, **options):
+def save(name, plot, results, height=4.6, **options):
     figure = Figure((7.2, height), layout="constrained")
-    plot(results, ax=figure.subplots(), **options)
+    plot(results, ax=subplots(figure), **options)
     figure.savefig(FIGURES / f"{name}.png", dpi=110)
 
 

@@ -18,7 +18,7 @@ from measure import market
 import market_sim as ms
 from market_sim import report
 from market_sim.games.choice import one_run
-from market_sim.report import figures
+from market_sim.report import figures, style
 from market_sim.study.summary import overview
 
 SHARE, SIZE, BUDGET = "costs.privacy_share", "aggregation.min_group_size", "experimenter.budget"
@@ -34,7 +34,7 @@ def aggregation():
         print(column)
         show(table.reset_index())
     figure = Figure((9, 3.8), layout="constrained")
-    for ax, share in zip(figure.subplots(1, 2, sharey=True), (0, 0.8), strict=True):
+    for ax, share in zip(style.subplots(figure, 1, 2, sharey=True), (0, 0.8), strict=True):
         report.by_key(results, SIZE, "excess_error", ax, {SHARE: share})
         ax.set_ylim(0, 0.8)
     figures.save(figure, FIGURES / "exposure.png", overwrite=True)

@@ -8,6 +8,10 @@ GROUPS = {
         "clear mechanisms.Outcome clear_many mechanisms.Outcomes mechanisms.create mechanisms.Terms"
     ),
     "Recovering a model": "AggregateRegressor recovery.isometry recovery.Isometry",
+    "The recovery paper's experiments": (
+        "recovery.experiments.recovery_by_group_size recovery.experiments.isometry_by_group_size "
+        "recovery.experiments.phase_diagram"
+    ),
     "Auditing a mechanism": (
         "audit incentives.Audit incentives.Counterexample incentives.load_counterexample "
         "incentives.TOLERANCE"
@@ -52,11 +56,3 @@ GROUPS = {
 
 def paths(title):
     return [f"market_sim.{name}" for name in GROUPS[title].split()]
-
-
-def on_page_markdown(markdown, page, **_):
-    """For MkDocs: on the site, each group's table of names becomes their full documentation."""
-    if page.file.src_uri != "api.md":
-        return markdown
-    groups = (f"## {title}\n\n" + "".join(f"::: {p}\n\n" for p in paths(title)) for title in GROUPS)
-    return markdown.partition("<!-- generated")[0] + "".join(groups)

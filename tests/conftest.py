@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 
 # Tests run in parallel processes, so each keeps to one thread. Set before NumPy loads.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -40,6 +41,27 @@ def blank_pictures(monkeypatch):
         return f"data:image/svg+xml,{quote(image)}"
 
     monkeypatch.setattr("market_sim.report.page.embedded", blank)
+
+
+@pytest.fixture(
+    scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)]
+)
+def browser(request):
+    """The system's own. Playwright drives a stock Firefox through WebDriver BiDi."""
+    from playwright.sync_api import expect, sync_playwright
+
+    name = request.param
+    path = shutil.which(name) or shutil.which(f"{name}-browser") or shutil.which(f"{name}-esr")
+    if not path and not os.environ.get("CI"):
+        pytest.skip(f"install {name} to test the pages in it")
+    own = (
+        {"args": ["--disable-background-networking"]}
+        if name == "chromium"
+        else {"channel": "moz-firefox"}
+    )
+    with sync_playwright() as playwright:
+        expect.set_options(timeout=90_000)
+        yield getattr(playwright, name).launch(executable_path=path, **own)
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """The dashboard and the printed report, in a browser."""
 
-import os
 import re
 import shutil
 import socket
@@ -9,24 +8,12 @@ import sys
 
 import pytest
 from helpers import SCENARIO_FILE, scenario
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from test_agents import AGENTS
 from test_study import wait_for
 
 import market_sim as ms
 from market_sim.report.page import render
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("install Chromium to test the pages")
-    with sync_playwright() as playwright:
-        expect.set_options(timeout=90_000)
-        yield playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-background-networking"]
-        )
 
 
 @pytest.fixture(scope="module")
@@ -149,6 +136,8 @@ def test_the_charts_fit_the_screen_and_can_be_read(page, width, height, tmp_path
 
 @pytest.mark.slow
 def test_a_printed_sweep_keeps_every_row_and_column(browser, tmp_path, blank_pictures):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("Playwright can print only in Chromium")
     sweep = {"experimenter.budget": [4, 6, 8], "population.noise_sd": [1, 2, 3]}
     kinds = ["proportional-share", "knapsack", "deferred-acceptance"]
     results = ms.run(
@@ -172,3 +161,27 @@ def test_a_printed_sweep_keeps_every_row_and_column(browser, tmp_path, blank_pic
     # A figure's title must not end a page, which would strand it from its figure.
     for figure in page.locator("figure").all():
         assert figure.evaluate("e => getComputedStyle(e).breakInside") == "avoid"
+
+
+@pytest.mark.slow
+def test_a_long_report_has_contents_and_keeps_its_row_names_on_a_phone(
+    browser, tmp_path, blank_pictures
+):
+    sweep = {"experimenter.budget": [4, 8], "population.noise_sd": [1, 2]}
+    results = ms.run(scenario(sweep=sweep, mechanisms=["proportional-share", "knapsack"], rounds=1))
+    (tmp_path / "report.html").write_text(render(results), encoding="utf-8")
+    page = browser.new_page(viewport={"width": 390, "height": 800})
+    page.goto((tmp_path / "report.html").as_uri())
+    links = page.locator("nav a").evaluate_all("links => links.map(a => [a.hash, a.textContent])")
+    assert len(links) > 10 and all(page.locator(to).inner_text() == words for to, words in links)
+    table = page.locator(".scroll").first
+    assert (
+        table.evaluate("e => { e.scrollIntoView(); e.scrollLeft = 9999; return e.scrollLeft }")
+        > 100
+    )
+    page.screenshot(path=tmp_path / "report.png")
+    name, last = (table.locator("tbody tr").first.locator("td").nth(n) for n in (0, -1))
+    assert name.inner_text() == "proportional-share, 4, 1"
+    left, right = name.bounding_box(), last.bounding_box()
+    assert 0 <= left["x"] < left["x"] + left["width"] <= right["x"] < 390
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390

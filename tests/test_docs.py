@@ -17,7 +17,7 @@ from market_sim.study.expansion import expand
 ROOT = Path(__file__).parents[1]
 PUBLIC = (
     "field games incentives market mechanisms planning population recovery report selection "
-    "strategies study tables value"
+    "strategies study tables value recovery.experiments"
 )
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -83,15 +83,15 @@ def test_links_lead_somewhere():
 def public_names():
     for package in ["", *(f".{name}" for name in PUBLIC.split())]:
         module = import_module(f"market_sim{package}")
-        yield from ((name, getattr(module, name)) for name in module.__all__)
+        for name in module.__all__:
+            yield f"{module.__name__}.{name}", getattr(module, name)
 
 
 def test_every_public_name_is_in_the_api_reference():
     groups = runpy.run_path(ROOT / "docs" / "api_groups.py")
-    listed = [
-        path.rpartition(".")[2] for title in groups["GROUPS"] for path in groups["paths"](title)
-    ]
-    assert sorted(listed) == sorted(dict(public_names()))
+    listed = [path for title in groups["GROUPS"] for path in groups["paths"](title)]
+    public = dict(public_names())
+    assert sorted(id(public[path]) for path in listed) == sorted({*map(id, public.values())})
 
 
 @pytest.mark.parametrize(
@@ -109,3 +109,9 @@ def test_docstrings_give_parameters_and_examples_that_run(name):
         assert "Returns\n---" in text or thing.__annotations__["return"] is None
     example = doctest.DocTestParser().get_doctest(text, {}, name, None, None)
     assert not doctest.DocTestRunner().run(example).failed
+
+
+def test_the_citation_has_this_version():
+    version = import_module("market_sim").__version__
+    assert f"version: {version}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")
+    assert f"version = {{{version}}}" in (ROOT / "docs" / "citing.md").read_text(encoding="utf-8")

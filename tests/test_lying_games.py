@@ -52,7 +52,7 @@ def test_a_lie_that_is_told_at_a_loss_is_exploitable_too():
 
 def test_carelessness_saves_its_effort_and_ruins_the_value():
     study = offer({"answer": "same", "effort": 0.4}, 1.0, recovery={"method": "ridge"})
-    study["population"] = study["population"] | {"users": 30}
+    study["population"] = study["population"] | {"users": 30, "group_means": "zero"}
     assert ms.exploitability(study, 0, "truthful", samples=600).epsilon == pytest.approx(
         0.2, abs=0.02
     )

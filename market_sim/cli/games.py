@@ -14,7 +14,7 @@ from market_sim.cli.options import (
     option,
 )
 from market_sim.cli.printing import say
-from market_sim.core.files import check_output, free_path
+from market_sim.core.files import check_figure, check_output, free_path
 from market_sim.core.parsing import bundled_scenarios
 
 Chosen = Annotated[
@@ -69,7 +69,7 @@ def deterrence(
     from market_sim.report.figures import drawn, save
 
     if figure:
-        check_output(figure, overwrite)
+        check_figure(figure, overwrite)
     changes = assignments(overrides)
     found = games.deterrence(
         scenario, mechanism or 0, overrides=changes, samples=samples, progress=True

@@ -114,6 +114,12 @@ def export(
     format: str = option("csv", "csv, or latex for the summary."),
     metrics: str | None = option(None, "For the summary: its columns, comma-separated."),
     baseline: str | None = option(None, "For the summary: the mechanism to take differences from."),
+    rounds: str | None = option(None, "For the summary: those to count.", metavar="FIRST,LAST"),
+    where: list[str] | None = option(
+        None, "For LaTeX: keep these rows; repeatable.", metavar="KEY=VALUE"
+    ),
+    across: str | None = option(None, "For LaTeX: a swept key to go across the columns."),
+    digits: int | None = option(None, "For LaTeX: the decimals of every number.", min=0),
     overwrite: Overwrite = False,
 ) -> None:
     """Write one table of results as CSV, or the summary as LaTeX."""
@@ -123,8 +129,14 @@ def export(
     check_known("--format", format, ("csv", "latex"))
     if format == "latex" and table != "summary":
         refuse_unused(context, ["table"], "with --format latex, which writes the summary")
-    if (metrics or baseline) and format == "csv" and table != "summary":
-        raise InputError("--metrics and --baseline are for the summary; add --table summary")
+    if (metrics or baseline or rounds) and format == "csv" and table != "summary":
+        raise InputError(
+            "--rounds, --metrics and --baseline are for the summary; add --table summary"
+        )
+    if format == "csv":
+        refuse_unused(context, ["where", "across", "digits"], "without --format latex")
+    if rounds and not re.fullmatch(r"\d+, ?\d+", rounds):
+        raise InputError(f"--rounds {rounds}: give the first and the last, as in 151,200")
     if out and out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
         raise InputError(f"--out {out}: export writes CSV; name the file .csv")
     if out:
@@ -134,13 +146,16 @@ def export(
     results = ms.load(folder)
     if results.runs.empty:
         raise InputError(f"{folder}: no run has finished; run the study again to finish it")
-    chosen = names(metrics) or None
+    first, last = map(int, names(rounds or "0,0"))
+    chosen = names(metrics) or None, baseline, (first, last) if rounds else None
 
     def write(file: TextIO) -> None:
         if format == "latex":
-            file.write(results.to_latex(chosen, baseline))
+            file.write(
+                results.to_latex(*chosen, where=assignments(where), across=across, digits=digits)
+            )
         elif table == "summary":
-            tables.write_csv([results.summary(chosen, baseline)], file)
+            tables.write_csv([results.summary(*chosen)], file)
         else:
             tables.write_csv(results.chunks(table), file)
 

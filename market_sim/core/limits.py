@@ -18,6 +18,7 @@ LIMITS = {
     "types": 500,
     "samples": 2_000_000,
     "trials": 10_000,
+    "decimals": 15,
     "jobs": 512,
     "levels of nesting": 50,
     "coins": 100_000,

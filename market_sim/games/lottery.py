@@ -32,7 +32,7 @@ def check_game(run: Run) -> None:
             f"a game takes up to {_MOST_LIES} combinations of lies, and {_MOST_IDENTITIES} "
             "identities; list fewer values under `lies`"
         )
-    if rules.agents.user and rules.agents.user.utility is not User.utility:
+    if rules.agents.user and rules.agents.user.cls.utility is not User.utility:
         raise InputError(
             "this game is played for payment less cost, but the scenario's users have a utility of "
             "their own; leave out agents.user, or train them in parallel_env"

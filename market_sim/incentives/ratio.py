@@ -66,8 +66,7 @@ def _bought(mechanism: Mechanism, auction: Auction, tosses: range) -> Floats:
 
 
 def _needs_tosses(mechanism: Mechanism) -> bool:
-    has_known_coin = mechanism.is_built_in() and mechanism._branches()
-    return mechanism.promises().in_expectation and not has_known_coin
+    return mechanism.promises().in_expectation and not mechanism.declares_its_coin()
 
 
 def _mean_bought(mechanism: Mechanism, auction: Auction, tosses: int = _FEW_TOSSES) -> float:
@@ -76,7 +75,7 @@ def _mean_bought(mechanism: Mechanism, auction: Auction, tosses: int = _FEW_TOSS
         return float(_bought(mechanism, auction, range(tosses)).mean())
     if not (mechanism.promises().in_expectation and len(auction.eligible)):
         return auction.value(mechanism.decide(auction)[0])
-    return sum(chance * auction.value(rule(auction)[0]) for chance, rule in mechanism._branches())
+    return sum(chance * auction.value(won) for chance, won, _ in mechanism.over_the_coin(auction))
 
 
 @register

@@ -22,6 +22,8 @@ from market_sim.mechanisms.auction import (
 from market_sim.value import ValueFunction
 from market_sim.value.packed import can_pack, values_of
 
+Rule = Callable[[Auction], Allocation]
+Branches = list[tuple[float, Rule]]
 _CHUNK = 2**16  # bids at a time, which fit the processor's cache
 
 
@@ -112,12 +114,42 @@ class Mechanism(Component):
         """
         return None
 
-    def _branches(self) -> list[tuple[float, Callable[[Auction], Allocation]]]:
-        """For built-ins that toss one coin: each rule that it can pick, with its chance.
+    def branches(self) -> Branches:
+        """For a mechanism that tosses one coin: each rule that it can pick, with its chance.
 
-        Comparisons then average over the rules, which takes the coin's luck out of them.
+        `allocate` then returns `self.toss(auction)`. Comparisons average over the rules, which
+        takes the coin's luck out of them.
         """
         return []
+
+    def toss(self, auction: Auction) -> Allocation:
+        """Follow one of the `branches`, as the auction's coins decide."""
+        chances, rules = zip(*self._checked_branches(), strict=True)
+        luck = auction.coins().random()
+        allocation: Allocation = rules[int((np.cumsum(chances)[:-1] <= luck).sum())](auction)
+        return allocation
+
+    def _checked_branches(self) -> Branches:
+        with blamed_on(name := f"the mechanism {self.kind!r}"):
+            branches = list(self.branches())
+        with checked_reply(name):
+            if abs(amounts("chances", [chance for chance, _ in branches]).sum() - 1) > 1e-9:
+                raise InputError("the chances of its branches must add up to 1")
+        return branches
+
+    @classmethod
+    def declares_its_coin(cls) -> bool:
+        """A subclass that changes `allocate` may no longer follow its parent's `branches`."""
+        first = next(c for c in cls.__mro__ if {"allocate", "branches"} & vars(c).keys())
+        return first is not Mechanism and "branches" in vars(first)
+
+    def over_the_coin(self, auction: Auction) -> list[tuple[float, Indices, Floats]]:
+        """Each branch's chance, winners and payments. It is empty if no coin is declared."""
+        if not self.declares_its_coin():
+            return []
+        return [
+            (chance, *self._decided(auction, rule)) for chance, rule in self._checked_branches()
+        ]
 
     def winning_limits(self, auction: Auction, users: Indices) -> Floats:
         """For pay-as-bid built-ins: the bid below which each user provably wins, and above which
@@ -131,6 +163,9 @@ class Mechanism(Component):
 
     def decide(self, auction: Auction) -> tuple[Indices, Floats]:
         """`allocate`, with its answer checked for sense."""
+        return self._decided(auction, self.allocate)
+
+    def _decided(self, auction: Auction, rule: Rule) -> tuple[Indices, Floats]:
         self.check(auction.value)
         self.check_budget(auction.budget)
         eligible = auction.eligible
@@ -138,7 +173,7 @@ class Mechanism(Component):
         if is_blind or not len(eligible):
             return eligible[:0], np.zeros(len(auction.bids))
         with blamed_on(f"the mechanism {self.kind!r}"):
-            answer = self.allocate(auction)
+            answer = rule(auction)
         try:
             chosen, paid = answer
             listed = auction.value.indices(chosen)
@@ -242,6 +277,5 @@ MECHANISMS: Registry[Mechanism] = Registry("mechanism", "market_sim.mechanisms",
 MECHANISMS.hints = {
     "pay-as-bid": "That is 'knapsack'.",
     "flat-price": "That is 'posted-price', with a price.",
-    "recommended": "Its auction is 'sampled-prices' with clock_below = 50. For the whole "
-    "pipeline, start from: market-sim new --like your-table",
+    "recommended": "Its auction is 'sampled-prices' with clock_below = 50, valuing prediction.",
 }

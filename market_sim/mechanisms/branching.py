@@ -6,22 +6,15 @@ from functools import partial
 from market_sim.core.numeric import Floats, highest_where
 from market_sim.mechanisms import rows
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
+from market_sim.mechanisms.base import Branches
 
 
 def buy_best_single(auction: Auction) -> Allocation:
     return auction.award([auction.best_single], auction.budget)
 
 
-Branches = list[tuple[float, Callable[[Auction], Allocation]]]
-
-
 def best_single_or(rule: Callable[[Auction], Allocation], chance: float) -> Branches:
     return [(chance, buy_best_single), (1 - chance, rule)]
-
-
-def toss(auction: Auction, branches: Branches) -> Allocation:
-    (chance, first), (_, second) = branches
-    return (first if auction.coins().random() < chance else second)(auction)
 
 
 def toss_many(

@@ -5,8 +5,8 @@ import numpy as np
 from market_sim.core.numeric import Floats, at_most, per, ranked
 from market_sim.mechanisms import rows
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
-from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
-from market_sim.mechanisms.branching import Branches, best_single_or, branch, toss, toss_many
+from market_sim.mechanisms.base import MECHANISMS, Branches, Mechanism, Promises
+from market_sim.mechanisms.branching import best_single_or, branch, toss_many
 from market_sim.selection.greedy import affordable, fractional
 
 _FACTOR = 1 + np.sqrt(2)
@@ -59,13 +59,13 @@ class KnapsackTruthfulRandom(Mechanism):
     def promises(self) -> Promises:
         return Promises(truthful=True, ratio=3, ratio_for="additive", in_expectation=True)
 
-    def _branches(self) -> Branches:
+    def branches(self) -> Branches:
         return best_single_or(_sorted_rule, 1 / 3)
 
     def allocate(self, auction: Auction) -> Allocation:
-        return toss(auction, self._branches())
+        return self.toss(auction)
 
     def allocate_many(self, auctions: Auctions) -> Allocations:
         return toss_many(
-            auctions, self._branches(), lambda rest: rows.by_rows(rows.sorted_rule, rest, 0.0)
+            auctions, self.branches(), lambda rest: rows.by_rows(rows.sorted_rule, rest, 0.0)
         )

@@ -5,8 +5,8 @@ import numpy as np
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, at_most, per, ranked
 from market_sim.mechanisms.auction import Allocation, Auction
-from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
-from market_sim.mechanisms.branching import Branches, best_single_or, toss
+from market_sim.mechanisms.base import MECHANISMS, Branches, Mechanism, Promises
+from market_sim.mechanisms.branching import best_single_or
 from market_sim.selection.exact import EXACT_USERS
 from market_sim.value import Basket
 
@@ -52,11 +52,11 @@ class PotentialRandom(Potential):
     def promises(self) -> Promises:
         return Promises(truthful=True, ratio=3, in_expectation=True)
 
-    def _branches(self) -> Branches:
+    def branches(self) -> Branches:
         return best_single_or(super().allocate, 1 / 3)
 
     def allocate(self, auction: Auction) -> Allocation:
-        return toss(auction, self._branches())
+        return self.toss(auction)
 
 
 class _Search:
@@ -65,15 +65,15 @@ class _Search:
     def __init__(self, auction: Auction, factors: Floats) -> None:
         self._value, self._tolls = auction.value, -np.log(factors.clip(min=1e-300))
         self._best: tuple[list[int], float] = [], 0.0
-        self._branches = 0
+        self.branches = 0
 
     def best_among(self, users: Indices) -> tuple[list[int], float]:
         self._explore(self._value.basket(), users, 0.0)
         return self._best
 
     def _explore(self, taken: Basket, undecided: Indices, toll: float) -> None:
-        self._branches += 1
-        if self._branches > _MOST_BRANCHES:
+        self.branches += 1
+        if self.branches > _MOST_BRANCHES:
             raise InputError(
                 f"no largest potential was proven in {_MOST_BRANCHES:,} branches, as the users "
                 "are too alike; use triple-eagle or deferred-acceptance"

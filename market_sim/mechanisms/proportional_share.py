@@ -10,8 +10,8 @@ from market_sim.core.errors import InputError, warn
 from market_sim.core.numeric import Floats, at_most, per
 from market_sim.mechanisms import rows
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
-from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
-from market_sim.mechanisms.branching import Branches, best_single_or, branch, toss, toss_many
+from market_sim.mechanisms.base import MECHANISMS, Branches, Mechanism, Promises
+from market_sim.mechanisms.branching import best_single_or, branch, toss_many
 from market_sim.selection import exact, relax
 from market_sim.selection.exact import check_exact_size
 from market_sim.value import ValueFunction
@@ -68,14 +68,14 @@ class ProportionalShareRandom(ProportionalShare):
     def promises(self) -> Promises:
         return self._guarantee(5, in_expectation=True)
 
-    def _branches(self) -> Branches:
+    def branches(self) -> Branches:
         return best_single_or(super().allocate, 2 / 5)
 
     def allocate(self, auction: Auction) -> Allocation:
-        return toss(auction, self._branches())
+        return self.toss(auction)
 
     def allocate_many(self, auctions: Auctions) -> Allocations:
-        return toss_many(auctions, self._branches(), super().allocate_many)
+        return toss_many(auctions, self.branches(), super().allocate_many)
 
 
 @MECHANISMS.register

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 from pydantic import Field
 
+from market_sim.core.compiled import compiled
 from market_sim.core.numeric import TIE, Floats, Indices, Mask, at_most
 from market_sim.mechanisms.auction import Allocation, Auction
 from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
@@ -49,13 +50,24 @@ class Ladder(NamedTuple):
         λ is the least at which the expected spend is within `money`. `worths` must be falling.
         """
         costs = self.virtual_costs / (self.virtual_costs.max(initial=0) or 1)
-        rises, low, high = np.diff(self.prices * self.chances), -50.0, 700.0  # of log λ
-        rising = worths[::-1].copy()
-        for _ in range(40):
-            middle = (low + high) / 2
-            climbers = len(worths) - rising.searchsorted(costs * np.exp(middle))
-            low, high = (low, middle) if at_most(climbers @ rises, money) else (middle, high)
-        return np.asarray(self.prices[(costs * np.exp(high)).searchsorted(worths, "right")])
+        rate = _least_rate(
+            worths[::-1].copy(), costs, np.diff(self.prices * self.chances), float(money)
+        )
+        return np.asarray(self.prices[(costs * rate).searchsorted(worths, "right")])
+
+
+@compiled
+def _least_rate(worths: Floats, costs: Floats, rises: Floats, money: float) -> float:
+    """λ, by bisection. A step up adds its rise for each of the rising `worths` that reaches it."""
+    low, high = -50.0, 700.0  # of log λ
+    for _ in range(40):
+        middle, spend = (low + high) / 2, 0.0
+        for step in range(len(costs)):
+            spend += rises[step] * (
+                len(worths) - np.searchsorted(worths, costs[step] * np.exp(middle))
+            )
+        low, high = (low, middle) if spend <= money * (1 + TIE) else (middle, high)
+    return float(np.exp(high))
 
 
 @MECHANISMS.register

@@ -6,7 +6,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from market_sim.core.numeric import Floats
+from market_sim.core.errors import InputError
+from market_sim.core.limits import check_count, check_table_size
+from market_sim.core.numeric import Floats, amounts
 from market_sim.core.statistics import mean_intervals, proportion_interval
 from market_sim.recovery.l1 import minimise_l1
 from market_sim.recovery.restricted_isometry import isometry
@@ -16,6 +18,8 @@ from market_sim.recovery.truth import (
     sparse_coefficients,
     support_errors,
 )
+
+__all__ = ["isometry_by_group_size", "phase_diagram", "recovery_by_group_size"]
 
 SUCCESS = 0.05
 """Recovery succeeds when the relative error is below this, and the signed support is right."""
@@ -32,6 +36,25 @@ def is_recovered(estimate: Floats, beta: Floats) -> bool:
 def _recovers(M: Floats, beta: Floats, noise_sd: float, rng: np.random.Generator) -> bool:
     v = M @ beta + noise_sd * rng.standard_normal(len(M))
     return is_recovered(minimise_l1(M, v, noise_sd * np.sqrt(len(M))).coef, beta)
+
+
+def _check(
+    sizes: Sequence[int],
+    groups: Sequence[int],
+    features: int,
+    nonzeros: Sequence[int],
+    trials: int,
+    seed: int,
+) -> None:
+    check_count("features", features, 1)
+    check_count("trials", trials, 1)
+    check_count("seed", seed, 0)
+    for name, counts in {"sizes": sizes, "groups": groups, "nonzeros": nonzeros}.items():
+        for count in counts if len(counts) else [None]:
+            check_count(name, count, 1)
+    check_table_size(max(groups), features)
+    if max(nonzeros) > features:
+        raise InputError(f"nonzeros ({max(nonzeros)}) exceeds features ({features}); lower it")
 
 
 def _chances(trials: pd.DataFrame) -> pd.DataFrame:
@@ -51,7 +74,26 @@ def recovery_by_group_size(
     trials: int = 100,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """The paper's Figure 1: the chance of recovery from true, sample and noisy sample means."""
+    """The paper's Figure 1: the chance of recovery from true, sample and noisy sample means.
+
+    Parameters
+    ----------
+    sizes
+        The numbers of people in a group to try.
+    groups, features, nonzeros
+        The numbers of groups, of features and of non-zero coefficients.
+    noise_sd
+        The noise in one answer, for the noisy sample means.
+    trials, seed
+        How many random problems to draw, and from which seed.
+
+    Returns
+    -------
+    DataFrame
+        The `probability` of recovery with its interval, by `ensemble`, `means` and `group_size`.
+    """
+    _check(sizes, [groups], features, [nonzeros], trials, seed)
+    amounts("noise_sd", noise_sd, 0)
     rng, rows = np.random.default_rng(seed), []
     for ensemble, _ in product(("gaussian", "sign"), range(trials)):
         true_means = random_means(ensemble, groups, features, rng)
@@ -80,7 +122,22 @@ def isometry_by_group_size(
 
     The theorems assume that the true means' δ is small, and need groups large enough for the
     samples' to be small too.
+
+    Parameters
+    ----------
+    sizes
+        The numbers of people in a group to try.
+    groups, features, nonzeros
+        The numbers of groups, of features and of non-zero coefficients.
+    trials, seed
+        How many random problems to draw, and from which seed.
+
+    Returns
+    -------
+    DataFrame
+        The `mean` of δ with its interval, by `means` and `group_size`.
     """
+    _check(sizes, [groups], features, [nonzeros], trials, seed)
     rng, rows = np.random.default_rng(seed), []
     for _ in range(trials):
         true_means = random_means("gaussian", groups, features, rng)
@@ -99,7 +156,23 @@ def phase_diagram(
     trials: int = 20,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """The chance of recovery from exact Gaussian means, by number of groups and of non-zeros."""
+    """The chance of recovery from exact Gaussian means, by number of groups and of non-zeros.
+
+    Parameters
+    ----------
+    groups, nonzeros
+        The numbers of groups and of non-zero coefficients to try.
+    features
+        The number of features.
+    trials, seed
+        How many random problems to draw, and from which seed.
+
+    Returns
+    -------
+    DataFrame
+        The `probability` of recovery with its interval, by `groups` and `nonzeros`.
+    """
+    _check([1], groups, features, nonzeros, trials, seed)
     rng, rows = np.random.default_rng(seed), []
     for k, s, _ in product(groups, nonzeros, range(trials)):
         M, beta = random_means("gaussian", k, features, rng), sparse_coefficients(features, s, rng)

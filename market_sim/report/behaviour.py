@@ -39,7 +39,7 @@ def bids(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
         The axes that were drawn on.
     """
     last_first = results.users.sort_values("round", ascending=False, kind="stable")
-    rows, caption = style.narrow(last_first, where, [*results.keys, "replicate", "round"])
+    rows, caption = style.narrow(results, last_first, where, [*results.keys, "replicate", "round"])
     ax = style.new_axes(ax)
     if rows.empty:
         style.not_measured(ax)
@@ -67,7 +67,7 @@ def markups(results: Results, ax: Axes | None = None, where: Where = None) -> Ax
     Axes
         The axes that were drawn on.
     """
-    rows, caption = style.narrow(results.users, where, results.keys)
+    rows, caption = style.narrow(results, results.users, where, results.keys)
     rows = rows[rows["cost"] > 0]
     ax, keys = style.new_axes(ax), ["strategy", "round"]
     ratios = rows.assign(ratio=rows["bid"] / rows["cost"]).groupby([*keys, "replicate"])["ratio"]
@@ -110,7 +110,7 @@ def utility_curve(
     Axes
         The axes that were drawn on.
     """
-    runs, caption = style.narrow(results.runs, where, [*results.keys, "replicate"])
+    runs, caption = style.narrow(results, results.runs, where, [*results.keys, "replicate"])
     played, ids = replay_round(results, runs["run"].iloc[0], round)
     seats = np.flatnonzero(ids == user) if user is not None else played.outcome.winners
     if not len(seats):

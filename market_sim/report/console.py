@@ -22,7 +22,7 @@ def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
     wanted += [*results.compared.welfare, "accuracy", "violation_rate"]
     if any(rounds[name].any() for name in LIES if name != "misreports"):
         wanted.insert(1, "value_lost")
-    scored = results.summary(wanted)
+    scored = results.summary(results.compared.with_score(wanted))
     metrics = scored.dropna(subset="mean")["metric"].unique().tolist()
     scored, notes = scored[scored["metric"].isin(metrics)], []
     if len(scored.groupby(keys)) > _LONGEST_TABLE:

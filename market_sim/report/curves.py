@@ -11,6 +11,7 @@ from market_sim.report import style
 from market_sim.report.style import Where
 from market_sim.report.text import wrapped
 from market_sim.study import Results
+from market_sim.study.labels import value_label
 from market_sim.study.scoring import audit_limits, widened
 
 
@@ -28,16 +29,22 @@ def _lines(ax: Axes, results: Results, rows: pd.DataFrame, x: str, column: str) 
     if table.empty:
         style.not_measured(ax)
         return table
-    if lacking := [name for name in rows.mechanism.unique() if name not in {*table.mechanism}]:
-        note = wrapped(f"not measured for {listed(lacking)}", 50)
-        ax.text(0.02, 0.98, note, transform=ax.transAxes, va="top", fontsize=9)
     looks, numeric = style.looks(results), _is_finite(table[x])
     for label, line in table.groupby("mechanism", sort=False):
         line = line.sort_values(x) if numeric else line
-        places = line[x] if numeric else line[x].map(lambda name: wrapped(name, 16))
+        places = line[x] if numeric else line[x].map(lambda name: wrapped(value_label(name), 16))
         style.series(ax, places, line, label, looks[label])
     style.scale_to_means(ax, table["mean"], column)
     return table
+
+
+def _caption(results: Results, rows: pd.DataFrame, column: str, fixed: str) -> str:
+    measured = rows.dropna(subset=column)["mechanism"].unique()
+    lacking = [
+        name for name in rows["mechanism"].unique() if len(measured) and name not in measured
+    ]
+    note = [wrapped(f"not measured for {listed(lacking)}", 200)] if lacking else []
+    return "\n".join([style.of_means(results, rows, fixed), *note])
 
 
 def others(results: Results, *shown: str) -> list[str]:
@@ -79,12 +86,20 @@ def by_round(
     >>> report.by_round(results, "payments").get_xlabel()
     'round'
     """
-    rows, caption = style.narrow(results.compared.rounds([column]), where, results.swept)
     ax = style.new_axes(ax)
+    return style.finish(ax, *draw_rounds(results, column, ax, where))
+
+
+def draw_rounds(results: Results, column: str, ax: Axes, where: Where) -> tuple[str, str, str]:
+    """Gives the two axis titles and the caption."""
+    rows, caption = style.narrow(results, results.compared.rounds([column]), where, results.swept)
     if len(_lines(ax, results, rows, "round", column)):
         style.whole_ticks(ax)
-    caption = style.of_means(results, rows, caption)
-    return style.finish(ax, "round", style.axis_title(column, results, rows), caption)
+    return (
+        "round",
+        style.axis_title(column, results, rows),
+        _caption(results, rows, column, caption),
+    )
 
 
 def by_key(
@@ -111,15 +126,19 @@ def by_key(
     Axes
         The axes that were drawn on.
     """
-    rows, caption = style.narrow(results.per_run([column]), where, others(results, key))
+    rows, caption = style.narrow(results, results.per_run([column]), where, others(results, key))
     ax = style.new_axes(ax)
     x = _lines(ax, results, rows, key, column)[key]
     if _is_finite(x) and x.nunique() > 2 and 0 < 8 * x.min() <= x.max():
         style.log_scale(ax)
         if x.nunique() < 9:
             ax.set_xticks(x.unique())
-    caption = style.of_means(results, rows, caption)
-    return style.finish(ax, style.axis_title(key), style.axis_title(column, results, rows), caption)
+    elif pd.api.types.is_integer_dtype(x):
+        style.whole_ticks(ax)
+    caption = _caption(results, rows, column, caption)
+    return style.finish(
+        ax, style.axis_title(key, results), style.axis_title(column, results, rows), caption
+    )
 
 
 def by_budget(
@@ -180,7 +199,7 @@ def heat_map(
     """
     fixed = ["mechanism", *others(results, x, y)]
     runs = results.compared.described(results.per_run([column]))
-    rows, caption = style.narrow(runs, where, fixed)
+    rows, caption = style.narrow(results, runs, where, fixed)
     ax = style.new_axes(ax)
     if (table := rows.pivot_table(column, y, x)).empty:
         style.not_measured(ax)
@@ -191,7 +210,7 @@ def heat_map(
         title = style.axis_title(column, results, rows)
         style.grid_of(ax, table, title, vmin=cells.min(), vmax=cells.max())
     caption = style.of_means(results, rows, caption, intervals=False)
-    return style.finish(ax, style.axis_title(x), style.axis_title(y), caption)
+    return style.finish(ax, style.axis_title(x, results), style.axis_title(y, results), caption)
 
 
 def error_by_spend(
@@ -223,11 +242,11 @@ def error_by_spend(
         rows, fixed = results.per_run(["spent", column]), others(results, step)
     else:
         rows, fixed, step = results.compared.rounds(["spent", column]), results.swept, "round"
-    rows, caption = style.narrow(rows, where, fixed)
+    rows, caption = style.narrow(results, rows, where, fixed)
     rows = rows.assign(spent=rows.groupby(["mechanism", step])["spent"].transform("mean"))
     ax = style.new_axes(ax)
     spent = _lines(ax, results, rows, "spent", column)["spent"]
     if 0 < 15 * spent.min() <= spent.max():
         style.log_scale(ax)
-    caption = style.of_means(results, rows, caption)
+    caption = _caption(results, rows, column, caption)
     return style.finish(ax, style.axis_title("spent"), style.axis_title(column), caption)

@@ -1,19 +1,21 @@
 """The experiments of the recovery paper: their plots, and repeating one with its figure."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from market_sim.core.errors import InputError
+from market_sim.core.errors import InputError, check_known
 from market_sim.population.loaded import LoadedTable
 from market_sim.population.protocol import recovery_on_table
 from market_sim.recovery import experiments
 from market_sim.recovery.restricted_isometry import EXACT_RECOVERY
 from market_sim.report import style
 from market_sim.study.expansion import expand
+from market_sim.study.reading import select
 
 
 def _by_group_size(ax: Axes, table: pd.DataFrame, line_key: str, y: str, caption: str) -> Axes:
@@ -42,7 +44,7 @@ def recovery_chance(
     Axes
         The axes that were drawn on.
     """
-    rows, _ = style.narrow(table, {"ensemble": ensemble}, [])
+    rows = select(table, {"ensemble": ensemble})
     rows = rows.assign(mean=rows["probability"], means=rows["means"] + " means")
     ax = style.new_axes(ax)
     ax.set_ylim(-0.03, 1.03)
@@ -78,7 +80,7 @@ def table_errors(
     Axes
         The axes that were drawn on.
     """
-    rows, _ = style.narrow(table, {"measure": measure}, [])
+    rows = select(table, {"measure": measure})
     ax = _by_group_size(style.new_axes(ax), rows, "method", style.axis_title(measure), "")
     ax.set_ylim(bottom=0)
     return ax
@@ -105,31 +107,52 @@ def phase_diagram(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return style.finish(ax, "groups", "non-zero coefficients")
 
 
+def _run(
+    experiment: Callable[..., pd.DataFrame], shared: dict[str, int], overrides: Mapping[str, Any]
+) -> pd.DataFrame:
+    """One number may stand for a list of them."""
+    parameters, settings = inspect.signature(experiment).parameters, dict[str, Any](shared)
+    for key, value in overrides.items():
+        check_known("setting", key, parameters)
+        is_list = isinstance(parameters[key].default, tuple)
+        settings[key] = [value] if is_list and not isinstance(value, list) else value
+    return experiment(**settings)
+
+
 def replicate(
     name: str, trials: int | None, seed: int, overrides: Mapping[str, Any]
 ) -> tuple[pd.DataFrame, Figure]:
     """`name` is one of the paper's own experiments, or a scenario with a real table."""
-    if overrides and name in ("figure-1", "isometry", "phase-diagram"):
-        raise InputError(
-            "--set is for scenarios; vary this one from market_sim.recovery.experiments"
-        )
+    shared = {"seed": seed} | ({"trials": trials} if trials else {})
     is_single = name in ("isometry", "phase-diagram")
-    figure = Figure((6.8 if is_single else 10.5, 4), layout="constrained")
+    figure = Figure((6.8 if is_single else 10.5, 4.4), layout="constrained")
     if name == "figure-1":
-        table = experiments.recovery_by_group_size(trials=trials or 100, seed=seed)
-        for ensemble, ax in zip(("gaussian", "sign"), figure.subplots(1, 2), strict=True):
+        table = _run(experiments.recovery_by_group_size, shared, overrides)
+        for ensemble, ax in zip(("gaussian", "sign"), style.subplots(figure, 1, 2), strict=True):
             recovery_chance(table, ensemble, ax)
     elif name == "isometry":
-        table = experiments.isometry_by_group_size(trials=trials or 20, seed=seed)
-        isometry_curve(table, figure.subplots())
+        table = _run(experiments.isometry_by_group_size, shared, overrides)
+        isometry_curve(
+            table,
+            style.subplots(
+                figure,
+            ),
+        )
     elif name == "phase-diagram":
-        table = experiments.phase_diagram(trials=trials or 20, seed=seed)
-        phase_diagram(table, figure.subplots())
+        table = _run(experiments.phase_diagram, shared, overrides)
+        phase_diagram(
+            table,
+            style.subplots(
+                figure,
+            ),
+        )
     else:
         people = expand(name, overrides).points[0].source
         if not isinstance(people, LoadedTable) or not isinstance(people.groups, int):
             raise InputError(f"{name}: this needs a real table, with population.groups a number")
         table = recovery_on_table(people.X, people.y, people.groups, trials=trials or 20, seed=seed)
-        for measure, ax in zip(table["measure"].unique(), figure.subplots(1, 2), strict=True):
+        for measure, ax in zip(
+            table["measure"].unique(), style.subplots(figure, 1, 2), strict=True
+        ):
             table_errors(table, measure, ax)
     return table, figure

@@ -15,9 +15,11 @@ from market_sim.study.summary import rounded_up, with_interval
 
 def findings(results: Results) -> list[str]:
     faults = payment_faults(results.rounds)
-    value, feat = "value", "bought the most value per round"
-    if results.compared.is_cumulative:
-        value, feat = "total_value", "bought the most value in all"
+    value, when = (
+        results.compared.bought,
+        "in all" if results.compared.is_cumulative else "per round",
+    )
+    feat = f"{'had the highest score' if 'score' in value else 'bought the most value'} {when}"
     error = results.compared.error
     is_mixed = results.compared.mixes_values(results.runs, value)
     if not results.rounds["winners"].any():
@@ -55,8 +57,14 @@ def caveats(results: Results) -> Iterator[str]:
 
 
 def _how_compared(results: Results) -> Iterator[str]:
-    if results.compared.mixes_values(results.runs, "value"):
-        yield "Values come from different value functions here, so they cannot be ranked."
+    if "score" in results.compared.bought:
+        by = results.scenario["experimenter"]["score"]["kind"]
+        yield f"The mechanisms buy by different value functions, so all are scored by {by}."
+    elif results.compared.mixes_values(results.runs, "value"):
+        yield (
+            "Values come from different value functions here, so they cannot be ranked. Set "
+            "experimenter.score to compare them by one."
+        )
     yield from _empty_estimates(results)
     yield from _hindsight(results)
     tossed = results.rounds["expected_value"]

@@ -32,7 +32,7 @@ class Section(NamedTuple):
 
 def sections(results: Results) -> Iterator[Section]:
     points = _combinations(results, results.swept)
-    value = "total_value" if results.compared.is_cumulative else "value"
+    value = results.compared.bought
     league = Plot("Which mechanism buys the most?", partial(outcomes.league, results, value))
     if len(points) == 1:
         yield Section("", [league, *_at_point(results, points[0], value)], points[0])

@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import inf
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from market_sim.core.errors import InputError, PluginError
@@ -132,8 +133,15 @@ class LiveMarket:
             return View(self.model.round, not self.model.running, status(self.model), charts)
 
 
+def _why_empty(model: MarketModel) -> str:
+    is_sold_out = len(np.unique(model.market.bought)) == len(model.users)
+    return "The market has sold out." if is_sold_out else "Nobody is left to sell."
+
+
 def status(model: MarketModel) -> str:
     row = model.observer.row
+    if not row["sellers"]:
+        return f"Round {row['round']} of {model.rules.rounds}. {_why_empty(model)}"
     parts = [
         f"Round {row['round']} of {model.rules.rounds}: {row['winners']} winners, paid "
         f"{row['payments']:.2f}",
@@ -164,16 +172,21 @@ def _charts(model: MarketModel, entry: Contender) -> list[tuple[str, str]]:
     unit = (entry.value or model.rules.value).named_unit() or "its own units"
     for column in ["bids", "value", *[*measured, "payments", "winners"][:2]]:
         figure = Figure((4.8, 2.6), layout="constrained")
-        ax = style.new_axes(figure.subplots())
+        ax = style.subplots(figure)
         if column == "bids":
-            draw_bids(ax, users["cost"], users["bid"], users["won"], hue)
             title, x, y = "bids in this round", "true cost (money)", "bid (money)"
+            if len(users["cost"]):
+                draw_bids(ax, users["cost"], users["bid"], users["won"], hue)
+            else:
+                title = "no bids in this round"
+                ax.text(0.5, 0.5, _why_empty(model), ha="center", transform=ax.transAxes)
+                ax.set_axis_off()
         else:
             ax.plot(history["round"], history[column], "o-", color=hue, markersize=4, clip_on=False)
             ax.set_xlim(0.5, max(model.round, min(model.rules.rounds, 10)) + 0.5)
             ax.set_ylim(0, 1.15 * history[column].max() if history[column].any() else 1)
             style.whole_ticks(ax)
             title, x, y = style.axis_title(column).replace("nats", unit), "round", ""
-        style.finish(ax, x, y).set_title(title, loc="left", fontsize=11, color=style.BLACK)
+        style.finish(ax, x, y, title, heading=True)
         charts.append((title, embedded(figure)))
     return charts

@@ -6,10 +6,13 @@ from matplotlib.axes import Axes
 from market_sim.core.errors import InputError
 from market_sim.core.statistics import mean_intervals
 from market_sim.report import style
+from market_sim.report.fitting import panel_size
 from market_sim.report.style import Where
 from market_sim.report.text import wrapped
 from market_sim.study import Results
 from market_sim.study.reading import select
+
+_BESIDE: style.Look = {"textcoords": "offset points", "size": "small", "va": "center"}
 
 
 def _dot(ax: Axes, place: int, mean: float, ends: tuple[float, float], look: style.Look) -> None:
@@ -42,7 +45,14 @@ def league(
     Axes
         The axes that were drawn on.
     """
-    column = column or league_measure(results)
+    ax, title, caption = draw_league(results, column or league_measure(results), ax, where)
+    return style.finish(ax, title, "", caption)
+
+
+def draw_league(
+    results: Results, column: str, ax: Axes | None, where: Where
+) -> tuple[Axes, str, str]:
+    """Also gives the axis title and the caption."""
     rows = select(results.per_run([column]), where or {})
     table = results.compared.pooled(rows, column).sort_values("mean")
     names = table["mechanism"]
@@ -55,11 +65,11 @@ def league(
     for place, row in enumerate(table.itertuples()):
         _dot(ax, place, row.mean, (row.low, row.high), looks[row.label])
         edge = row.mean if np.isnan(row.high) else row.high
-        ax.annotate(f"{row.mean:.3g}", (edge, place), (7, -3), textcoords="offset points", size=8.5)
+        ax.annotate(f"{row.mean:.3g}", (edge, place), (5, 0), **_BESIDE)
         if is_split and place and row.function != table["function"].iloc[place - 1]:
             ax.axhline(place - 0.5, color=style.BLACK, linewidth=0.8)
     ax.set_yticks(range(len(table)), labels)
-    ax.margins(x=0.12, y=0.5 / max(len(table), 1))
+    ax.margins(x=max(0.12, 40 / panel_size(ax)[0]), y=0.5 / max(len(table), 1))
     if table.empty:
         style.not_measured(ax)
     used = results.compared.balanced(rows, column)
@@ -67,7 +77,7 @@ def league(
     caption = style.of_means(
         results, used, f"averaged over {points:,} swept points" if points > 1 else ""
     )
-    return style.finish(ax, style.axis_title(column, results, rows), "", caption)
+    return ax, style.axis_title(column, results, rows), caption
 
 
 def differences(
@@ -101,7 +111,7 @@ def differences(
     summary = results.compared.described(results.summary(column, baseline))
     named = summary[(summary["rival"] == baseline) | (summary["mechanism"] == baseline)]
     baseline = (named if len(named) else summary)["rival"].iloc[0]
-    rows, caption = style.narrow(summary, where, results.compared.market_keys)
+    rows, caption = style.narrow(results, summary, where, results.compared.market_keys)
     rows = rows[rows["rival"] != baseline].dropna(subset="difference")[::-1]
     labels = list(map(wrapped, rows["rival"]))
     ax, looks = style.new_axes(ax, 1.6 + style.rows_height(labels)), style.looks(results)
@@ -113,13 +123,15 @@ def differences(
     ax.set_ylim(-0.6, max(1, len(rows)) - 0.4)
     if rows.empty:
         style.not_measured(ax)
-    less = wrapped(f"less that of {baseline}", 50)
+    less = wrapped(f"less that of {baseline}", 200)
     caption = style.of_means(results, rows, caption)
-    return style.finish(ax, f"{style.axis_title(column, results, rows)},\n{less}", "", caption)
+    return style.finish(ax, f"{style.axis_title(column, results, rows)}, {less}", "", caption)
 
 
 def league_measure(results: Results) -> str:
     """The value bought, as a share of a public-cost buyer's if that was measured."""
+    if "score" in results.compared.bought:
+        return results.compared.bought
     prefix = "total_" if results.compared.is_cumulative else ""
     return prefix + (
         "efficiency" if results.rounds[f"{prefix}efficiency"].notna().any() else "value"
@@ -146,12 +158,12 @@ def budget_split(results: Results, ax: Axes | None = None, where: Where = None) 
     """
     columns = ["budget", "payments", "true_cost", "fees", "check_costs"]
     runs = results.per_run(columns)
-    runs, caption = style.narrow(runs, where, results.swept)
+    runs, caption = style.narrow(results, runs, where, results.swept)
     means = runs.groupby("mechanism", sort=False)[columns].mean()
     with_fees = means["payments"] + means["fees"]
     spent = with_fees + means["check_costs"]
     labels = list(map(wrapped, means.index))
-    ax, places = style.new_axes(ax, 1.7 + style.rows_height(labels)), -np.arange(len(means))
+    ax, places = style.new_axes(ax, 2.0 + style.rows_height(labels)), -np.arange(len(means))
     covered = np.minimum(means["true_cost"], means["payments"])  # under-bidders sell at a loss
     parts = [
         ("true cost", 0, covered, "#44546A"),
@@ -163,15 +175,13 @@ def budget_split(results: Results, ax: Axes | None = None, where: Where = None) 
     if means["check_costs"].any():
         parts.insert(-1, ("checks", with_fees, spent, style.ORANGE))
     for name, start, end, shade in parts:
-        ax.barh(places, end - start, 0.65, start, color=shade, label=name)
+        ax.barh(places, end - start, 0.65, start, color=shade)[0].set_gid(name)
     for column in ("true_cost", "payments"):
         interval = mean_intervals(runs, ["mechanism"], column)
         ax.hlines(places, interval["low"], interval["high"], color=style.BLACK, linewidth=1.2)
     ax.set_yticks(places, labels)
     ax.set_xlim(left=0)
-    ax.legend(ncols=5, frameon=False, fontsize=8.5, loc="lower right", bbox_to_anchor=(1, 1))
-    style.finish(ax, f"money per round\n{style.of_means(results, runs, caption)}", "", legend=False)
-    return ax
+    return style.finish(ax, "money per round", "", style.of_means(results, runs, caption))
 
 
 def coefficients(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:
@@ -192,7 +202,9 @@ def coefficients(results: Results, ax: Axes | None = None, where: Where = None) 
     Axes
         The axes that were drawn on.
     """
-    rows, caption = style.narrow(results.coefficients, where, [*results.swept, "replicate"])
+    rows, caption = style.narrow(
+        results, results.coefficients, where, [*results.swept, "replicate"]
+    )
     ax, looks = style.new_axes(ax), style.looks(results)
     ax.axline((0, 0), slope=1, color=style.GREY, linewidth=0.8)
     for label, fit in rows.dropna(subset="estimate").groupby("mechanism", sort=False):
@@ -227,24 +239,24 @@ def welfare_split(results: Results, ax: Axes | None = None, where: Where = None)
     if runs["welfare"].isna().all():
         raise InputError("no welfare was logged; set experimenter.worth, and run the study again")
     runs, caption = style.narrow(
-        runs.assign(unpaid_loss=-runs["unpaid_loss"]), where, results.swept
+        results, runs.assign(unpaid_loss=-runs["unpaid_loss"]), where, results.swept
     )
     means = runs.groupby("mechanism", sort=False).mean(numeric_only=True)
     labels, places = list(map(wrapped, means.index)), -np.arange(len(means))
-    ax = style.new_axes(ax, 1.7 + style.rows_height(labels))
+    ax = style.new_axes(ax, 2.0 + style.rows_height(labels))
     parts = {"surplus": ("buyer", style.BLUE), "seller_gain": ("sellers", style.SKY)}
     if means["unpaid_loss"].any():
         parts["unpaid_loss"] = "those who did not sell", style.ORANGE
     gained, lost = np.zeros((2, len(means)))
     for column, (name, shade) in parts.items():
         amounts = means[column].to_numpy()
-        ax.barh(places, amounts, 0.65, np.where(amounts < 0, lost, gained), color=shade, label=name)
+        ax.barh(places, amounts, 0.65, np.where(amounts < 0, lost, gained), color=shade)[0].set_gid(
+            name
+        )
         gained, lost = gained + amounts.clip(min=0), lost + amounts.clip(max=0)
     total = mean_intervals(runs, ["mechanism"], "welfare")
     ax.hlines(places, total["low"], total["high"], color=style.BLACK, linewidth=1.2)
-    ax.plot(total["mean"], places, "D", color=style.BLACK, markersize=4, label="welfare")
+    ax.plot(total["mean"], places, "D", color=style.BLACK, markersize=4, gid="welfare")
     ax.use_sticky_edges = False
     ax.set_yticks(places, labels)
-    ax.legend(ncols=4, frameon=False, fontsize=8.5, loc="lower right", bbox_to_anchor=(1, 1))
-    style.finish(ax, f"money per round\n{style.of_means(results, runs, caption)}", "", legend=False)
-    return ax
+    return style.finish(ax, "money per round", "", style.of_means(results, runs, caption))

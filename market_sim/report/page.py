@@ -11,8 +11,10 @@ from market_sim.report.figures import embedded
 from market_sim.report.findings import findings
 from market_sim.report.html import filled
 from market_sim.report.panels import overview as four_panels
+from market_sim.report.style import subplots
 from market_sim.report.text import wrapped
 from market_sim.study import Results
+from market_sim.study.labels import key_label
 from market_sim.study.summary import overview, paired
 
 
@@ -26,6 +28,7 @@ def render(results: Results) -> str:
     return filled(
         "page.html",
         results=results,
+        short_keys=["mechanism", *(key_label(key, results.manifest) for key in results.swept)],
         findings=findings(results),
         comparison=overview(summary, results.keys),
         baseline=rivals.iloc[0],
@@ -44,8 +47,8 @@ def _drawn(section: gallery.Section, results: Results) -> dict[str, Any]:
     lines = sum(1 + wrapped(name).count("\n") for name in results.runs["mechanism"].unique())
     figures, lead = [], None
     for title, draw in section.plots:
-        figure = Figure((6.8, max(4.0, 1.2 + 0.28 * lines)), layout="constrained")
-        draw(ax=figure.subplots())
+        figure = Figure((6.8, max(4.4, 1.6 + 0.28 * lines)), layout="constrained")
+        draw(ax=subplots(figure))
         figures.append((title, embedded(figure)))
     if section.point is not None:
         lead = embedded(four_panels(results.subset(section.point), Figure()))

@@ -1,11 +1,13 @@
 """The four-panel figure that sums up a study."""
 
+from matplotlib import rcParamsDefault
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from market_sim.report import style
-from market_sim.report.curves import by_round
-from market_sim.report.outcomes import league
+from market_sim.report.curves import draw_rounds
+from market_sim.report.fitting import broken, figure_legend
+from market_sim.report.outcomes import draw_league
 from market_sim.report.style import Where
 from market_sim.report.text import add_fonts, wrapped
 from market_sim.report.unfinished import every_run
@@ -35,49 +37,43 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
 
         figure = pyplot.figure()
     rounds, caption = style.narrow(
-        results.compared.of_matched_runs(results.rounds), where, results.swept
+        results, results.compared.of_matched_runs(results.rounds), where, results.swept
     )
     learned = "accuracy" if rounds["accuracy"].notna().any() else results.compared.error
     has_rate = rounds["violation_rate"].notna().any()
     violations = "violation_rate" if has_rate else "truthfulness_violations"
     questions = {
-        "total_value" if results.compared.is_cumulative else "value": "What did the money buy?",
+        results.compared.bought: "What did the money buy?",
         "payments": "What was paid?",
         violations: "Could one user gain by a false bid?",
         learned: "How good is the model?",
     }
-    count, over_time = rounds["mechanism"].nunique(), rounds["round"].max() > 1
+    over_time, names = rounds["round"].max() > 1, list(map(wrapped, rounds["mechanism"].unique()))
+    if figure.get_size_inches().tolist() == rcParamsDefault["figure.figsize"]:
+        lines = sum(1 + name.count("\n") for name in names)
+        figure.set_size_inches(
+            10.5, 7 + 0.07 * lines if over_time else 2.8 + 2.4 * style.rows_height(names)
+        )
     figure.set_layout_engine("constrained")
     entries: dict[str, Artist] = {}
-    for ax, (column, question) in zip(figure.subplots(2, 2).flat, questions.items(), strict=True):
+    for ax, (column, question) in zip(
+        style.subplots(figure, 2, 2).flat, questions.items(), strict=True
+    ):
         if over_time:
-            by_round(results, column, ax, where)
-            entries |= {line.get_gid(): line for line in ax.lines}
+            x, y, _ = draw_rounds(results, column, ax, where)
         else:
-            league(
-                results, column, ax, {key: rounds[key].unique().tolist() for key in results.keys}
-            )
-        if legend := ax.get_legend():
-            legend.remove()
-        ax.set_title(question, loc="left", fontsize=11, fontweight="bold", color=style.BLACK)
-    if over_time:
-        lines = sum(1 + wrapped(name).count("\n") for name in rounds["mechanism"].unique())
-        figure.set_size_inches(10.5, 7 + 0.07 * lines)
-    else:
-        labels = ([tick.get_text() for tick in ax.get_yticklabels()] for ax in figure.axes)
-        figure.set_size_inches(10.5, 2.8 + 2 * max(map(style.rows_height, labels)))
+            here = {key: rounds[key].unique().tolist() for key in results.keys}
+            x, y = draw_league(results, column, ax, here)[1], ""
+        entries |= {line.get_gid(): line for line in ax.lines if line.get_gid()}
+        style.finish(ax, x, y, question, heading=True, legend=False)
+    width = figure.get_figwidth() * 72
     if entries:
-        figure.legend(
-            list(entries.values()),
-            list(entries),
-            loc="outside lower center",
-            ncols=min(count, 3),
-            frameon=False,
-        )
+        figure_legend(figure, list(entries.values()), list(entries))
     title = f"{wrapped(results.name, 60)}: {style.of_means(results, rounds, '')}"
     if results.swept:
         points = len(every_run(results).groupby(results.swept))
         title += f"\nOne of {points:,} swept points: {caption}" if points > 1 else f"\n{caption}"
-    figure.suptitle(title)
+    heading = figure.suptitle(title)
+    heading.set_text(broken(title, 0.95 * width, heading.get_fontproperties()))
     add_fonts(figure)
     return figure

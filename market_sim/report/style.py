@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import rcParams
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from market_sim.market import VALUES
 from market_sim.market.observation.declaration import ROUNDS
 from market_sim.report import unfinished
+from market_sim.report.fitting import ensure_layout, fit, panel_size, unless_set, width_of
 from market_sim.report.text import add_fonts, literal, wrapped
+from market_sim.study.labels import key_label, value_label
 from market_sim.study.reading import select
 from market_sim.study.results import Results
 
@@ -45,12 +48,16 @@ def axis_title(
 ) -> str:
     """`rows` are the runs or rounds that are drawn."""
     measure = ROUNDS.get(column.removeprefix("experimenter."))
-    if measure is None:
-        return literal(column)
-    title = measure.title or column
+    if measure is None or (results and column in results.swept and column != "experimenter.budget"):
+        return literal(key_label(column, results.manifest) if results else column)
+    title = measure.title or column.replace("_", " ")
     if results is None or rows is None:
         return title.format(unit="nats")
-    units = {_unit(entry["value"]) for _, _, entry in results.manifest.entries()}
+    entries = [entry for _, _, entry in results.manifest.entries()]
+    scores = [entry["experimenter"].get("score") for entry in entries] if "score" in column else []
+    units = {
+        _unit(value) for value in filter(None, scores or (entry["value"] for entry in entries))
+    }
     title = title.format(unit=units.pop() if len(units) == 1 else _NO_UNIT)
     if measure.of_audit and "audited" in results.rounds:
         drawn = results.rounds.merge(rows[results.keys].drop_duplicates())["audited"]
@@ -74,7 +81,7 @@ def of_means(results: Results, rows: pd.DataFrame, caption: str, intervals: bool
     if counts.max() > 1:
         shown = "means and 95% intervals" if intervals else "means"
         basis = f"{shown} over {_range(counts)} replicates"
-    return "\n".join(filter(None, [caption, basis, wrapped(unfinished.absent(results), 70)]))
+    return "\n".join(filter(None, [caption, basis, literal(unfinished.absent(results))]))
 
 
 def _unit(entry: Mapping[str, Any]) -> str:
@@ -122,20 +129,31 @@ def rows_height(labels: Sequence[str]) -> float:
     return len(labels) * (0.12 + 0.18 * lines)
 
 
-def new_axes(ax: Axes | None, height: float = 4.0) -> Axes:
-    # Journals refuse the default Type 3 fonts, and this is read only when a figure is saved.
-    rcParams["pdf.fonttype"] = rcParams["ps.fonttype"] = 42
+def subplots(figure: Figure, *shape: int, **options: Any) -> Any:
+    """`figure.subplots`, in our own look wherever the caller's settings ask for no other."""
+    made = figure.subplots(*shape, **options)
+    for ax in np.ravel(made):
+        for side in ("top", "right"):
+            ax.spines[side].set_visible(unless_set(f"axes.spines.{side}", False))
+        ax.grid(color=unless_set("grid.color", "#e8e8e8"))
+        ax.set_axisbelow(unless_set("axes.axisbelow", True))
+    return made
+
+
+def new_axes(ax: Axes | None, height: float = 4.4) -> Axes:
+    """The caller's own axes keep their look."""
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(6.8, height), layout="constrained")[1]
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(color="#e8e8e8", linewidth=0.7)
-    ax.set_axisbelow(True)
+        size = unless_set("figure.figsize", (6.8, height))
+        ax = subplots(pyplot.figure(figsize=size, layout="constrained"))
+    ensure_layout(ax)
     return ax
 
 
-def narrow(frame: pd.DataFrame, where: Where, fixed: Sequence[str]) -> tuple[pd.DataFrame, str]:
+def narrow(
+    results: Results, frame: pd.DataFrame, where: Where, fixed: Sequence[str]
+) -> tuple[pd.DataFrame, str]:
     """The rows that match `where`, at the first value of each `fixed` key, and a caption."""
     frame, caption = select(frame, where or {}), []
     if frame.empty:
@@ -143,21 +161,28 @@ def narrow(frame: pd.DataFrame, where: Where, fixed: Sequence[str]) -> tuple[pd.
     for key in fixed:
         first = frame[key].iloc[0]
         frame = frame[frame[key] == first]
-        caption.append(str(first) if key == "mechanism" else f"{key} = {first}")
-    return frame, wrapped(", ".join(caption), 80)
+        caption.append(
+            str(first)
+            if key == "mechanism"
+            else f"{key_label(key, results.manifest)} = {value_label(first)}"
+        )
+    return frame, wrapped(", ".join(caption), 200)
 
 
-def finish(ax: Axes, x: str, y: str, caption: str = "", legend: bool = True) -> Axes:
+def finish(
+    ax: Axes, x: str, y: str, caption: str = "", heading: bool = False, legend: bool = True
+) -> Axes:
+    """Label the axes, and fit the words around them. A `heading` is a bolder caption."""
     ax.set(xlabel=x, ylabel=y)
-    ax.set_title(caption, fontsize=9, loc="left", color="#555555")
+    ours = {"titlesize": "small", "titlelocation": "left", "titleweight": "normal"}
+    ours |= {"titlesize": "medium", "titleweight": "bold"} if heading else {}
+    size, side, weight = (unless_set(f"axes.{key}", value) for key, value in ours.items())
+    title = ax.set_title(caption, fontsize=size, loc=side, fontweight=weight)
     # Series are named by gid, as a legend skips any label that starts with an underscore.
-    named = [artist for artist in ax.get_children() if artist.get_gid()]
-    if legend and named:
-        labels = [str(artist.get_gid()) for artist in named]
-        is_crowded = sum(1 + text.count("\n") for text in labels) > 6
-        beside: Look = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_crowded else {}
-        ax.legend(named, labels, edgecolor="#dddddd", fontsize=8.5, **beside)
-    add_fonts(ax)
+    named = [artist for artist in ax.get_children() if legend and artist.get_gid()]
+    fit(ax, title, named, [str(artist.get_gid()) for artist in named])
+    for text in [ax, *ax.figure.legends]:
+        add_fonts(text)
     return ax
 
 
@@ -169,7 +194,7 @@ def not_measured(ax: Axes) -> None:
 def series(ax: Axes, x: Any, table: pd.DataFrame, name: object, look: Look) -> None:
     """A line through `mean`, in a band from `low` to `high`."""
     every = max(1, len(table) // 12)
-    ax.plot(x, table["mean"], markersize=6, markevery=every, gid=wrapped(name), **look)
+    ax.plot(x, table["mean"], markevery=every, gid=wrapped(name), **look)
     # A band from two replicates would fill the panel, and one point has no width to fill.
     if len(table) == 1 or ("n" in table and table["n"].max() < 3):
         at, low, high = (np.asarray(part)[::every] for part in (x, table["low"], table["high"]))
@@ -201,17 +226,22 @@ def log_scale(ax: Axes) -> None:
 
 
 def whole_ticks(ax: Axes) -> None:
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_locator(
+        MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+    )
 
 
 def grid_of(ax: Axes, table: pd.DataFrame, title: str, **limits: float) -> None:
     """A heat map of a pivoted table, with numbers in the cells if they fit."""
     image = ax.imshow(table, origin="lower", aspect="auto", cmap="cividis", **limits)  # type: ignore[arg-type]
     ax.grid(False)
-    ax.set_xticks(range(table.shape[1]), [wrapped(name, 16) for name in table.columns])
-    ax.set_yticks(range(table.shape[0]), [wrapped(name) for name in table.index])
+    ax.set_xticks(range(table.shape[1]), [wrapped(value_label(name), 16) for name in table.columns])
+    ax.set_yticks(range(table.shape[0]), [wrapped(value_label(name)) for name in table.index])
     ax.figure.colorbar(image, ax=ax, label=title)
-    for (row, column), number in np.ndenumerate(table.to_numpy() if table.size <= 64 else []):
+    font, (width, height) = FontProperties(size="small"), panel_size(ax)
+    has_room = 0.45 * width / table.shape[1] > width_of("0.0000", font)
+    has_room &= 0.5 * height / table.shape[0] > 1.3 * font.get_size_in_points()
+    for (row, column), number in np.ndenumerate(table.to_numpy() if has_room else []):
         if not np.isnan(number):
             ink = "white" if np.less(image.norm(number), 0.55) else BLACK
-            ax.text(column, row, f"{number:.3g}", ha="center", va="center", color=ink, fontsize=9)
+            ax.text(column, row, f"{number:.3g}", ha="center", va="center", color=ink, size="small")

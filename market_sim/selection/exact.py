@@ -60,15 +60,15 @@ class _BranchAndBound:
     def __init__(
         self, value: ValueFunction, costs: Floats, budget: float, beat: float | None
     ) -> None:
-        self._costs, self._budget, self._branches = costs, budget, 0
+        self._costs, self._budget, self.branches = costs, budget, 0
         self._enough = np.inf if beat is None else beat * (1 + TIE)
         self.best = greedy(value, costs, budget)
         self._best_value = max(value(self.best), beat or 0.0)
 
     def explore(self, taken: Basket, possible: Basket, undecided: Indices, spent: float) -> None:
         """Search the sets between `taken` and `possible`, which is `taken` plus `undecided`."""
-        self._branches += 1
-        if self._branches > _MOST_BRANCHES:
+        self.branches += 1
+        if self.branches > _MOST_BRANCHES:
             raise InputError(_UNPROVEN)
         if not at_most(taken.value, self._best_value):
             self.best, self._best_value = list(taken.members), taken.value

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from market_sim.core.errors import check_known
+from market_sim.core.errors import InputError, check_known
 from market_sim.core.statistics import mean_intervals
 from market_sim.market.observation.declaration import ROUNDS
 from market_sim.study import idle, scoring
@@ -116,13 +116,31 @@ class Comparison:
         return "excess_error" if is_real and [*measured] != ["recovery_error"] else "recovery_error"
 
     @property
+    def _score(self) -> list[str]:
+        name, logged = "total_score" if self.is_cumulative else "score", self._study.rounds
+        return [name] if name in logged and logged[name].notna().any() else []
+
+    @property
+    def bought(self) -> str:
+        """The headline measure of what was bought: the score, if there is one and values differ."""
+        if self._score and self.mixes_values(self._study.runs, "value"):
+            return self._score[0]
+        return "total_value" if self.is_cumulative else "value"
+
+    def with_score(self, columns: list[str]) -> list[str]:
+        """Where the score leads, it takes the place of the columns whose units differ."""
+        if self.bought not in self._score:
+            return [*columns, *self._score]
+        return [*self._score, *(name for name in columns if ROUNDS[name].of_value is None)]
+
+    @property
     def headline(self) -> list[str]:
         """The columns of a summary that names none, as far as they were loaded."""
         totals = ["total_value", "total_efficiency"] if self.is_cumulative else []
         usual = ["value", "payments", "efficiency", "truthfulness_violations", "recovery_error"]
         lead = [self.error] if self.error not in usual else []
         names = *totals, *lead, *usual, "violation_rate"
-        return [*(name for name in names if name in self._study.rounds), *self.welfare]
+        return self.with_score([*(n for n in names if n in self._study.rounds), *self.welfare])
 
     @property
     def welfare(self) -> list[str]:
@@ -150,7 +168,15 @@ class Comparison:
         table = scoring.scored(
             table.merge(self._matched, on=self._run), study.keys, metrics, nonzeros
         )
-        return table if window is None else table[table["round"].between(*window)]
+        if window is None:
+            return table
+        is_within = table["round"].between(*window)
+        if len(table) and not is_within.any():
+            last = table["round"].max()
+            raise InputError(
+                f"rounds {window[0]} to {window[1]} hold none of the rounds 1 to {last}"
+            )
+        return table[is_within]
 
     def pooled(self, runs: pd.DataFrame, column: str) -> pd.DataFrame:
         """Each rival's mean over swept points, with its `label` and its value `function`."""

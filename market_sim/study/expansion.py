@@ -78,6 +78,14 @@ class Run:
     def population(self) -> Population:
         return self.point.source.draw(self.streams.rng(Purpose.POPULATION))
 
+    def check(self) -> None:
+        if self.point.scenario.own_code():
+            with closing(self.model()) as model:
+                model.experimenter.mechanism.check(model.experimenter.value())
+        else:  # our own agents always start, and Mesa is slow to load
+            buyer = self.bare_market().buyer
+            buyer.mechanism.check(buyer.value())
+
     def bare_market(self) -> Market:
         """The market before its first round, with no agents and so without Mesa."""
         rules = self.point.scenario
@@ -114,12 +122,8 @@ class Study:
             entry = rules.mechanisms[run.mechanism]
             pairings[entry.part.kind, repr(entry.value or rules.value), id(run.point.source)] = run
         for run in reversed(pairings.values()):
-            if run.point.scenario.own_code():
-                with closing(run.model()) as model:
-                    model.experimenter.mechanism.check(model.experimenter.value())
-            else:  # our own agents always start, and Mesa is slow to load
-                buyer = run.bare_market().buyer
-                buyer.mechanism.check(buyer.value())
+            with sweep.named(run.point.swept):
+                run.check()
 
     def manifest(self) -> Manifest:
         return Manifest.of(self.name, [point.stored() for point in self.points])
@@ -163,7 +167,9 @@ def expand_table(table: dict[str, Any], overrides: Mapping[str, Any], folder: Pa
     changes = sweep.points_of(table.pop("sweep", {}))
     scenarios, runs = [], 0
     for change in changes:
-        scenarios.append(Scenario.parse(sweep.at_point(table, change, set_paths), folder=folder))
+        changed = sweep.at_point(table, change, set_paths)
+        with sweep.named(sweep.labels([change])[0]):
+            scenarios.append(Scenario.parse(changed, folder=folder))
         runs += scenarios[-1].replicates * len(scenarios[-1].mechanisms)
         check_limit("runs", runs, "use fewer replicates, mechanisms or swept values")
     unread = dict(idle.unread_keys(list(changes[0]), scenarios))
@@ -180,11 +186,12 @@ def _point(
 ) -> Point:
     people, costs = scenario.population, scenario.costs.population_column
     key = people.model_dump_json(), id(getattr(people, "data", None)), costs
-    if key not in loaded:
-        source = scenario.source()
-        loaded[key] = source, people.input_hash() if isinstance(people, RealTable) else None
-    source, input_hash = loaded[key]
-    scenario.check_against(source)
+    with sweep.named(swept):
+        if key not in loaded:
+            source = scenario.source()
+            loaded[key] = source, people.input_hash() if isinstance(people, RealTable) else None
+        source, input_hash = loaded[key]
+        scenario.check_against(source)
     return Point(swept, scenario, source, input_hash)
 
 
@@ -208,6 +215,18 @@ def build_model(
     -------
     MarketModel
         It has not yet played a round. A sweep is at its first point.
+
+    Examples
+    --------
+    >>> from market_sim.study import build_model
+    >>> model = build_model("ten-sellers", mechanism=1)
+    >>> model.step()
+    >>> played = model.played  # with an entry for each user in its bids, won and payments
+    >>> played.number, bool(played.payments.sum() <= 2)
+    (1, True)
+    >>> model.observer.row["winners"] == len(played.winners)  # its row of results.rounds
+    True
+    >>> model.close()
     """
     return Run("", expand(scenario).points[0], mechanism, replicate).model(**agent_classes)
 

@@ -1,9 +1,15 @@
 """A summary as a table for a paper."""
 
 import unicodedata
+from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
+from market_sim.core.errors import check_known
+from market_sim.core.limits import check_count
+from market_sim.study.labels import key_label, value_label
+from market_sim.study.manifest import Manifest
 from market_sim.study.summary import overview, paired
 
 _ESCAPES = {c: f"\\{c}" for c in "&%$#_{}"} | {
@@ -35,25 +41,71 @@ def _escape(character: str) -> str:
     return _ESCAPES.get(character, character)
 
 
-def booktabs(summary: pd.DataFrame, keys: list[str], baseline: str | None) -> str:
-    """Means with their intervals and, for a baseline, each followed by its paired difference."""
-    metrics, table = summary["metric"].unique().tolist(), overview(summary, keys)
-    columns = [*keys, *metrics]
-    if baseline is not None:
-        table = table.join(overview(paired(summary), keys)[metrics].add_suffix(f" − {baseline}"))
-        columns = [*keys, *(name for m in metrics for name in (m, f"{m} − {baseline}"))]
-    table = table[[*columns, *table.filter(["no_coefficient"])]].fillna("–")
-    cells = table.map(escaped)
-    numbers = cells.iloc[:, len(keys) :].replace("^-", "$-$", regex=True)
-    rows = cells[keys].join(numbers).to_numpy().tolist()
-    names = [escaped(name if name in keys else _spaced(name)) for name in table]
-    header, *body = (" & ".join(row) + r" \\" for row in [names, *rows])
-    shape = "l" * len(keys) + "r" * (table.shape[1] - len(keys))
-    lines = [rf"\begin{{tabular}}{{{shape}}}", r"\toprule", header, r"\midrule", *body]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+def booktabs(
+    summary: pd.DataFrame,
+    manifest: Manifest,
+    keys: list[str],
+    baseline: str | None,
+    across: str | None,
+    digits: int | Mapping[str, int] | None,
+) -> str:
+    """A row for each of the `keys` but one that goes `across`, and a heading for each metric."""
+    metrics = summary["metric"].unique().tolist()
+    summary = summary.assign(decimals=summary["metric"].map(_decimals(summary, digits)))
+    table, headings = overview(summary, keys).set_index(keys), {}
+    gaps = None if baseline is None else overview(paired(summary), keys).set_index(keys)
+    for metric in [*metrics, *table.filter(["no_coefficient"])]:
+        headings[words := metric.replace("_", " ")] = table[metric]
+        if gaps is not None and metric in gaps:
+            headings[f"{words} − {baseline}"] = gaps[metric]
+    table = pd.DataFrame(headings)
+    if across is not None:
+        table = _spread(table, across)
+    names = {key: escaped(key if key == "mechanism" else key_label(key, manifest)) for key in keys}
+    return _styled(table, names)
 
 
-def _spaced(heading: str) -> str:
-    """The metric in words. A baseline's label after it stays as it was typed."""
-    metric, *rest = heading.partition(" − ")
-    return "".join([metric.replace("_", " "), *rest])
+def _decimals(summary: pd.DataFrame, digits: int | Mapping[str, int] | None) -> dict[str, int]:
+    """By default, a column has as many as give its largest mean three digits."""
+    largest = (
+        summary["mean"].abs().replace(np.inf, np.nan).groupby(summary["metric"]).max().fillna(0)
+    )
+    usual = {name: max(0, 2 - int(np.floor(np.log10(size or 1)))) for name, size in largest.items()}
+    chosen = (
+        digits
+        if isinstance(digits, Mapping)
+        else {}
+        if digits is None
+        else dict.fromkeys(usual, digits)
+    )
+    for metric, count in chosen.items():
+        check_known("metric", metric, usual)
+        check_count("digits", count, 0, "decimals")
+    return usual | dict(chosen)
+
+
+def _spread(table: pd.DataFrame, key: str) -> pd.DataFrame:
+    """With a column for each value of the key. Rows and columns keep the scenario's order."""
+    values, rows = table.index.unique(key), table.index.droplevel(key).unique()
+    columns = pd.MultiIndex.from_product([table.columns, values], names=[None, key])
+    return table.unstack(key).reindex(index=rows, columns=columns)
+
+
+def _styled(table: pd.DataFrame, names: dict[str, str]) -> str:
+    """The row keys become ordinary columns, so that their names share a line with the headings."""
+    keys, across = list(table.index.names), table.columns.names[-1]
+    cells = table.fillna("–").map(escaped).replace("^-", "$-$", regex=True)
+    flat = table.index.to_frame().map(lambda value: escaped(value_label(value)))
+    body = np.column_stack([flat.to_numpy(), cells.to_numpy()])
+    columns = [*(names[key] for key in keys), *map(escaped, table.columns)]
+    if across is not None:
+        tops = [f"{escaped(heading)}, by {names[across]}" for heading, _ in table.columns]
+        values = [escaped(value_label(value)) for _, value in table.columns]
+        columns = pd.MultiIndex.from_arrays(
+            [[""] * len(keys) + tops, columns[: len(keys)] + values]
+        )
+    styler = pd.DataFrame(body, columns=columns).style.hide(axis="index")
+    shape = "l" * len(keys) + "r" * table.shape[1]
+    return str(
+        styler.to_latex(column_format=shape, hrules=True, multicol_align="c", sparse_columns=True)
+    )

@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from market_sim.core.errors import InputError, warn
+from market_sim.core.errors import InputError, check_known, warn
 from market_sim.core.numeric import difference
 from market_sim.study import latex, summary
 from market_sim.study.comparison import Comparison
 from market_sim.study.manifest import Manifest
-from market_sim.study.reading import Stored
+from market_sim.study.reading import Stored, select
 from market_sim.study.scoring import audit_limits
 
 
@@ -62,7 +62,14 @@ class Results(Stored):
         return summary.with_counts(table, scored, self.keys)
 
     def to_latex(
-        self, metrics: Sequence[str] | str | None = None, baseline: str | None = None
+        self,
+        metrics: Sequence[str] | str | None = None,
+        baseline: str | None = None,
+        rounds: tuple[int, int] | None = None,
+        *,
+        where: Mapping[str, Any] | None = None,
+        across: str | None = None,
+        digits: int | Mapping[str, int] | None = None,
     ) -> str:
         """The summary as a LaTeX table, which needs the booktabs package.
 
@@ -72,13 +79,30 @@ class Results(Stored):
             Columns of `rounds`. Each cell is a mean ± half its 95% interval.
         baseline
             A mechanism's label. Each metric is then followed by its paired difference from it.
+        rounds
+            The first and the last round to count.
+        where
+            Keeps some mechanisms or swept values, as in `{"experimenter.budget": [10, 20]}`. A
+            swept key that is left with one value gets no column.
+        across
+            A swept key, whose values then go across the columns.
+        digits
+            The decimals of every metric, or of some by name. By default a metric has as many as
+            give its largest mean three digits.
 
         Returns
         -------
         str
             A `tabular` environment, with all text escaped.
         """
-        return latex.booktabs(self.summary(metrics, baseline), self.keys, baseline)
+        if across is not None:
+            check_known("swept key", across, self.swept)
+        for key in where or {}:
+            check_known("key", key, self.keys)
+        table = select(self.summary(metrics, baseline, rounds), where or {})
+        fixed = [key for key in where or {} if table[key].nunique() == 1]
+        keys = [key for key in self.keys if key in ("mechanism", across) or key not in fixed]
+        return latex.booktabs(table, self.manifest, keys, baseline, across, digits)
 
     def per_run(
         self, metrics: Sequence[str], rounds: tuple[int, int] | None = None

@@ -1,6 +1,5 @@
 """The scenario schema."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -14,12 +13,10 @@ from pydantic import (
     model_validator,
 )
 
-from market_sim import market
+from market_sim.core import recommended
 from market_sim.core.errors import InputError, blamed_on, located, suggest
 from market_sim.core.numeric import covariance_root
-from market_sim.core.plugins import code_digest, load_reference, reference_to
 from market_sim.core.registry import Component
-from market_sim.core.settings import Settings, folder_of
 from market_sim.market.buyer.valuations import Valuation
 from market_sim.market.observation.columns import USERS
 from market_sim.market.rules.schema import Contender, ContenderEntry, Rules, with_labels
@@ -27,51 +24,7 @@ from market_sim.mechanisms import Mechanism
 from market_sim.mechanisms.welfare import ForWelfare
 from market_sim.population import RealTable, Source, Synthetic
 from market_sim.population.loaded import LoadedTable
-
-
-def _subclass_of(name: str) -> PlainValidator:
-    def find(given: Any, info: ValidationInfo) -> type:
-        is_reference = isinstance(given, str) and ":" in given
-        found = load_reference(given, folder_of(info)) if is_reference else given
-        if inspect.isclass(found) and issubclass(found, getattr(market, name)):
-            return found
-        raise ValueError(
-            f"give a subclass of market_sim.market.{name}, or name one as "
-            f'"file.py:Class" (got {given!r:.60})'
-        )
-
-    return PlainValidator(find)
-
-
-_BY_REFERENCE = PlainSerializer(lambda cls: reference_to(cls) or cls.__name__)
-
-
-class Agents(Settings):
-    """Mesa agent classes of your own. Naming one runs its code."""
-
-    user: Annotated[Any, _subclass_of("User"), _BY_REFERENCE] | None = Field(
-        None, description='A subclass of `User`: the class, or `"file.py:Class"`.'
-    )
-    experimenter: Annotated[Any, _subclass_of("Experimenter"), _BY_REFERENCE] | None = Field(
-        None, description="A subclass of `Experimenter`, given in the same way."
-    )
-
-    def classes(self) -> dict[str, Any]:
-        """Those that are set, as keywords for `MarketModel`."""
-        return {f"{role}_class": cls for role, cls in self if cls is not None}
-
-    def digests(self) -> dict[str, str]:
-        """Each changes when its class's code does."""
-        return {f"the {role} class": _digest(cls) for role, cls in self if cls is not None}
-
-
-def _digest(cls: type) -> str:
-    own = [c for c in cls.__mro__ if not c.__module__.startswith(("market_sim.", "mesa."))][:-1]
-    members = [member for c in own for member in vars(c).values()]
-    # `code_digest` passes over constructors and properties, where agents keep much of their code.
-    getters = [member.fget for member in members if isinstance(member, property)]
-    return code_digest([*own, *(vars(c).get("__init__") for c in own), *getters])
-
+from market_sim.study.agent_classes import Agents
 
 _SOURCES = ("synthetic", "table", "diabetes", "breast-cancer", "digits")
 
@@ -112,6 +65,29 @@ def _suited_method(given: Mapping[str, Any]) -> dict[str, Any]:
     return {}
 
 
+def _with_recommended(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """With that name spelt out. Unless a value is set it brings its own, which then scores all."""
+    entries, is_mixed = [], False
+    for entry in given["mechanisms"]:
+        table = dict(entry) if isinstance(entry, Mapping) else {"kind": entry}
+        if isinstance(table.get("kind"), str) and table["kind"] == "recommended":
+            entry = {
+                "label": "recommended",
+                **recommended.MECHANISM,
+                **table,
+                "kind": recommended.MECHANISM["kind"],
+            }
+            if "value" not in table and "value" not in given:
+                entry["value"], is_mixed = recommended.VALUE, len(given["mechanisms"]) > 1
+        entries.append(entry)
+    scored = {"experimenter": {"score": recommended.VALUE, **_table(given, "experimenter")}}
+    return {
+        **given,
+        "mechanisms": entries,
+        **(scored if is_mixed and _has(given, "experimenter") else {}),
+    }
+
+
 def _with_worth(entry: Any, worth: Any) -> Any:
     """A built-in mechanism that takes a `worth` has the experimenter's, unless it is given one."""
     table = entry if isinstance(entry, Mapping) else {"kind": entry}
@@ -138,6 +114,7 @@ class Scenario(Rules):
         """An entry's own keys add to the shared ones. Of `recovery` it keeps the intercept."""
         if not (isinstance(given, Mapping) and isinstance(given.get("mechanisms"), list)):
             return given
+        given = _with_recommended(given)
         method, recovery = _suited_method(given), given.get("recovery", {})
         shared = {name: _table(given, name) for name in ("aggregation", "defences", "audit")}
         intercept = {k: v for k, v in _table(given, "recovery").items() if k == "intercept"}
@@ -232,14 +209,19 @@ class Scenario(Rules):
 
     def plugins(self) -> list[Component]:
         parts = [entry.part for entry in (*self.strategies, *self.mechanisms)]
-        values = [self.value, *(entry.value for entry in self.mechanisms if entry.value)]
+        own = [*(entry.value for entry in self.mechanisms), self.experimenter.score]
+        values = [self.value, *filter(None, own)]
         recoveries = [self.recovery, *(entry.recovery for entry in self.mechanisms)]
         releases = [self.aggregation, *(entry.aggregation for entry in self.mechanisms)]
         chosen = [choice.part for choice in (*recoveries, *releases) if choice]
         return [part for part in (*parts, *values, *chosen) if not part.is_built_in()]
 
     def valuations(self) -> list[Valuation]:
-        return [entry.value or self.value for entry in self.mechanisms]
+        scores = [self.experimenter.score] if self.experimenter.score else []
+        return [*(entry.value or self.value for entry in self.mechanisms), *scores]
+
+    def parameters_of(self, agent: object) -> dict[str, Any]:
+        return self.agents.parameters_of(agent)
 
     def own_code(self) -> list[Any]:
         parts = [type(part).origin or type(part) for part in self.plugins()]

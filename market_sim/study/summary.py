@@ -99,11 +99,15 @@ def earnings(users: pd.DataFrame, keys: list[str], by: str) -> pd.DataFrame:
     return table.assign(gain=gains["mean"], gain_low=gains["low"], gain_high=gains["high"])
 
 
-def with_interval(mean: float, high: float) -> str:
-    """A mean and its half-width as text; a dash for what was not measured."""
+def with_interval(mean: float, high: float, fixed: int | None = None) -> str:
+    """A mean and its half-width as text, perhaps to `fixed` decimals. A dash was not measured."""
     if np.isnan(mean):
         return "–"
+    if np.isinf(mean):
+        return f"{mean}"
     half = 0.0 if np.isnan(high) else high - mean
+    if fixed is not None:
+        return f"{mean:z,.{fixed}f}" + (f" ± {half:,.{fixed}f}" if half else "")
     # Three digits of the mean, but none that an interval wider than the mean makes meaningless.
     size = max(abs(mean), 10 * half if half > abs(mean) else 0)
     decimals = max(0, 2 - int(np.floor(np.log10(size)))) if size else 0
@@ -128,7 +132,7 @@ def overview(summary: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 
 def _cell(row: dict[Any, Any]) -> str:
-    text = with_interval(row["mean"], row["high"])
+    text = with_interval(row["mean"], row["high"], row.get("decimals"))
     if not row.get("audited", 0) > 0:
         return text
     found = f" of {row['audited']:.4g}" if row["metric"] == "truthfulness_violations" else ""

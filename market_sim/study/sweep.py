@@ -1,19 +1,23 @@
 """Overrides and the `[sweep]` table: from one scenario to the scenario at each point."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from itertools import product
 from math import prod
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from market_sim.core.errors import InputError, suggest
+from market_sim.core.errors import InputError, located, suggest
 from market_sim.core.limits import check_limit, check_nesting
+from market_sim.core.wording import assigned
 from market_sim.market.observation.columns import COEFFICIENTS, TOTALS, USERS
 from market_sim.market.observation.declaration import ROUNDS
 
 KeyPath = tuple[str, ...]
 """A key with each list entry named by its position, so that two spellings compare equal."""
+_OF_A_KIND = ("mechanisms", "strategies", "value", "agents")
 
 
 def with_key(table: Any, key: str, value: Any, seen: KeyPath = ()) -> tuple[Any, KeyPath]:
@@ -24,7 +28,8 @@ def with_key(table: Any, key: str, value: Any, seen: KeyPath = ()) -> tuple[Any,
         path = (*seen, str(place))
         changed, path = with_key(table[place], rest, value, path) if rest else (value, path)
         return [*table[:place], changed, *table[place + 1 :]], path
-    if isinstance(table, str) and seen[0] in ("mechanisms", "strategies", "value"):
+    is_bare_kind = isinstance(table, str) or callable(table)
+    if is_bare_kind and (seen[0] in _OF_A_KIND or seen[-1] == "score"):
         table = {"kind": table}
     if not isinstance(table, Mapping):
         above = ".".join(seen)
@@ -144,7 +149,28 @@ def at_point(
                 "sweep"
             )
         paths[key] = path
-    return table
+    return _with_shares_filled(table, [*paths.values(), *overrides.values()])
+
+
+def _with_shares_filled(table: dict[str, Any], paths: list[KeyPath]) -> dict[str, Any]:
+    """Where some strategies' shares were set, the others are scaled to fill the rest."""
+    fixed = {
+        int(path[1])
+        for path in paths
+        if path[::2] == ("strategies", "share") and path[1].isdecimal()
+    }
+    if not (fixed and isinstance(table["strategies"], list)):
+        return table
+    entries = [e if isinstance(e, Mapping) else {"kind": e} for e in table["strategies"]]
+    shares = [entry.get("share", 1.0) for entry in entries]
+    others = [place for place in range(len(entries)) if place not in fixed]
+    if not all(isinstance(share, Real) for share in shares) or abs(sum(shares) - 1) <= 1e-6:
+        return table
+    rest, before = max(0, 1 - sum(shares[p] for p in fixed)), sum(shares[p] for p in others)
+    for place in others:
+        share = rest * (shares[place] / before if before else 1 / len(others))
+        entries[place] = {**entries[place], "share": round(share, 12)}
+    return {**table, "strategies": entries}
 
 
 def points_of(sweep: Any) -> list[dict[str, Any]]:
@@ -201,6 +227,11 @@ def _spell(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_spell, value))}]"
     return str(getattr(value, "__name__", value))
+
+
+def named(point: Mapping[str, Any]) -> AbstractContextManager[None]:
+    """Errors within say at which swept point they arose."""
+    return located(f"at {assigned(point)}") if point else nullcontext()
 
 
 def first_point(

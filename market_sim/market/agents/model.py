@@ -61,6 +61,19 @@ class MarketModel(Host):
         It decides the random streams.
     user_class, experimenter_class
         The classes of the agents.
+
+    Examples
+    --------
+    >>> from market_sim.study import build_model
+    >>> model = build_model("ten-sellers")
+    >>> while model.round < 3:
+    ...     model.step()
+    >>> model.datacollector.get_model_vars_dataframe()["round"].tolist()
+    [1, 2, 3]
+    >>> winner = model.users[model.played.winners[0]]
+    >>> bool(model.played.payments[winner.position] == winner.cost)  # paid their honest bid
+    True
+    >>> model.close()
     """
 
     def __init__(

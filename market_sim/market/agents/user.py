@@ -57,6 +57,7 @@ class User(mesa.Agent):
         self.position = self._position = int(cohort.members[seat])
         self.cost = cost
         self.earnings = 0.0
+        self.__dict__.update(model.rules.parameters_of(self))
 
     @property
     def cost(self) -> float:

@@ -26,9 +26,9 @@ class Expected(NamedTuple):
 
 
 def over_the_coin(played: Round, worth: ValueFunction) -> Expected | None:
-    """None unless the round was decided by a built-in's coin."""
+    """None unless the round was decided by a coin that its mechanism declares."""
     mechanism, auction = played.mechanism, played.auction
-    if not (mechanism._branches() and mechanism.is_built_in() and len(auction.eligible)):
+    if not (mechanism.declares_its_coin() and len(auction.eligible)):
         return None
     is_plain = not (len(played.reports.alias_owners) or played.reports.effort.careless.any())
     is_plain &= bool(played.settlement.responsive.all())
@@ -36,9 +36,7 @@ def over_the_coin(played: Round, worth: ValueFunction) -> Expected | None:
     if played.settlement.checks or not (is_plain and auction.value.singles[auction.eligible].any()):
         return None
     total, is_theirs = np.zeros(3), False
-    for chance, rule in mechanism._branches():
-        chosen, payments = rule(auction)
-        winners = np.sort(np.asarray(chosen, dtype=np.intp))
+    for chance, winners, payments in mechanism.over_the_coin(auction):
         cost = played.costs[played.sellers[winners]].sum()
         total += chance * np.array([worth.evaluate(winners), payments.sum(), cost])
         # An experimenter of the user's own may have set the mechanism's outcome aside.
@@ -56,13 +54,16 @@ class Ledger:
     """What was paid for that."""
     overheads: float = 0.0
     burden: float = 0.0
+    score: float = 0.0
     earned: Floats = field(default_factory=lambda: np.zeros(0))
     baseline_earned: Floats = field(default_factory=lambda: np.zeros(0))
 
     def without_purchases(self) -> Self:
-        return replace(self, value=0.0, paid=np.zeros(0), overheads=0.0, burden=0.0)
+        return replace(self, value=0.0, paid=np.zeros(0), overheads=0.0, burden=0.0, score=0.0)
 
-    def after(self, played: Round, value: float, transfers: Floats, honest: Round | None) -> Self:
+    def after(
+        self, played: Round, value: float, score: float, transfers: Floats, honest: Round | None
+    ) -> Self:
         paid = np.zeros(len(played.register.owners))
         paid[played.identities] = played.paid_by_row
         return type(self)(
@@ -70,6 +71,7 @@ class Ledger:
             _sum(self.paid, paid),
             self.overheads + played.overheads,
             self.burden + played.burden,
+            self.score + score,
             _sum(self.earned, played.utilities + transfers),
             _sum(self.baseline_earned, _utilities(honest, len(transfers))),
         )
@@ -113,6 +115,9 @@ class Observation:
     """The money that a unit of value is worth to the buyer, if the scenario says."""
     optimal_welfare: float | None
     logs_exposure: bool
+    scoring: ValueFunction | None
+    """As `worth`, but for `experimenter.score`."""
+    score: float | None
 
     @cached_property
     def exposures(self) -> Floats:

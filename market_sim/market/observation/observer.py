@@ -41,6 +41,7 @@ class Observer:
         self._rules, self._world, self._players = rules, world, players
         self._ledger, self._problem = Ledger(), tuple[object, ...]()
         self._best_welfare = BestWelfare(rules)
+        self._scorer: Buyer | None = None
         self.row: dict[str, Any] = {}
         self.users: dict[str, np.ndarray] = {}
 
@@ -64,10 +65,12 @@ class Observer:
     ) -> Observation:
         population, sellers = played.population, played.sellers
         function, value = true_worth(played, buyer)
+        scoring = self._scoring(played)
+        score = None if scoring is None else scoring.evaluate(played.useful)
         scores_honest = others.honest and self._rules.scores_honest_estimate
         if is_repeated := self._rules.market == "repeated":
             self._ledger = self._ledger.without_purchases()
-        self._ledger = self._ledger.after(played, value, transfers, others.honest)
+        self._ledger = self._ledger.after(played, value, score or 0.0, transfers, others.honest)
         costs, factors = played.costs[sellers], self._world.cost_factors[sellers]
         # A repeated market poses the same problem every round.
         budget, responsive = played.auction.budget, played.settlement.responsive[sellers]
@@ -91,7 +94,17 @@ class Observer:
             self._rules.experimenter.worth,
             self._best_welfare.after(played, buyer),
             self._rules.logs_exposure,
+            scoring,
+            score,
         )
+
+    def _scoring(self, played: Round) -> ValueFunction | None:
+        """What the sellers were worth by `experimenter.score`, on their true features."""
+        if (score := self._rules.experimenter.score) is None:
+            return None
+        informed = played.register.as_it_is(played.knowledge, played.population.public)
+        self._scorer = self._scorer or Buyer(played.mechanism, score, informed)
+        return self._scorer.appraise(informed, played.sellers)
 
 
 def true_worth(played: Round, buyer: Buyer) -> tuple[ValueFunction, float]:

@@ -5,7 +5,7 @@ from operator import itemgetter
 from typing import Any
 
 from market_sim.market.observation.declaration import measure
-from market_sim.market.observation.observation import Observation
+from market_sim.market.observation.observation import Observation, over_the_coin
 
 _AMOUNT: dict[str, Any] = {"of_value": "amount", "over_the_coin": itemgetter("expected_value")}
 
@@ -174,3 +174,22 @@ def expected_payments(seen: Observation) -> float | None:
 def expected_true_cost(seen: Observation) -> float | None:
     """The same for `true_cost`."""
     return seen.expected.true_cost if seen.expected else None
+
+
+@measure("score ({unit})", over_the_coin=itemgetter("expected_score"))
+def score(seen: Observation) -> float | None:
+    """As `value`, but by `experimenter.score`, which is the same for every mechanism."""
+    return seen.score
+
+
+@measure("score so far ({unit})", running=True, over_the_coin=itemgetter("expected_score"))
+def total_score(seen: Observation) -> float | None:
+    """The sum of `score` so far if cumulative; otherwise `score`."""
+    return None if seen.score is None else seen.ledger.score
+
+
+@measure()
+def expected_score(seen: Observation) -> float | None:
+    """If the mechanism tosses one coin: `score`, averaged over the toss."""
+    expected = None if seen.scoring is None else over_the_coin(seen.played, seen.scoring)
+    return expected.value if expected else None

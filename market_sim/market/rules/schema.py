@@ -38,6 +38,14 @@ def _value(entry: Any, info: ValidationInfo) -> Any:
 ValueEntry = Annotated[Valuation, PlainValidator(_value), PlainSerializer(Component.as_entry)]
 
 
+class Buying(Beliefs):
+    """The buyer's money and assumptions."""
+
+    score: ValueEntry | None = Field(
+        None, description="A value, written as `value` is, by which every purchase is also scored."
+    )
+
+
 class _Entry(Settings):
     """A component with a few keys of its own, which a scenario writes as one flat table."""
 
@@ -190,7 +198,7 @@ class Rules(Settings):
         min_length=1,
         validate_default=True,
     )
-    experimenter: Beliefs
+    experimenter: Buying
     value: ValueEntry = VALUES.create({"kind": "information"})
     aggregation: Aggregation = Aggregation()
     recovery: Recovery = Recovery()
@@ -223,6 +231,10 @@ class Rules(Settings):
     def valuations(self) -> list[Valuation]:
         """Every value in use. A scenario adds those of its mechanisms."""
         return [self.value]
+
+    def parameters_of(self, agent: object) -> dict[str, Any]:
+        """What a scenario, which may name agent classes, sets on this agent."""
+        return {}
 
     def own_code(self) -> list[Any]:
         """The user's classes and functions. A scenario, which loads them, lists them."""
