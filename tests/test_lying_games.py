@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import first_price, scenario, ten_people
+from scipy.optimize import brentq
 
 import market_sim as ms
 from market_sim import report
@@ -317,3 +318,29 @@ def test_the_audit_finds_a_bonus_that_pays_for_saying_nothing(monkeypatch):
     fault = ms.audit("uniform-price", *TWO, defences=bonus).counterexamples["combined"]
     assert "times as large, giving the median answer" in str(fault)
     assert fault.size == pytest.approx(0.5 / 8 - 0.2 / 4)
+
+
+def test_checks_so_dear_that_they_can_use_up_the_prize():
+    """They leave a price p = 1 − 4·rate. The lie pays until (1 − rate)²·(2p + 1) − 1 is p."""
+    found = ms.deterrence(
+        offer({"identities": 2}), overrides={"defences.check_cost": 4}, samples=100
+    )
+    rate = brentq(lambda r: (1 - r) ** 2 * (3 - 8 * r) - 2 + 4 * r, 0, 0.25)
+    assert found.check_rate == pytest.approx(rate, rel=0.1) and found.lie == "2 identities"
+
+
+def test_the_optima_still_count_those_who_were_banned():
+    study = with_cheats(ban=True) | {"experimenter": {"budget": 6, "worth": 5}}
+    rounds = ms.run(study).rounds
+    assert rounds.sellers.iloc[-1] < 28
+    for column in (rounds.optimal_welfare, rounds.benchmark_value):
+        assert column.tolist() == pytest.approx([column[0]] * 8)
+
+
+def test_checks_that_catch_nobody_do_not_bias_the_mean_over_a_coin():
+    study = scenario(
+        mechanisms=["proportional-share-random"], rounds=12, sweep={"defences.check_rate": [0, 0.3]}
+    )
+    results = ms.run(study)
+    assert results.rounds.checks.any() and results.rounds.expected_value.notna().all()
+    assert results.summary("value")["mean"].nunique() == 1

@@ -254,3 +254,15 @@ def test_the_price_of_anarchy_of_a_posted_price():
     assert (found.welfare, found.surplus) == pytest.approx((3.75, 2.5), rel=0.02)
     assert found.price_of_anarchy == pytest.approx(4 / 3, rel=0.02)
     assert "The price of anarchy is 1.3" in str(found)
+
+
+def test_one_worth_cannot_price_two_values():
+    study = scenario(mechanisms=["recommended", "knapsack"], experimenter={"budget": 6, "worth": 2})
+    with pytest.raises(ms.InputError, match="buy by different values; set one for all"):
+        ms.run(study)
+
+
+def test_an_audit_of_a_scenario_s_markets_takes_its_worth(cli):
+    assert (
+        "'worth': 6" in cli("audit", "welfare-greedy", "--scenario", "welfare", "--markets", 1).err
+    )

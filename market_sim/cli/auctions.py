@@ -61,7 +61,9 @@ def audit(
     from market_sim.incentives.search import Search
     from market_sim.incentives.trial import Options
     from market_sim.market.rules.defences import Defences
-    from market_sim.mechanisms import suited
+    from market_sim.mechanisms import MECHANISMS, suited
+    from market_sim.mechanisms.welfare import ForWelfare
+    from market_sim.study.expansion import expand
 
     kind, given, value = recommended.resolved(mechanism, assignments(parameters))
     with located("--defence"):
@@ -79,6 +81,9 @@ def audit(
         refuse_unused(context, _FOR_BIDS.split(), "without --bids")
         refuse_unused(context, ["budget", "sizes", "value"], "on a scenario's markets")
         drawn = study.auctions(scenario, markets or 20)
+        worth = expand(scenario).points[0].scenario.experimenter.worth
+        if worth is not None and issubclass(MECHANISMS.find(kind), ForWelfare):
+            given = {"worth": worth} | given
         rule, given = suited(kind, given, drawn[0].budget)
         found = Auditor(bidding.around(rule), options, progress=True).go_through(
             drawn, bidding.seed

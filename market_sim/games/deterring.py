@@ -21,6 +21,7 @@ from market_sim.study.expansion import Run, ScenarioLike
 NEGLIGIBLE = 0.01
 """A gain below this share of what an honest seller earns on average does not count."""
 _POPULATIONS, _SELLERS_IN_A_DRAW, _COSTS, _RESAMPLES = 20, 50, 60, 200
+_ATTEMPTS, _CLOSE = 8, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,23 +150,33 @@ def deterrence(
             "there is no lie to deter; give a strategy some, as in lies = { exaggerate = [2, 4] }"
         )
     rules = run.point.scenario
-    defences, rate = rules.mechanisms[run.mechanism].defences or rules.defences, 0.0
-    with (
-        one_thread(),
-        progress_bar("sampling", 1.2 if defences.check_cost else 1, progress) as advance,
-    ):
-        if defences.check_cost:  # checks take money from the prizes, so find roughly how much
-            rough = _sampled(run, rate, samples // 5, lambda step: advance(step / 5))
-            rate = min(1.0, rough.least_rate(defences.fine))
-        found = _sampled(run, rate, samples, advance)
+    defences = rules.mechanisms[run.mechanism].defences or rules.defences
+    with one_thread(), progress_bar("sampling", 1, progress) as advance:
+        tried = _rough_rate(run, defences.fine, samples // 5) if defences.check_cost else 0.0
+        found = _sampled(run, tried, samples, advance)
         rate, rng = found.least_rate(defences.fine), np.random.default_rng(rules.seed)
         resamples = rng.integers(_POPULATIONS, size=(_RESAMPLES, _POPULATIONS))
         rates = [found.least_rate(defences.fine, chosen) for chosen in resamples]
     low, high = np.quantile(rates, [0.025, 0.975], method="nearest").tolist()
+    if defences.check_cost and rate <= 1 and abs(rate - tried) > 2 * _CLOSE * tried:
+        # The prizes change too fast with the rate to be held still, and the answer is in between.
+        rate, low, high = max(rate, tried), min(low, tried), max(high, tried)
     gains = found.gains(found.tallies.mean(axis=0), min(1, 0.99 * rate), defences.fine)
-    worst, label = found.game.menu[gains.argmax() if rate else 0], str(run.keys["mechanism"])
+    worst = found.game.menu[1 + gains[1:].argmax() if rate else 0].in_words()
     interval = rate, min(low, rate), max(high, rate)
-    return Deterrence(*interval, worst.in_words(), label, defences.fine, found)
+    return Deterrence(*interval, worst, str(run.keys["mechanism"]), defences.fine, found)
+
+
+def _rough_rate(run: Run, fine: float, samples: int) -> float:
+    """Checks take money from the prizes, so look for the rate that its own prizes call for."""
+    low, high, rate = 0.0, 1.0, 0.0
+    for attempt in range(_ATTEMPTS):
+        needed = min(1.0, _sampled(run, rate, samples, lambda step: None).least_rate(fine))
+        if abs(needed - rate) <= _CLOSE * rate:
+            return needed
+        low, high = (rate, min(high, needed)) if needed > rate else (max(low, needed), rate)
+        rate = high if attempt == 0 else (low + high) / 2
+    return high
 
 
 def _sampled(run: Run, rate: float, samples: int, on_step: Callable[[float], None]) -> _Temptation:

@@ -24,6 +24,8 @@ class _Others(NamedTuple):
     bids: Floats
     is_doomed: Mask
     """Cheats who would be caught if they won."""
+    tickets: Floats
+    """Ties go by these, so that no seller is favoured by their number."""
     seed: int
 
 
@@ -64,7 +66,9 @@ class LyingStage:
             conduct = self._ways.among(lies)
             risks = self.defences.chance_caught(conduct.identities, conduct.identities)
             is_doomed = conduct.fails_a_check & (rng.random(len(bids)) < risks)
-            others = _Others(conduct, bids, is_doomed, int(rng.integers(2**32)))
+            others = _Others(
+                conduct, bids, is_doomed, rng.random(len(bids)), int(rng.integers(2**32))
+            )
             bonuses = self._bonuses(others, sellers, rng)
             for seller, group, own_bonuses in zip(sellers, group_of, bonuses, strict=True):
                 for lie, at_last, at_first in self._sales(others, seller):
@@ -103,8 +107,9 @@ class LyingStage:
         value = self._buyer.appraise(
             replace(self._knowledge, public=claimed), np.arange(len(seats))
         )
-        bids, seeds = others.bids[None, seats], np.array([others.seed])
-        return Auctions(value, bids, self._stage.budget, seeds), seats
+        order = np.argsort(others.tickets[seats], kind="stable")
+        bids, seeds = others.bids[None, seats[order]], np.array([others.seed])
+        return Auctions(value.subset(order), bids, self._stage.budget, seeds), seats[order]
 
     def _sold(self, auction: Auctions, is_own: Mask) -> Pieces:
         """What the identities of one seller get, if all make each bid of the grid."""

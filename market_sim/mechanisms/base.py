@@ -98,7 +98,7 @@ class Mechanism(Component):
 
     def check_budget(self, budget: float) -> None:
         if self.needs_budget and budget == np.inf:
-            other = "use vcg, welfare-greedy or a posted price"
+            other = "use vcg, welfare-greedy, posted-price or posted-price-marginal"
             fix = other if self.is_built_in() else "set needs_budget = False in its class"
             raise InputError(f"{self.kind} needs a budget; give a finite one, or {fix}")
 

@@ -140,7 +140,7 @@ class LieTable(BidTable):
         choices = (cumulative <= rng.random((len(costs), 1))).sum(axis=1)
         nearest = np.array(self.costs)[levels]
         drawn = self._drawn(nearest, types * len(self.menu) + choices, rng)
-        self._bids: Floats = (drawn + costs - nearest).clip(min=0)
+        self._bids: Floats = (drawn + costs - nearest).clip(min=0) * (drawn > 0)  # zeros tie
         return Conduct.of_each(self.options, choices)
 
     def bids(self, situation: Situation) -> Floats:

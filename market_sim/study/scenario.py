@@ -148,6 +148,12 @@ class Scenario(Rules):
     def _check_together(self) -> Self:
         if self.costs.population_column and isinstance(self.population, Synthetic):
             raise ValueError("costs.column needs a table as the population; give a distribution")
+        values = {repr(entry.value or self.value) for entry in self.mechanisms}
+        if self.experimenter.worth is not None and len(values) > 1:
+            raise ValueError(
+                "experimenter.worth prices a unit of value, and these mechanisms buy by different "
+                'values; set one for all, as in value = "information", or leave out the worth'
+            )
         for contender in self.mechanisms:
             self._check_money(contender.part)
             estimator = (contender.recovery or self.recovery).part

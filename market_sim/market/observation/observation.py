@@ -33,7 +33,11 @@ def over_the_coin(played: Round, worth: ValueFunction) -> Expected | None:
     is_plain = not (len(played.reports.alias_owners) or played.reports.effort.careless.any())
     is_plain &= bool(played.settlement.responsive.all())
     is_plain &= not played.privacy.share
-    if played.settlement.checks or not (is_plain and auction.value.singles[auction.eligible].any()):
+    # None of these may depend on the toss, or the rounds that are averaged would be a biased few.
+    is_plain &= not (
+        played.settlement.check_rate and played.reports.cheats(played.population).any()
+    )
+    if not (is_plain and auction.value.singles[auction.eligible].any()):
         return None
     total, is_theirs = np.zeros(3), False
     for chance, winners, payments in mechanism.over_the_coin(auction):

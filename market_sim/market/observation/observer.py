@@ -63,7 +63,7 @@ class Observer:
     def _observe(
         self, played: Round, transfers: Floats, others: Comparisons, buyer: Buyer
     ) -> Observation:
-        population, sellers = played.population, played.sellers
+        population, sellers = played.population, played.available
         function, value = true_worth(played, buyer)
         scoring = self._scoring(played)
         score = None if scoring is None else scoring.evaluate(played.useful)
@@ -76,7 +76,10 @@ class Observer:
         budget, responsive = played.auction.budget, played.settlement.responsive[sellers]
         if (problem := (function, budget, costs.tobytes(), responsive.tobytes())) != self._problem:
             self._problem = problem
-            self._optima = optima(self._rules, function, costs, factors, budget, responsive)
+            if len(sellers) > len(played.sellers):
+                informed = played.register.as_it_is(played.knowledge, population.public)
+                problem = buyer.appraise(informed, sellers), *problem[1:]
+            self._optima = optima(self._rules, problem[0], costs, factors, budget, responsive)
         return Observation(
             played,
             others.honest,

@@ -71,7 +71,7 @@ class BestWelfare:
         if self._worth is None:
             return None
         costs, value = np.full(len(played.costs), np.inf), self._value
-        willing = played.sellers[played.settlement.responsive[played.sellers]]
+        willing = played.available[played.settlement.responsive[played.available]]
         costs[willing] = played.costs[willing]
         if self._is_cumulative:
             earlier = slice(len(self._costs))

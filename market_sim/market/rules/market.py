@@ -52,6 +52,7 @@ class Market:
         self._at_first = aggregator.public, self.register
         self._silent: list[int] = []
         self.banned: list[int] = []
+        self._shut_out = np.empty(0, np.intp)
 
     def open(self) -> Offer:
         """Let time pass, and say who may sell."""
@@ -62,7 +63,9 @@ class Market:
             self._forget()
         present = world.present(self.round)
         # As in a real study, a winner who never answered is not invited again.
-        present[self.bought] = present[self._silent] = present[self.banned] = False
+        present[self.bought] = present[self._silent] = False
+        self._shut_out = np.array([user for user in set(self.banned) if present[user]], np.intp)
+        present[self._shut_out] = False
         sellers, budget = (
             np.flatnonzero(present),
             self.buyer.allow(self.purse.allowance(self.round)),
@@ -120,7 +123,17 @@ class Market:
         buyer.learn(final, identities[kept], self.aggregator)
         self._put_on_record(reports, identities, claims, kept)
         prices = checks * self.defences.check_cost, self.defences.fine, self._fee
-        settled = Settlement(responsive, kept, caught, bonuses, checks, *prices, at_risk)
+        settled = Settlement(
+            responsive,
+            kept,
+            caught,
+            bonuses,
+            checks,
+            *prices,
+            at_risk,
+            self.defences.check_rate,
+            self._shut_out,
+        )
         selling = np.isin(list(world.own_rules), reports.sellers)
         rules = dict(compress(world.own_rules.items(), selling))
         privacy = self._privacy(knowledge)

@@ -124,6 +124,9 @@ class Settlement(NamedTuple):
     """The share of each payment that the buyer pays on top."""
     rounds_at_risk: Floats
     """For each row, the later rounds that its owner should have expected to lose by a ban."""
+    check_rate: float
+    shut_out: Indices
+    """Those who would have been selling, had they not been banned."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,6 +157,12 @@ class Round:
     @property
     def sellers(self) -> Indices:
         return self.reports.sellers
+
+    @cached_property
+    def available(self) -> Indices:
+        """The sellers and the banned. The optima may buy both, and so show what a ban costs."""
+        shut_out = self.settlement.shut_out
+        return np.union1d(self.sellers, shut_out) if len(shut_out) else self.sellers
 
     @cached_property
     def winners(self) -> Indices:
