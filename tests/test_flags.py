@@ -34,7 +34,6 @@ IDLE = {
     "export .": "--overwrite | --metrics value | --baseline knapsack",
     "export . --format latex": "--table rounds | --table users",
     "new": "--overwrite",
-    "experiment isometry": "--set seed=1",
 }
 
 
@@ -90,7 +89,7 @@ def test_every_command_reads_each_of_its_parameters(name):
             "--value information | --set power=1 | --batch-size 2 | --categorical age",
         ),
     ],
-    ids=["search", "bids", "clear"],
+    ids=["search", "defences", "bids", "clear"],
 )
 def test_flags_change_what_is_printed(command, flags, typed):
     def printed(more):

@@ -17,6 +17,7 @@ from market_sim.games.choice import one_run
 from market_sim.games.lottery import Lottery
 from market_sim.incentives import load_counterexample
 from market_sim.market import Report, User
+from market_sim.market.rules.defences import Defences
 from market_sim.market.rules.schema import followers_of
 from market_sim.study import build_model
 
@@ -90,15 +91,15 @@ def test_an_equilibrium_in_which_only_the_cheap_lie(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("kind", "respend"),
-    [("deferred-acceptance", False), ("deferred-acceptance", True), ("knapsack", False)],
+    ("kind", "respend", "identities"),
+    [("deferred-acceptance", False, 1), ("deferred-acceptance", True, 2), ("knapsack", False, 2)],
 )
-def test_the_game_pays_what_the_market_pays(kind, respend):
-    lies = {"exaggerate": 2, "identities": 2, "answer": "random"}
+def test_the_game_pays_what_the_market_pays(kind, respend, identities):
+    lies = {"exaggerate": 2, "identities": identities, "answer": "random"}
     defences = {
         "check_rate": 0.2,
         "check_cost": 0.1,
-        "fine": 2,
+        "fine": 2 if identities > 1 else 0.5,  # so that neither mean is near zero
         "bonus": 0.1,
         "bonus_range": [-1, 1],
     }
@@ -127,6 +128,15 @@ def test_the_game_pays_what_the_market_pays(kind, respend):
     assert abs(earned.mean()) > 0.03 and np.mean(expected) == pytest.approx(
         earned.mean(), abs=0.025
     )
+
+
+@pytest.mark.parametrize(("winners", "excess"), [(4, 0.04), (40, 0.0041)])
+def test_the_game_understates_the_risk_to_two_identities_by_little(winners, excess):
+    """A quota of 8 in 40 misses both with chance 32·31 / (40·39), and one of 0.8 in 4 with 0.6."""
+    rules, rng = Defences.parse({"check_rate": 0.2}), np.random.default_rng(0)
+    caught = np.mean([rules.draw_checks(winners, rng)[:2].any() for _ in range(40_000)])
+    assert rules.chance_caught(2, 2) == pytest.approx(0.36)
+    assert caught == pytest.approx(0.36 + excess, abs=0.007)
 
 
 def test_learned_lies_are_measured_from_late_rounds():

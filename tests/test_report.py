@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import market_sim as ms
 from market_sim import report
-from market_sim.report import gallery, lying, text
+from market_sim.report import figures, gallery, lying, text
 from market_sim.report.findings import findings
 from market_sim.report.page import render
 from market_sim.study.summary import with_interval
@@ -258,7 +258,7 @@ def test_paired_differences_are_drawn():
 
 
 def test_a_pdf_has_no_type_3_fonts(results, tmp_path):
-    report.league(results, ax=axes()).figure.savefig(tmp_path / "figure.pdf")
+    figures.save(report.league(results, ax=axes()).figure, tmp_path / "figure.pdf")
     content = (tmp_path / "figure.pdf").read_bytes()
     assert b"/FontFile2" in content and b"/Type3" not in content
 
@@ -323,4 +323,4 @@ def test_the_overview_plots_the_rate_that_the_tables_give():
     panel = report.overview(results, Figure()).axes[2]
     drawn = panel.lines[0].get_ydata()
     assert drawn.tolist() == results.rounds.violation_rate[:3].tolist() and drawn.max() > 0
-    assert panel.texts[0].get_text() == "not measured for uniform-price"
+    assert panel.get_xlabel() == "round\nnot measured for uniform-price"

@@ -15,6 +15,11 @@ COLUMNS = {
     "value per round": "value",
     "value in all": "total_value",
     "held-out accuracy": "accuracy",
+    "score per round": "score",
+    "score in all": "total_score",
+    "welfare per round": "welfare",
+    "surplus per round": "surplus",
+    "the least per round": "unpaid_loss",
 }
 LIES = {
     "false bid": "misreports",
@@ -84,6 +89,10 @@ def by_replicate(results, words):
     return results.per_run([column]).pivot_table(column, "replicate", "mechanism")
 
 
+def is_harm(words):
+    return bool(re.search("error|loss|least", words))
+
+
 def of(results, label):
     return results.rounds[results.rounds.mechanism == label]
 
@@ -93,13 +102,14 @@ def is_scope(results, scope):
 
 
 @checks(
-    r"(?:Leaving out (.+?), )?([^:]+) (?:bought the most|had the lowest|had the best) ([a-z -]+)"
+    r"(?:Leaving out (.+?), )?([^:]+) (?:bought the most|gave the most|left the buyer the most|"
+    r"had the (?:lowest|best|highest)|cost those who did not sell) ([a-z -]+)"
     rf"(, averaged over the sweep)?: {FIGURE}\. Its paired lead over (.+) is {FIGURE}; "
     "the 95% interval (excludes|includes) zero"
 )
 def leader(results, left_out, first, words, scope, figure, second, lead, verdict):
     table = by_replicate(results, words)
-    sign = -1 if "error" in words else 1
+    sign = -1 if is_harm(words) else 1
     ranked = sign * table.mean()
     assert ranked[first] == ranked.max()
     assert ranked[second] == pytest.approx(ranked.drop(first).max())
@@ -118,16 +128,36 @@ def alone(results, label, words, figure, scope):
 @checks(rf"([^:]+) had the same (?:best )?([a-z ]+)(, averaged over the sweep)?: {FIGURE}")
 def level(results, names, words, scope, figure):
     table = by_replicate(results, words)
-    best = table.mean().min() if "error" in words else table.mean().max()
+    best = table.mean().min() if is_harm(words) else table.mean().max()
     tied = table.columns[np.isclose(table.mean(), best)]
     assert len(tied) > 1 and agrees(figure, table[tied[0]]) and is_scope(results, scope)
     assert all(label in names for label in tied) or len(tied) == len(table.columns)
 
 
-@checks("Values come from different value functions here, so they cannot be ranked")
+@checks(
+    r"Values come from different value functions here, so they cannot be ranked\. Set "
+    "experimenter.score to compare them by one"
+)
 def mixed(results):
     shared = results.scenario["value"]
     assert len({str(entry.get("value", shared)) for entry in results.scenario["mechanisms"]}) > 1
+
+
+@checks("The mechanisms buy by different value functions, so all are scored by (.+)")
+def scored(results, kind):
+    mixed(results)
+    assert results.scenario["experimenter"]["score"]["kind"] == kind
+
+
+@checks(r"(.+) exceeded the budget in (\d+) rounds?")
+def overspent(results, label, count):
+    rounds = of(results, label)
+    assert (rounds.spent > rounds.budget + 1e-9).sum() == int(count)
+
+
+@checks("It also leaves out how a bid changes anyone's exposure")
+def exposed(results):
+    assert results.rounds.unpaid_loss.any()
 
 
 @checks(

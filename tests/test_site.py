@@ -125,8 +125,8 @@ def test_search_finds_each_public_name_and_a_planner_s_words(browser, address):
     groups = runpy.run_path(ROOT / "docs" / "api_groups.py")
     paths = [path for title in groups["GROUPS"] for path in groups["paths"](title)]
     wanted = [(path.rpartition(".")[2], f"api.html#{path}") for path in paths]
-    # These two are on nearly every page as plain words, so they lead only with their package.
-    common = {"Mechanism": "mechanisms.Mechanism", "Report": "market.Report"}
+    # These two are on nearly every page as plain words, so they need a second word.
+    common = {"Mechanism": "mechanisms.Mechanism", "Report": "Report dataclass"}
     wanted = [(common.get(name, name), target) for name, target in wanted]
     wanted += [(word, f"{page}.html") for word, page in PLANNERS_WORDS.items()]
     page, missed = browser.new_page(viewport={"width": 1_300, "height": 1_200}), []

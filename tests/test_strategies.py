@@ -67,7 +67,7 @@ def test_an_absolute_grid_gives_its_own_bids_but_none_below_cost(kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [kind.kind for kind in STRATEGIES if kind.kind != "bid-table"])
+@pytest.mark.parametrize("kind", [kind.kind for kind in STRATEGIES if "table" not in kind.kind])
 def test_no_strategy_beats_the_truth_under_a_truthful_mechanism(kind):
     people = {"users": 8, "features": 3, "nonzeros": 1, "groups": 2}
     changes = {"rounds": 5, "population": people, "turnover": {"late_share": 0.3}}

@@ -57,7 +57,7 @@ def played(monkeypatch):
         ({"round": 3}, "unknown key 'round'. Did you mean 'rounds'"),
         ({"population": {"user": 3}}, "population: unknown key 'user'. Did you mean 'users'"),
         ({"experimenter": {"budget": -1}}, "experimenter.budget: should be greater"),
-        ({"experimenter": {"budget": np.nan}}, "experimenter.budget: should be a finite"),
+        ({"experimenter": {"budget": np.nan}}, "experimenter.budget: should be .* .got nan"),
         ({"experimenter": {"budget": True}}, "budget must be a number"),
         ({"experimenter": {"budget": 1, "prior_cov": -np.eye(4)}}, "not a covariance"),
         ({"strategies": [{"kind": "markup", "share": 0.9}]}, "add up to 0.9"),

@@ -73,7 +73,7 @@ def test_a_scenario_logs_the_fee_as_spent():
     results = ms.run(ten_people(experimenter={"budget": 8}, terms={"fee": 0.25}))
     row = results.rounds.iloc[0]
     assert (row.payments, row.fees, row.spent, row.budget_used) == (6, 1.5, 7.5, 7.5 / 8)
-    bars = {bar.get_label(): bar[0].get_width() for bar in report.budget_split(results).containers}
+    bars = {bar.get_gid(): bar.get_width() for [bar] in report.budget_split(results).containers}
     assert (bars["fees"], bars["unspent"]) == (1.5, 0.5)
 
 

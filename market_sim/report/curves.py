@@ -38,13 +38,17 @@ def _lines(ax: Axes, results: Results, rows: pd.DataFrame, x: str, column: str) 
     return table
 
 
-def _caption(results: Results, rows: pd.DataFrame, column: str, fixed: str) -> str:
+def unmeasured(rows: pd.DataFrame, column: str) -> list[str]:
+    """A line that names the mechanisms missing from a plot, if only some are."""
     measured = rows.dropna(subset=column)["mechanism"].unique()
     lacking = [
         name for name in rows["mechanism"].unique() if len(measured) and name not in measured
     ]
-    note = [wrapped(f"not measured for {listed(lacking)}", 200)] if lacking else []
-    return "\n".join([style.of_means(results, rows, fixed), *note])
+    return [wrapped(f"not measured for {listed(lacking)}", 200)] if lacking else []
+
+
+def _caption(results: Results, rows: pd.DataFrame, column: str, fixed: str) -> str:
+    return "\n".join([style.of_means(results, rows, fixed), *unmeasured(rows, column)])
 
 
 def others(results: Results, *shown: str) -> list[str]:

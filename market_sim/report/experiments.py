@@ -132,20 +132,10 @@ def replicate(
             recovery_chance(table, ensemble, ax)
     elif name == "isometry":
         table = _run(experiments.isometry_by_group_size, shared, overrides)
-        isometry_curve(
-            table,
-            style.subplots(
-                figure,
-            ),
-        )
+        isometry_curve(table, style.subplots(figure))
     elif name == "phase-diagram":
         table = _run(experiments.phase_diagram, shared, overrides)
-        phase_diagram(
-            table,
-            style.subplots(
-                figure,
-            ),
-        )
+        phase_diagram(table, style.subplots(figure))
     else:
         people = expand(name, overrides).points[0].source
         if not isinstance(people, LoadedTable) or not isinstance(people.groups, int):

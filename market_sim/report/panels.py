@@ -5,7 +5,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from market_sim.report import style
-from market_sim.report.curves import draw_rounds
+from market_sim.report.curves import draw_rounds, unmeasured
 from market_sim.report.fitting import broken, figure_legend
 from market_sim.report.outcomes import draw_league
 from market_sim.report.style import Where
@@ -61,6 +61,7 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
     ):
         if over_time:
             x, y, _ = draw_rounds(results, column, ax, where)
+            x = "\n".join([x, *unmeasured(rounds, column)])
         else:
             here = {key: rounds[key].unique().tolist() for key in results.keys}
             x, y = draw_league(results, column, ax, here)[1], ""
