@@ -153,6 +153,15 @@ def test_logged_welfare_with_known_values(tmp_path):
     assert rounds.seller_gain.tolist() == pytest.approx([0.5, 13, 2])
 
 
+def test_a_fine_costs_the_seller_and_is_no_gain_to_the_buyer(tmp_path):
+    """The one who sells exaggerates, is checked, and pays 5 in place of being paid."""
+    cheats = [{"kind": "truthful", "lies": {"exaggerate": 2}}]
+    offer = [{"kind": "posted-price", "price": 1.5}]
+    defences = {"check_rate": 1, "fine": 5}
+    row = ms.run(three(tmp_path, mechanisms=offer, strategies=cheats, defences=defences)).rounds
+    assert row[["seller_gain", "surplus", "welfare"]].iloc[0].tolist() == [-6, 0, -1]
+
+
 def test_without_a_worth_there_is_no_welfare(tmp_path):
     results = ms.run(three(tmp_path, experimenter={"budget": 30}))
     assert results.rounds[["welfare", "surplus", "welfare_share"]].isna().all().all()
