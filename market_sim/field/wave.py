@@ -1,7 +1,7 @@
 """One wave of a real study: an auction among a table of bidders."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,6 @@ from market_sim.field.bidders import Bidders, tell_rare_labels
 from market_sim.field.buyer import RealBuyer
 from market_sim.field.explain import explain
 from market_sim.field.subgroups import shares, with_quotas
-from market_sim.incentives.auditor import Auditor, sample_of_users
-from market_sim.incentives.report import Audit
-from market_sim.incentives.trial import Options
 from market_sim.market.buyer.valuations import VALUES
 from market_sim.mechanisms import Auction, create
 from market_sim.mechanisms.auction import Outcome
@@ -25,6 +22,10 @@ from market_sim.mechanisms.quotas import ClockWithQuotas
 from market_sim.mechanisms.sampled_prices import SampledPrices
 from market_sim.mechanisms.terms import clear_in_cents, in_cents, outlay, unwrapped
 from market_sim.tables import Table
+
+if TYPE_CHECKING:
+    from market_sim.incentives.report import Audit
+    from market_sim.incentives.trial import Options
 
 ONE_WAVE_ONLY = (
     "a mechanism that samples gives the chance of being bought in one wave, and chances from "
@@ -68,8 +69,11 @@ class Wave:
         self._rule = with_quotas(rule, quotas, self.bidders.table, self._terms)
         self._unit = str(VALUES.find(value).unit)
 
-    def audit(self, options: Options, users: int) -> Audit:
+    def audit(self, options: "Options", users: int) -> "Audit":
         """Take the bids as true costs, and try lies by up to this many of the bidders."""
+        # Imported here, so that a plain clear starts quickly.
+        from market_sim.incentives.auditor import Auditor, sample_of_users
+
         mechanism = self._terms.around(self._rule, in_lottery_order=True)
         rng = np.random.default_rng(self.auction.seed)
         sample = sample_of_users(mechanism, self.auction, users, rng)
