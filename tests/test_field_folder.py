@@ -99,6 +99,12 @@ def test_the_stored_example_opens_whole_and_goes_on(tmp_path):
     assert len(study.members) == study.members.id.nunique() == len(study.winners) - 1
 
 
+def test_the_stored_example_has_waves_noise_and_a_withdrawal():
+    history = ms.FieldStudy(STORED).history()
+    assert len(history.waves) == 2 and history.withdrawn == {"p1"}
+    assert history.means.added_variance.tolist() == pytest.approx([0, 0, 0, 0, 0.72, 2 / 9])
+
+
 def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 

@@ -18,11 +18,12 @@ from market_sim.study.scenario import Scenario
 pytestmark = pytest.mark.usefixtures("blank_pictures")
 
 DATA = Path(__file__).parent / "data"
-OLDEST, LATER = DATA / "results-format-1", DATA / "results-format-1-more-columns"
+OLDEST = DATA / "results-format-1"
+STORED = [OLDEST, DATA / "results-format-1-more-columns", DATA / "results-format-1-welfare"]
 SCENARIOS = json.loads((DATA / "stored-scenarios.json").read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("folder", [OLDEST, LATER], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", STORED, ids=lambda folder: folder.name)
 def test_stored_results_open_whole_and_with_every_column(folder):
     results = ms.load(folder)
     for table in ("rounds", "users", "totals", "coefficients"):
@@ -43,7 +44,7 @@ def test_what_was_not_logged_is_not_measured_and_defences_are_zero():
     assert means["violation_rate"].isna().all()
 
 
-@pytest.mark.parametrize("folder", [OLDEST, LATER], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", STORED, ids=lambda folder: folder.name)
 def test_stored_results_can_be_reported_and_exported(folder, cli):
     shutil.copytree(folder, "old")
     assert cli("report", "old").code == 0
