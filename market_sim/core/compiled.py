@@ -1,8 +1,13 @@
 """Compilation of the measured hot loops."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property
+from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from market_sim.core.errors import log, warn
 
@@ -31,7 +36,8 @@ class _Deferred:
     """Stands in for a compiled function, so that commands which need none do not load Numba."""
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        self._function, self._options = function, {**options, "error_model": "numpy"}
+        self._function = function
+        self._options = {**options, "error_model": "numpy"}
 
     @cached_property
     def _dispatcher(self) -> Any:
@@ -40,9 +46,10 @@ class _Deferred:
         try:
             dispatcher = numba.njit(self._function, cache=True, **self._options)
         except RuntimeError:  # Numba found no folder that it may write to
-            dispatcher = numba.njit(self._function, **self._options)
+            return numba.njit(self._function, **self._options)
         if hasattr(dispatcher, "_cache"):  # absent when compilation is switched off
-            dispatcher._cache = _ForgivingCache(dispatcher._cache)
+            digest = hashlib.sha256("\n".join(_ingredients(self, set())).encode()).hexdigest()
+            dispatcher._cache = _Cache(dispatcher._cache, digest)
         return dispatcher
 
     def __call__(self, *arguments: Any) -> Any:
@@ -55,25 +62,86 @@ class _Deferred:
         return getattr(self._dispatcher, name)
 
 
-class _ForgivingCache:
-    """Numba fails a call if its cache is damaged or full, though it could simply compile."""
+def _ingredients(thing: Any, seen: set[_Deferred]) -> Iterator[str]:
+    """All that goes into a compiled function: its code, its callees' and the constants they read.
 
-    def __init__(self, inner: Any) -> None:
+    It describes the code that is loaded, as the files may have changed since they were imported.
+    """
+    parts: Any = ()
+    if isinstance(thing, _Deferred):
+        function = thing._function
+        yield f"{function.__module__}.{function.__qualname__}"
+        if thing not in seen:
+            seen.add(thing)
+            code = function.__code__
+            parts = [code, function.__defaults__, *thing._options.items()]
+            parts += _named_by(code, function.__globals__)
+            parts += [cell.cell_contents for cell in function.__closure__ or ()]
+            parts += function.__annotations__.values()  # for the layout of named tuples
+    elif isinstance(thing, CodeType):
+        parts = thing.co_code, thing.co_names, thing.co_varnames, thing.co_consts
+    elif isinstance(thing, tuple | set | frozenset):
+        yield f"{getattr(thing, '_fields', len(thing))}"
+        parts = thing if isinstance(thing, tuple) else sorted(thing)
+    elif isinstance(thing, np.ndarray):
+        parts = thing.dtype.str, thing.shape, thing.tobytes()
+    elif hasattr(thing, "_fields"):  # a named tuple's class
+        parts = thing._fields, *thing._field_defaults.items(), *thing.__annotations__.values()
+    else:
+        yield getattr(thing, "__name__", None) or repr(thing)
+    for part in parts:
+        yield from _ingredients(part, seen)
+
+
+def _named_by(code: CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
+    """The globals that this code reads, also through our modules, as in `kernels.update`."""
+    for found in (namespace[name] for name in code.co_names if name in namespace):
+        yield found
+        if isinstance(found, ModuleType) and found.__name__.startswith("market_sim."):
+            yield from _named_by(code, vars(found))
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _named_by(inner, namespace)
+
+
+class _Cache:
+    """Numba's cache of one function, mended in two ways.
+
+    Numba watches only the function's own file, so we name its entries by a `digest` of all its
+    ingredients. And it fails a call if the cache is damaged or full, though it could just compile.
+    """
+
+    def __init__(self, inner: Any, digest: str) -> None:
+        from numba.core.caching import IndexDataCacheFile
+
+        name, _, line_and_python = inner._impl.filename_base.rpartition("-")
+        python = line_and_python.partition(".")[2]
+        # A new name, because Numba writes the index first: were the write of the code then to
+        # fail, the index would vouch for the old code.
+        self._name = f"{name}-{digest[:16]}.{python}"
+        self._any_version = f"{name}-*.{python}.*nb[ic]"
         self._inner = inner
+        inner._cache_file = IndexDataCacheFile(inner.cache_path, self._name, digest)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
 
     def load_overload(self, *arguments: Any) -> Any:
-        found = self._attempt(self._inner.load_overload, arguments)
+        found = self._attempt(self._inner.load_overload, *arguments)
         if found is None:
             announce_compiling()
         return found
 
     def save_overload(self, *arguments: Any) -> None:
-        self._attempt(self._inner.save_overload, arguments)
+        self._attempt(self._delete_other_versions)
+        self._attempt(self._inner.save_overload, *arguments)
 
-    def _attempt(self, use: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    def _delete_other_versions(self) -> None:
+        for file in Path(self._inner.cache_path).glob(self._any_version):
+            if not file.name.startswith(self._name):
+                file.unlink(missing_ok=True)
+
+    def _attempt(self, use: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return use(*arguments)
         except Exception:  # unpickling a damaged file can raise anything
