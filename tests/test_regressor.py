@@ -1,5 +1,7 @@
 """`AggregateRegressor`: its default method, its members, and data that say little."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import statsmodels.api as sm
 from scipy.special import expit, logit
 
 from market_sim import AggregateRegressor, InputError
+from market_sim.recovery.least_squares import LeastSquares
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -188,3 +191,37 @@ def test_a_family_s_interval_does_not_rest_on_our_own_prior(method, rng):
     low, high = ends(AggregateRegressor(method, **options).fit(X, y, [200] * 30))[1]
     plain = sm.GLM(y, X, sm.families.Binomial(), var_weights=np.full(30, 200)).fit().conf_int()[1]
     assert low <= plain[0] + 1e-6 and high == pytest.approx(plain[1])
+
+
+@pytest.fixture
+def decompositions(monkeypatch):
+    """The problems that least squares has decomposed so far."""
+    problems = []
+    decompose = LeastSquares.__init__
+
+    def noting(self, problem):
+        problems.append(problem)
+        decompose(self, problem)
+
+    monkeypatch.setattr(LeastSquares, "__init__", noting)
+    return problems
+
+
+@pytest.mark.parametrize("method", ["l1", "reweighted", "ridge", "bayes", "blend"])
+def test_a_wide_fit_leaves_the_decomposition_until_it_is_asked_for(method, decompositions, rng):
+    X = rng.standard_normal((30, 60))
+    y = 3 * X[:, 0] + 0.1 * rng.standard_normal(30)
+    model = AggregateRegressor(method, noise_sd=0.1, draws=50).fit(X, y)
+    model.predict(X)
+    restored = pickle.loads(pickle.dumps(model))
+    assert not decompositions
+    X[:] = 0  # the caller may reuse its arrays
+    expected = ends(model)
+    assert not model.identified_.any()
+    assert len(decompositions) == 1
+    np.testing.assert_array_equal(ends(restored), expected)
+
+
+def test_least_squares_decomposes_once_for_its_noise_fit_and_intervals(decompositions, rng):
+    ends(AggregateRegressor("wls").fit(rng.standard_normal((30, 3)), rng.standard_normal(30)))
+    assert len(decompositions) == 1

@@ -15,7 +15,7 @@ from market_sim.recovery.linear import LinearFit
 
 
 def refuse_if_no_answer(fit: LinearFit, likelihood: Likelihood | None) -> None:
-    groups, features = len(fit.problem.counts), int(fit.least_squares.varies.sum())
+    groups, features = len(fit.problem.counts), int(fit.problem.varies.sum())
     if fit.is_wide and fit.choices.method == "wls":
         raise InputError(
             f"least squares cannot find {features} coefficients from {groups} groups; "
@@ -36,19 +36,22 @@ def warn_of_gaps(fit: LinearFit, likelihood: Likelihood | None, names: Sequence[
     def listed(which: Mask) -> str:
         return abridged([repr(names[place]) for place in np.flatnonzero(which).tolist()])
 
-    design, method = likelihood.design if likelihood else fit.least_squares, fit.choices.method
+    varies = likelihood.design.varies if likelihood else fit.problem.varies
+    method = fit.choices.method
     if fit.noise_is == "unknown":
         warn(
             "no group is spare to estimate the noise from, so the fit passes through every mean "
             "and there are no intervals; give noise_sd (--noise-sd)"
         )
-    if not design.varies.all():
-        warn(f"the groups do not differ in {listed(~design.varies)}, so no effect can be seen")
-    if not fit.is_wide and (tangled := design.varies & ~design.identified[:-1]).any():
-        warn(
-            f"{listed(tangled)} are combinations of each other, so the data cannot tell their "
-            "effects apart; leave one of them out"
-        )
+    if not varies.all():
+        warn(f"the groups do not differ in {listed(~varies)}, so no effect can be seen")
+    if not fit.is_wide:
+        design = likelihood.design if likelihood else fit.least_squares
+        if (tangled := varies & ~design.identified[:-1]).any():
+            warn(
+                f"{listed(tangled)} are combinations of each other, so the data cannot tell their "
+                "effects apart; leave one of them out"
+            )
     if likelihood and likelihood.unbounded.any():
         warn(
             f"the features separate the answers, so the data give no best value for "

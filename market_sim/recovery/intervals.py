@@ -40,7 +40,7 @@ def intervals(
         if has_prior:
             ends[:, lacking] = _gaussian(fit, level)[:, lacking]
         elif fit.is_wide:
-            lacking &= np.append(fit.least_squares.varies, True)
+            lacking &= np.append(fit.problem.varies, True)
             ends[:, lacking] = _with_too_few_groups(fit, level)[:, lacking]
     # An interval that left out its own estimate would confuse.
     if choices.method in ("bayes", "ridge", "blend"):
@@ -51,7 +51,7 @@ def intervals(
 
 def _least_squares(fit: LinearFit, level: float, robust: bool | str) -> Floats:
     exact = fit.least_squares
-    check = exact if fit.problem is fit.unweighted else LeastSquares(fit.unweighted)
+    check = fit.unweighted_least_squares
     _check_groups(check, robust)
     is_known = fit.noise_is == "given" or (fit.noise_is == "implied" and not exact.spare)
     # Noise that the user stated is believed, unless the residuals contradict it.
@@ -93,7 +93,7 @@ def _with_too_few_groups(fit: LinearFit, level: float) -> Floats:
         )
         return _unknown(fit)
     # ℓ1 needs about 2s·log(d/s) rows to find s non-zeros among d.
-    features = int(fit.least_squares.varies.sum())
+    features = int(fit.problem.varies.sum())
     nonzeros = max(1.0, float((fit.draws != 0).sum(axis=1).mean()))
     if fit.total_noise and fit.problem.rows < 2 * nonzeros * max(1.0, np.log(features / nonzeros)):
         warn(

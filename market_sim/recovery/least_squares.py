@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from market_sim.core.numeric import Floats, Mask
+from market_sim.core.numeric import Floats
 from market_sim.core.statistics import t_multiplier
 from market_sim.recovery.l1 import column_norms
 from market_sim.recovery.problem import Problem
@@ -40,7 +40,7 @@ class LeastSquares:
         coef[np.abs(coef) * units < 1e-13 * np.linalg.norm(v)] = 0
         centre, level = problem.centre(self._counts)
         self.estimate: Floats = np.append(coef, level - centre @ coef)
-        self.varies: Mask = np.asarray(M.any(axis=0))
+        self.varies = problem.varies
         # A combination is determined by the data if it lies in the span of the rows.
         at_zero = centre * self.varies / units
         unseen = np.linalg.norm(at_zero - at_zero @ right.T @ right)

@@ -33,10 +33,15 @@ class Likelihood:
     ) -> None:
         self._family, self._groups, self._sampling = family, groups, sampling
         self._has_intercept, self._noise_sd = has_intercept, noise_sd or 1.0
-        no_effects = np.zeros(groups.members.features.shape[1])
-        X, y, counts = groups.linearised(family, no_effects, groups.level(family))
-        self.design = LeastSquares(Problem(X, y, with_sampling(counts, sampling), has_intercept))
+
+    @cached_property
+    def design(self) -> LeastSquares:
         """Which coefficients the groups' features could determine, whatever the answers."""
+        groups = self._groups
+        no_effects = np.zeros(groups.members.features.shape[1])
+        X, y, counts = groups.linearised(self._family, no_effects, groups.level(self._family))
+        counts = with_sampling(counts, self._sampling)
+        return LeastSquares(Problem(X, y, counts, self._has_intercept))
 
     @cached_property
     def _peak(self) -> tuple[Floats, float, bool]:

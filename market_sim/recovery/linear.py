@@ -120,11 +120,17 @@ class LinearFit:
     @property
     def is_wide(self) -> bool:
         """Are there more coefficients than the groups could determine?"""
-        return self.problem.rows < int(self.least_squares.varies.sum())
+        return self.problem.rows < int(self.problem.varies.sum())
 
     @cached_property
     def least_squares(self) -> LeastSquares:
-        return LeastSquares(self.problem)
+        """It costs a decomposition, which can take several times as long as the fit."""
+        is_weighted = self.problem is not self.unweighted
+        return LeastSquares(self.problem) if is_weighted else self.unweighted_least_squares
+
+    @cached_property
+    def unweighted_least_squares(self) -> LeastSquares:
+        return LeastSquares(self.unweighted)
 
     @cached_property
     def draws(self) -> Floats:
@@ -151,7 +157,7 @@ class LinearFit:
         if choices.xi is not None:
             return choices.xi / (problem.noise_norm(1.0) or 1.0), "implied"
         if choices.method == "wls":
-            estimate = LeastSquares(problem).noise_sd
+            estimate = self.unweighted_least_squares.noise_sd
             found = None if np.isnan(estimate) else estimate
         else:
             found = problem.estimate_noise(choices.draws, choices.random_state)

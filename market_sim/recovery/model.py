@@ -173,7 +173,7 @@ class AggregateModel(Choices):
         low, high = intervals(fit, likelihood, choices, level, range(len(self._names)))
         nonzero, estimates = np.full(len(low), np.nan), np.append(fit.coef, fit.intercept)
         if choices.method not in ("ridge", "wls") and self.knows_noise_:
-            nonzero[:-1] = np.where(fit.least_squares.varies, (fit.draws != 0).mean(axis=0), np.nan)
+            nonzero[:-1] = np.where(fit.problem.varies, (fit.draws != 0).mean(axis=0), np.nan)
         estimates[np.isinf(high - low)] = np.nan  # only our own prior keeps these finite
         if choices.method == "wls":  # with no prior, these are arbitrary
             design = likelihood.design if likelihood else fit.least_squares

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from market_sim.core.numeric import Floats
+from market_sim.core.numeric import Floats, Mask
 from market_sim.core.statistics import varies
 from market_sim.recovery.l1 import column_norms, least_squares, minimise_l1
 from market_sim.recovery.spike_slab import Posterior, sparse_posterior
@@ -26,7 +26,9 @@ class Problem:
         """Solvers work with β·scales."""
         M, _ = self.system(np.ones(len(X)))
         norms = column_norms(M)
-        used = norms[M.any(axis=0)]
+        self.varies: Mask = np.asarray(M.any(axis=0))
+        """The features in which the groups differ or, with no intercept, are not all zero."""
+        used = norms[self.varies]
         if standardize == "auto":
             standardize = len(used) > 0 and used.max() > _DIFFERENT_SCALES * used.min()
         self.standardized = bool(standardize)
