@@ -8,7 +8,7 @@ import numpy as np
 
 from market_sim.core.numeric import Floats, Indices, Mask, at_most, first_best, per
 from market_sim.mechanisms.auction import Allocation, Auction
-from market_sim.value import Basket, ValueFunction, exits
+from market_sim.value import Basket, ValueFunction, elimination_order as exits
 
 _LEAST_FAST_POWER = 0.1  # below it, asks to the power 1/α can underflow
 _LEAST_LEAP = 16  # fewer exits are quicker one by one

@@ -9,8 +9,9 @@ import numpy as np
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, Mask
-from market_sim.value import exits
+from market_sim.value import elimination_order
 from market_sim.value.basket import Basket
+from market_sim.value.elimination_order import Exits
 from market_sim.value.walk import GreedyWalk
 
 _FAST_PATHS = (
@@ -97,17 +98,15 @@ class ValueFunction(ABC):
 
         It may stop anywhere, but no later than when the remaining bids fit the budget.
         """
-        return exits.while_over_budget(self, bids, bids, users, budget, len(users))
+        return elimination_order.while_over_budget(self, bids, bids, users, budget, len(users))
 
     def first_exits(self, asks: Floats, users: Indices, count: int) -> tuple[Indices, Floats]:
         """Up to `count` leavers, each with the largest ask per loss in turn, and those ratios."""
         return users[:0], np.empty(0)
 
-    def lowest_offers(
-        self, users: Indices, left: exits.Exits, among: Indices, known: Floats
-    ) -> Floats:
+    def lowest_offers(self, users: Indices, left: Exits, among: Indices, known: Floats) -> Floats:
         """For `among`, the least of `known` and of loss × ratio, as leavers left only `users`."""
-        return exits.lowest_offers(self.basket(users), left, among, known)
+        return elimination_order.lowest_offers(self.basket(users), left, among, known)
 
     def shrinking(self, users: Indices) -> Basket:
         """A basket that only needs to lose members, and to say what each would lose."""

@@ -16,10 +16,11 @@ from market_sim.core.numeric import (
     covariance_root,
     finite_array,
 )
-from market_sim.value import exits, gaussian_kernels as kernels
+from market_sim.value import elimination_order, gaussian_kernels as kernels
 from market_sim.value.base import ValueFunction
 from market_sim.value.basket import Basket
 from market_sim.value.dual_basket import DUAL_USERS, DualBasket
+from market_sim.value.elimination_order import Exits
 from market_sim.value.gaussian_basket import GaussianBasket, factorise, information
 from market_sim.value.gaussian_walk import GaussianWalk
 from market_sim.value.walk import GreedyWalk
@@ -125,12 +126,12 @@ class InformationGain(ValueFunction):
         kind = GreedyWalk if self.is_extreme else GaussianWalk
         return kind(self, bids, users, spend, share)
 
-    def first_exits(self, asks: Floats, users: Indices, count: int) -> exits.Exits:
+    def first_exits(self, asks: Floats, users: Indices, count: int) -> Exits:
         if self.z.shape[1] >= _MANY_FEATURES:  # the rest are quicker in the dual basket
             count = min(count, len(users) - DUAL_USERS * self.z.shape[1])
         if count <= 0:
-            return exits.joined([])
-        following, is_first = exits.in_line(self.twins, asks, users)
+            return elimination_order.joined([])
+        following, is_first = elimination_order.in_line(self.twins, asks, users)
         bounds, parts, members = np.where(is_first, np.inf, -1.0), [], users
         while count:
             whitener = factorise(self.z[members])[0]  # afresh, as downdates drift
@@ -140,16 +141,14 @@ class InformationGain(ValueFunction):
             if not len(places):
                 break
             parts.append((users[places], scores))
-            members, count = exits.without(members, users[places]), count - len(places)
-        return exits.joined(parts)
+            members, count = elimination_order.without(members, users[places]), count - len(places)
+        return elimination_order.joined(parts)
 
     @cached_property
     def twins(self) -> Indices | None:
-        return exits.twins_among(self.z)
+        return elimination_order.twins_among(self.z)
 
-    def lowest_offers(
-        self, users: Indices, left: exits.Exits, among: Indices, known: Floats
-    ) -> Floats:
+    def lowest_offers(self, users: Indices, left: Exits, among: Indices, known: Floats) -> Floats:
         if not self.is_extreme:
             whitener, lowest = factorise(self.z[users])[0], known.copy()
             kernels.lower_offers(self.z, whitener, *left, among, len(users), lowest)

@@ -263,8 +263,8 @@ def lower_offers(
 ) -> None:
     """Lower each of `lowest` to the least price that the clock offered that user of `among`.
 
-    It is `exits.lowest_offers` in place, from the `whitener` of the `members` who stayed, with nan
-    for a user whose leverage was too high.
+    It is `elimination_order.lowest_offers` in place, from the `whitener` of the `members` who
+    stayed, with nan for a user whose leverage was too high.
     """
     end = len(leavers)
     while end:

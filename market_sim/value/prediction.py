@@ -11,10 +11,10 @@ from market_sim.core.compiled import compiled_sums
 from market_sim.core.errors import InputError
 from market_sim.core.limits import check_table_size
 from market_sim.core.numeric import Floats, Indices, Mask, finite_array
-from market_sim.value import prediction_exits
+from market_sim.value import prediction_elimination_order
 from market_sim.value.base import ValueFunction
 from market_sim.value.basket import Basket
-from market_sim.value.exits import Exits, twins_among
+from market_sim.value.elimination_order import Exits, twins_among
 from market_sim.value.gaussian_basket import factorise
 from market_sim.value.linear_model import LinearModel
 
@@ -91,10 +91,14 @@ class PredictionGain(ValueFunction):
 
     def first_exits(self, asks: Floats, users: Indices, count: int) -> Exits:
         count = max(0, min(count, len(users) - _FEW_USERS - 2 * self.z.shape[1]))
-        return prediction_exits.first_exits(self.z, self.root, self.twins, asks, users, count)
+        return prediction_elimination_order.first_exits(
+            self.z, self.root, self.twins, asks, users, count
+        )
 
     def lowest_offers(self, users: Indices, left: Exits, among: Indices, known: Floats) -> Floats:
-        lowest = prediction_exits.lowest_offers(self.z, self.root, users, left, among, known)
+        lowest = prediction_elimination_order.lowest_offers(
+            self.z, self.root, users, left, among, known
+        )
         if (rough := np.isnan(lowest)).any():
             basket, lowest[rough] = self.basket(np.concatenate([users, left[0]])), known[rough]
             for leaver, score in zip(*left, strict=True):

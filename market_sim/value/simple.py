@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError, PluginError, blamed_on
 from market_sim.core.numeric import Floats, Indices, Mask, amounts, per, ranked
-from market_sim.value import exits
+from market_sim.value import elimination_order
 from market_sim.value.base import ValueFunction, View
 from market_sim.value.basket import Basket
+from market_sim.value.elimination_order import Exits
 from market_sim.value.gaussian import is_gaussian
 
 
@@ -42,14 +43,12 @@ class Additive(ValueFunction):
         conditional.values[self.indices(bought)] = 0
         return conditional
 
-    def first_exits(self, asks: Floats, users: Indices, count: int) -> exits.Exits:
+    def first_exits(self, asks: Floats, users: Indices, count: int) -> Exits:
         scores = per(asks[users], self.values[users])[::-1]
         order = ranked(scores)[: count if np.isfinite(scores).all() else 0]
         return users[::-1][order], scores[order]
 
-    def lowest_offers(
-        self, users: Indices, left: exits.Exits, among: Indices, known: Floats
-    ) -> Floats:
+    def lowest_offers(self, users: Indices, left: Exits, among: Indices, known: Floats) -> Floats:
         return np.asarray(np.minimum(known, self.values[among] * left[1].min()))
 
 
@@ -114,18 +113,16 @@ class Symmetric(ValueFunction):
     def subset(self, users: Iterable[int]) -> "Symmetric":
         return Symmetric(len(self.indices(users)), self.levels.item)
 
-    def first_exits(self, asks: Floats, users: Indices, count: int) -> exits.Exits:
+    def first_exits(self, asks: Floats, users: Indices, count: int) -> Exits:
         """While nobody adds anything, the last user leaves and no price moves."""
         losses = np.diff(self.levels[: len(users) + 1])[::-1]
         if (losses[:-1] > 0)[losses[1:] <= 0].any():  # rounding has made it a little convex
-            return exits.joined([])
+            return elimination_order.joined([])
         idle, backwards = int((losses <= 0).sum()), users[::-1]
         order = np.r_[:idle, idle + ranked(asks[backwards[idle:]])][:count]
         return backwards[order], per(asks[backwards[order]], losses[:count])
 
-    def lowest_offers(
-        self, users: Indices, left: exits.Exits, among: Indices, known: Floats
-    ) -> Floats:
+    def lowest_offers(self, users: Indices, left: Exits, among: Indices, known: Floats) -> Floats:
         losses = np.diff(self.levels[len(users) : len(users) + len(left[0]) + 1])[::-1]
         offers = losses[losses > 0] * left[1][losses > 0]
         return known.clip(max=float(offers.min(initial=np.inf)))
@@ -187,10 +184,10 @@ class Concave(ValueFunction):
     def basket(self, users: Iterable[int] = ()) -> Basket:
         return _ConcaveBasket(self, users)
 
-    def first_exits(self, asks: Floats, users: Indices, count: int) -> exits.Exits:
+    def first_exits(self, asks: Floats, users: Indices, count: int) -> Exits:
         # A user's own function only vouches for submodularity, so it gets no shortcut from it.
         is_proven = is_gaussian(self.inner) or is_additive(self.inner)
-        return exits.lazily(self.basket(users), asks, users, count if is_proven else 0)
+        return elimination_order.lazily(self.basket(users), asks, users, count if is_proven else 0)
 
 
 class _ConcaveBasket(Basket):

@@ -10,7 +10,7 @@ import numpy as np
 
 from market_sim.core.compiled import compiled_sums
 from market_sim.core.numeric import TIE, Floats, Indices, per
-from market_sim.value.exits import Exits, in_line, joined
+from market_sim.value.elimination_order import Exits, in_line, joined
 from market_sim.value.gaussian_basket import factorise
 
 _MOST_LEVERAGE = 0.9  # above it, the plain clock's more careful arithmetic takes over
