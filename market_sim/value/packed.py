@@ -35,6 +35,7 @@ class Packed(NamedTuple):
 
 
 def can_pack(value: ValueFunction) -> bool:
+    """Is this a small Gaussian, additive or symmetric value, as the compiled loops need?"""
     if not 0 < len(value) <= _MOST_USERS:
         return False
     if is_gaussian(value):
@@ -43,6 +44,7 @@ def can_pack(value: ValueFunction) -> bool:
 
 
 def packed(value: ValueFunction) -> Packed:
+    """The arrays of a value that `can_pack` accepts, with new scratch space."""
     users = len(value)
     z = value.z.T.copy() if is_gaussian(value) else np.empty((0, users))
     weights = value.values.copy() if is_additive(value) else np.ones(users)
@@ -63,6 +65,7 @@ def values_of(value: ValueFunction, sets: Mask, compiled: bool) -> Floats:
 
 @compiled_rows
 def _fill_values(value: Packed, sets: Mask, members: Indices, worths: Floats) -> None:
+    """Write the value of each row of `sets` to `worths`. `members` is scratch space."""
     for row in range(len(sets)):
         count = 0
         for user in range(sets.shape[1]):
@@ -107,6 +110,7 @@ def _whiten(z: Floats, members: Indices, count: int, out: Floats) -> float:
 
 @compiled_rows
 def _measure(value: Packed, count: int) -> None:
+    """Set the first `count` leverages to the squared lengths of their whitened rows."""
     for place in range(count):
         value.leverages[place] = 0.0
     for k in range(len(value.z)):
@@ -157,7 +161,7 @@ def shift(value: Packed, mover: int, sign: float, count: int) -> None:
 
 @compiled_rows
 def move(value: Packed, source: int, target: int) -> None:
-    """Give the member at one place another."""
+    """Copy the whitened row and the leverage at the place `source` to the place `target`."""
     value.leverages[target] = value.leverages[source]
     for k in range(len(value.z)):
         value.whitened[k, target] = value.whitened[k, source]
@@ -192,7 +196,7 @@ def loss(value: Packed, members: Indices, place: int, count: int) -> float:
 
 @compiled_rows
 def _loss_afresh(value: Packed, members: Indices, place: int, count: int) -> float:
-    """For when 1 − leverage has lost its digits."""
+    """The `loss` as V(S) − V(S − i), for when 1 − leverage has lost its digits."""
     whole, own = _whiten(value.z, members, count, value.spare), members[place]
     members[place] = members[count - 1]
     rest = _whiten(value.z, members, count - 1, value.spare)
