@@ -26,7 +26,8 @@ class CostLaw(Settings):
             for name, law in vars(scipy.stats).items()
             if isinstance(law, scipy.stats.rv_continuous | scipy.stats.rv_discrete)
         }
-        name, given = self.distribution, self.model_extra or {}
+        name = self.distribution
+        given = self.model_extra or {}
         if name not in laws:
             raise ValueError(f"scipy.stats has no distribution {name!r}. {suggest(name, laws)}")
         shapes = (laws[name].shapes or "").replace(",", " ").split()

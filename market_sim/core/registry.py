@@ -66,7 +66,8 @@ class Registry(Generic[Part]):
     def __init__(self, noun: str, group: str, wrapper: type[Part]) -> None:
         """`group` is the entry-point group. `wrapper` adapts a plain function to its base."""
         self.noun = noun
-        self._group, self._wrapper = group, wrapper
+        self._group = group
+        self._wrapper = wrapper
         self._base = cast(type[Part], wrapper.__base__)
         self._kinds: dict[str, Any] = {}
         self.hints: dict[str, str] = {}

@@ -43,7 +43,8 @@ def progress_bar(title: str, total: float, shown: bool | None) -> Iterator[Calla
     screen = console.Console(stderr=True)
     if shown is None:
         shown = screen.is_terminal and not screen.is_jupyter
-    name, is_off = progress.TextColumn("{task.description}", markup=False), not (shown and total)
+    name = progress.TextColumn("{task.description}", markup=False)
+    is_off = not (shown and total)
     time = progress.TimeRemainingColumn(elapsed_when_finished=True)
     columns = name, progress.BarColumn(), progress.TaskProgressColumn(), time
     with progress.Progress(*columns, console=screen, redirect_stdout=False, disable=is_off) as bar:

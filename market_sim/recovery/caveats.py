@@ -15,7 +15,8 @@ from market_sim.recovery.linear import LinearFit
 
 
 def refuse_if_no_answer(fit: LinearFit, likelihood: Likelihood | None) -> None:
-    groups, features = len(fit.problem.counts), int(fit.problem.varies.sum())
+    groups = len(fit.problem.counts)
+    features = int(fit.problem.varies.sum())
     if fit.is_wide and fit.choices.method == "wls":
         raise InputError(
             f"least squares cannot find {features} coefficients from {groups} groups; "

@@ -94,7 +94,8 @@ def recovery_by_group_size(
     """
     _check(sizes, [groups], features, [nonzeros], trials, seed)
     amounts("noise_sd", noise_sd, 0)
-    rng, rows = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    rows = []
     for ensemble, _ in product(("gaussian", "sign"), range(trials)):
         true_means = random_means(ensemble, groups, features, rng)
         beta = sparse_coefficients(features, nonzeros, rng)
@@ -138,10 +139,12 @@ def isometry_by_group_size(
         The `mean` of δ with its interval, by `means` and `group_size`.
     """
     _check(sizes, [groups], features, [nonzeros], trials, seed)
-    rng, rows = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    rows = []
     for _ in range(trials):
         true_means = random_means("gaussian", groups, features, rng)
-        scatter, limit = rng.standard_normal(true_means.shape), isometry(true_means, nonzeros).delta
+        scatter = rng.standard_normal(true_means.shape)
+        limit = isometry(true_means, nonzeros).delta
         for size in sizes:
             delta = isometry(true_means + scatter / np.sqrt(size), nonzeros).delta
             rows += [("true means", size, limit), ("sample means", size, delta)]
@@ -173,8 +176,10 @@ def phase_diagram(
         The `probability` of recovery with its interval, by `groups` and `nonzeros`.
     """
     _check([1], groups, features, nonzeros, trials, seed)
-    rng, rows = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    rows = []
     for k, s, _ in product(groups, nonzeros, range(trials)):
-        M, beta = random_means("gaussian", k, features, rng), sparse_coefficients(features, s, rng)
+        M = random_means("gaussian", k, features, rng)
+        beta = sparse_coefficients(features, s, rng)
         rows.append((k, s, _recovers(M, beta, 0, rng)))
     return _chances(pd.DataFrame(rows, columns=["groups", "nonzeros", "recovered"]))

@@ -77,7 +77,8 @@ def _solve_with_cvxpy(M: Floats, v: Floats, xi: float) -> Floats:
     import cvxpy as cp
 
     norms = column_norms(M)
-    unit, scaled = M / norms, cp.Variable(M.shape[1])
+    unit = M / norms
+    scaled = cp.Variable(M.shape[1])
     fits = cp.norm2(unit @ scaled - v) <= xi if xi else unit @ scaled == v
     problem = cp.Problem(cp.Minimize(cp.abs(scaled) @ (np.median(norms) / norms)), [fits])
     for solver in (cp.CLARABEL, cp.SCS):
@@ -129,7 +130,8 @@ def _follow(M: Floats, v: Floats, xi: float, solve: Callable[..., Any]) -> Float
     active = [int(np.abs(correlations).argmax())]
     penalty = first_penalty = abs(correlations[active[0]])
     signs = [np.sign(correlations[active[0]])]
-    beta, residual = np.zeros(columns), v.copy()
+    beta = np.zeros(columns)
+    residual = v.copy()
     for _ in range(10 * min(rows, columns) + 20):
         chosen = M[:, active]
         _, direction, failed = solve(chosen.T @ chosen, np.array(signs))

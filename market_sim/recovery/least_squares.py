@@ -30,7 +30,8 @@ class LeastSquares:
 
     def __init__(self, problem: Problem) -> None:
         M, v = problem.system(problem.counts)
-        norms, self._counts = column_norms(M), problem.counts
+        norms = column_norms(M)
+        self._counts = problem.counts
         left, singular, right = np.linalg.svd(M / norms, full_matrices=False)
         kept = singular > 1e-11 * singular[0]
         left, singular, right = left[:, kept], singular[kept], right[kept]

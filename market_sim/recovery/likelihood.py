@@ -31,8 +31,11 @@ class Likelihood:
         has_intercept: bool,
         noise_sd: float | None,
     ) -> None:
-        self._family, self._groups, self._sampling = family, groups, sampling
-        self._has_intercept, self._noise_sd = has_intercept, noise_sd or 1.0
+        self._family = family
+        self._groups = groups
+        self._sampling = sampling
+        self._has_intercept = has_intercept
+        self._noise_sd = noise_sd or 1.0
 
     @cached_property
     def design(self) -> LeastSquares:
@@ -130,7 +133,8 @@ class Likelihood:
 
     def _loss(self, linear: Floats) -> tuple[float, Floats]:
         """Minus the log-likelihood of the members' linear predictors, and its gradient."""
-        groups, members = self._groups, self._groups.members
+        groups = self._groups
+        members = self._groups.members
         counts = with_sampling(groups.counts, self._sampling)
         means = self._family.mean(linear)
         # Added noise acts on the variance as would moving both means this far from the limits.
@@ -139,12 +143,14 @@ class Likelihood:
             shift = np.sqrt(0.25 + shift) - 0.5
             counts = counts / (1 + 2 * shift)
         seen, expected = groups.answers + shift, members.means(means) + shift + 1e-200
-        losses, slopes = expected - seen * np.log(expected), 1 - seen / expected
+        losses = expected - seen * np.log(expected)
+        slopes = 1 - seen / expected
         if is_yes_no:
             against = self._family.mean(-linear)
             seen_no, expected_no = 1 + 2 * shift - seen, members.means(against) + shift + 1e-200
             losses += expected_no - seen_no * np.log(expected_no)
-            slopes, means = seen_no / expected_no - seen / expected, means * against
+            slopes = seen_no / expected_no - seen / expected
+            means = means * against
         each = counts * slopes / np.bincount(members.group_of, members.weights)
         return float(counts @ losses), each[members.group_of] * members.weights * means
 
@@ -156,7 +162,8 @@ class Likelihood:
         basis = left[:, singular > 1e-10 * singular.max()] * np.sqrt(len(rows))
         own = rows[:, place] - basis @ (rows[:, place] @ basis) / len(rows)
         peak = np.append(*self._peak[:2]) * scales
-        at_peak, unit = rows @ peak, np.sqrt((own**2).mean())
+        at_peak = rows @ peak
+        unit = np.sqrt((own**2).mean())
         flat = np.full(len(rows), self._groups.level(self._family) if self._has_intercept else 0.0)
 
         def loss(others: Floats, value: float) -> tuple[float, Floats]:
@@ -183,14 +190,16 @@ class Likelihood:
             return min(profile(value) - limit, 1e6)
 
         def end(direction: int) -> float:
-            inside, step = float(peak[place]), 1 / unit
+            inside = float(peak[place])
+            step = 1 / unit
             while direction * inside * unit < _FAR - 1e-9:
                 # Never leap over zero, around which the loss is at its steepest.
                 trial = direction * min(direction * inside + step, _FAR / unit)
                 trial = 0.0 if trial * inside < 0 else trial
                 if excess(trial) > 0:
                     return float(scipy.optimize.brentq(excess, inside, trial, xtol=1e-4 / unit))
-                inside, step = trial, step if trial == 0 else 2 * step
+                inside = trial
+                step = step if trial == 0 else 2 * step
             return direction * np.inf
 
         return np.asarray(np.array([end(-1), end(1)]) / scales[place])

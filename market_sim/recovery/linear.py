@@ -87,7 +87,8 @@ class LinearFit:
     def __init__(
         self, choices: Choices, X: Floats, y: Floats, counts: Floats, sampling: Floats | None
     ) -> None:
-        self.choices, self._X, self._y = choices, X, y
+        self.choices = choices
+        self._X, self._y = X, y
         is_bayes = choices.method in ("bayes", "blend")
         self.problem = self.unweighted = self._problem(counts, is_bayes)
         self.noise_sd, self.noise_is = self._choose_noise()
@@ -151,7 +152,8 @@ class LinearFit:
         return problem.gaussian_posterior(self.total_noise, root)
 
     def _choose_noise(self) -> tuple[float, str]:
-        choices, problem = self.choices, self.problem
+        choices = self.choices
+        problem = self.problem
         if choices.noise_sd is not None:
             return float(choices.noise_sd), "given"
         if choices.xi is not None:
@@ -192,7 +194,8 @@ class LinearFit:
     def _blended(self) -> Floats:
         # Ridge misses the part of each effect that the groups do not span. So its share falls from
         # a half where it is left in far more doubt than the sparse posterior is.
-        (dense, errors), units = self.gaussian_posterior, self._X.var(axis=0)
+        dense, errors = self.gaussian_posterior
+        units = self._X.var(axis=0)
         dense_doubt, sparse_doubt = errors[:-1] ** 2 @ units, self.draws.var(axis=0) @ units
         share = 0.5 if 2 * sparse_doubt >= dense_doubt else sparse_doubt / dense_doubt
         coef = share * dense + (1 - share) * self.draws.mean(axis=0)

@@ -56,7 +56,8 @@ def gathered(
             raise InputError(f"{name} needs an entry for each of the {len(kept)} groups")
     features, shares = [], []
     for group in np.flatnonzero(kept).tolist():
-        name, table = f"members[{group}]", tables[group]
+        name = f"members[{group}]"
+        table = tables[group]
         if hasattr(table, "columns"):
             columns = columns or list(table.columns)
             if absent := [column for column in columns if column not in table.columns]:
@@ -91,7 +92,8 @@ def check_agreement(
         )
     own = members.means(members.features)
     allowed = _rounding(means) + _SLACK * members.features.std(axis=0) + 1e-9 * np.abs(means)
-    gaps, is_sample = (np.abs(own - means) - allowed).clip(min=0), _are_samples(members, sizes)
+    gaps = (np.abs(own - means) - allowed).clip(min=0)
+    is_sample = _are_samples(members, sizes)
     wrong = (gaps > 0) & ~is_sample[:, None]
     if is_sample.any():
         squares = ((members.features - own[members.group_of]) ** 2).sum(axis=0)
@@ -119,7 +121,8 @@ def completed(members: Members, means: Floats, sizes: Floats) -> Members:
     sampled = np.flatnonzero(_are_samples(members, sizes))
     if not len(sampled):
         return members
-    group_of, seen = members.group_of, effective_sizes(members.group_of, members.weights)
+    group_of = members.group_of
+    seen = effective_sizes(members.group_of, members.weights)
     stretch = np.sqrt(seen / np.maximum(seen - 1, 1) * (1 - 1 / sizes.clip(min=1)))
     centred = members.features - members.means(members.features)[group_of]
     cuts = np.bincount(group_of).cumsum()[:-1]

@@ -106,8 +106,10 @@ class AggregateModel(Choices):
     ) -> Self:
         """The fit alone, with no checks, refusals or warnings, as a simulated buyer needs it."""
         given = {field.name: getattr(self, field.name) for field in fields(Choices)}
-        self._choices, self._family = Choices(**deepcopy(given)), FAMILIES.get(self.family)
-        self._likelihood, self._names = None, [*(f"x{j}" for j in range(X.shape[1])), INTERCEPT]
+        self._choices = Choices(**deepcopy(given))
+        self._family = FAMILIES.get(self.family)
+        self._likelihood = None
+        self._names = [*(f"x{j}" for j in range(X.shape[1])), INTERCEPT]
         if self._family is None:
             fit = LinearFit(self._choices, X, y, self._effective(X, y, counts, added), sampling)
         else:
@@ -119,8 +121,10 @@ class AggregateModel(Choices):
                 self._family, groups, sampling, self.fit_intercept, self.noise_sd
             )
         self._fit = fit
-        self.coef_, self.intercept_, self.support_ = fit.coef, fit.intercept, fit.support
-        self.noise_sd_, self.xi_, self.xi_widened_ = fit.noise_sd, fit.xi, fit.xi_widened
+        self.coef_, self.intercept_ = fit.coef, fit.intercept
+        self.support_ = fit.support
+        self.noise_sd_ = fit.noise_sd
+        self.xi_, self.xi_widened_ = fit.xi, fit.xi_widened
         self.standardized_ = fit.problem.standardized
         self.residual_ = float(np.linalg.norm(y - self._expected(X)))
         self.converged_ = fit.is_settled
@@ -169,9 +173,12 @@ class AggregateModel(Choices):
         self._require_fit()
         if not 0 < level < 1:
             raise InputError(f"level is a probability such as 0.95 (got {level})")
-        fit, likelihood, choices = self._fit, self._likelihood, self._choices
+        fit = self._fit
+        likelihood = self._likelihood
+        choices = self._choices
         low, high = intervals(fit, likelihood, choices, level, range(len(self._names)))
-        nonzero, estimates = np.full(len(low), np.nan), np.append(fit.coef, fit.intercept)
+        nonzero = np.full(len(low), np.nan)
+        estimates = np.append(fit.coef, fit.intercept)
         if choices.method not in ("ridge", "wls") and self.knows_noise_:
             nonzero[:-1] = np.where(fit.problem.varies, (fit.draws != 0).mean(axis=0), np.nan)
         estimates[np.isinf(high - low)] = np.nan  # only our own prior keeps these finite

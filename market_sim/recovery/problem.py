@@ -17,7 +17,9 @@ class Problem:
     def __init__(
         self, X: Floats, y: Floats, counts: Floats, intercept: bool, standardize: bool | str = False
     ) -> None:
-        self._X, self._y, self.counts, self.has_intercept = X, y, counts, intercept
+        self._X, self._y = X, y
+        self.counts = counts
+        self.has_intercept = intercept
         self.rows = len(X) - intercept
         """Independent rows: an intercept uses one up."""
         self.spare = self.rows
@@ -70,7 +72,8 @@ class Problem:
         """One answer's noise, or None when the means cannot tell noise from signal."""
         M, v = self.system(self.counts)
         beta, rank = least_squares(M, v)
-        spare, residual = self.rows - rank, float(np.linalg.norm(v - M @ beta))
+        spare = self.rows - rank
+        residual = float(np.linalg.norm(v - M @ beta))
         if spare >= _SPARE_ROWS or (spare and self.rows < 2 * _SPARE_ROWS):
             self.spare = spare
             return residual / np.sqrt(spare) if residual > 1e-12 * np.linalg.norm(v) else 0.0

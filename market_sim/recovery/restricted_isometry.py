@@ -80,12 +80,14 @@ def isometry(M: ArrayLike, sparsity: int, subsets: int = 50_000, seed: int = 0) 
     if sparsity < 1 or not means.any():
         raise InputError("isometry needs a sparsity of 1 or more and means that are not all zero")
     columns = means.shape[1]
-    size, gram = min(2 * sparsity, columns), means.T @ means / len(means)
+    size = min(2 * sparsity, columns)
+    gram = means.T @ means / len(means)
     exact = comb(columns, size) <= subsets
     if exact:
         sets = np.array(list(combinations(range(columns), size)))
     else:
-        rng, count = np.random.default_rng(seed), min(subsets, max(20, 5_000_000 // size**3))
+        rng = np.random.default_rng(seed)
+        count = min(subsets, max(20, 5_000_000 // size**3))
         sets = np.array([rng.choice(columns, size, replace=False) for _ in range(count)])
     low, high = np.inf, 0.0
     for block in np.array_split(sets, min(len(sets), 1 + len(sets) * size**2 // 2_000_000)):

@@ -47,7 +47,8 @@ def _cholesky(gram: Floats, members: Indices, ridge: float) -> Floats:
     for a in range(len(members)):
         row = lower[a]
         for b in range(a + 1):
-            entry, other = gram[members[a], members[b]] + (ridge if a == b else 0.0), lower[b]
+            entry = gram[members[a], members[b]] + (ridge if a == b else 0.0)
+            other = lower[b]
             for c in range(b):
                 entry -= row[c] * other[c]
             row[b] = np.sqrt(max(entry, ridge)) if a == b else entry / other[b]
@@ -80,14 +81,18 @@ def _factorise(
     Each array has room for more members, whose places are -1 and zeros.
     """
     own = np.flatnonzero(included)
-    size, lower = len(own), _cholesky(gram, own, ridge)
-    members, mean = np.full(size + _ROOM, -1), np.zeros(size + _ROOM)
-    members[:size], mean[:size] = own, _solve(lower, moments[own], np.zeros(size))
+    size = len(own)
+    lower = _cholesky(gram, own, ridge)
+    members = np.full(size + _ROOM, -1)
+    mean = np.zeros(size + _ROOM)
+    members[:size] = own
+    mean[:size] = _solve(lower, moments[own], np.zeros(size))
     root = np.zeros((size + _ROOM, size + _ROOM))
     for a in range(size):
         solved = root[a, a:size]
         for b in range(len(solved)):
-            entry, row = 1.0 if b == 0 else 0.0, lower[a + b, a:]
+            entry = 1.0 if b == 0 else 0.0
+            row = lower[a + b, a:]
             for c in range(b):
                 entry -= row[c] * solved[c]
             solved[b] = entry / row[b]
@@ -107,18 +112,23 @@ def _sweep(
 
     A change updates the factorisation in O(s²). One who leaves keeps their place, with zeros.
     """
-    count, size = len(moments), included.sum()
+    count = len(moments)
+    size = included.sum()
     members, mean, root = _factorise(gram, moments, included, ridge)
-    used, place, image = size, 0, np.zeros(count + _ROOM)  # place counts the old members before j
+    used = size
+    place = 0  # counts the old members before j
+    image = np.zeros(count + _ROOM)
     for j in range(count):
         if used == len(members):
             members, mean, root = _factorise(gram, moments, included, ridge)
-            used, place = size, included[:j].sum()
+            used = size
+            place = included[:j].sum()
         length = 0.0
         if included[j]:
             image[:used] = root[place, :used]
         else:
-            image[:used], evidence = 0.0, moments[j]
+            image[:used] = 0.0
+            evidence = moments[j]
             for a in range(used):
                 overlap = gram[j, members[a]]
                 evidence -= overlap * mean[a]
@@ -132,19 +142,23 @@ def _sweep(
         others = size - int(included[j])
         odds = (others + 1) / (count - others - 1 + max(1.0, count / 10))
         odds *= np.sqrt(ridge / precision) * np.exp(evidence**2 / (2 * variance * precision))
-        was_in, included[j] = included[j], rng.random() > 1 / (1 + odds)
+        was_in = included[j]
+        included[j] = rng.random() > 1 / (1 + odds)
         if was_in and not included[j]:
             _drop(mean, root, image[:used], place)
         elif included[j] and not was_in:
             _admit(mean, root, image[:used], evidence, precision)
-            members[used], used = j, used + 1
-        size, place = others + int(included[j]), place + int(was_in)
+            members[used] = j
+            used = used + 1
+        size = others + int(included[j])
+        place = place + int(was_in)
 
 
 @compiled_sums
 def _drop(mean: Floats, root: Floats, own: Floats, place: int) -> None:
     """Condition on the coefficient at `place`, whose row of the root is `own`, being zero."""
-    length, size = (own * own).sum(), mean[place]
+    length = (own * own).sum()
+    size = mean[place]
     for a in range(len(own)):
         share = 0.0
         for k in range(len(own)):
@@ -163,7 +177,8 @@ def _admit(mean: Floats, root: Floats, image: Floats, evidence: float, precision
     what the data say of it once the members are allowed for.
     """
     new = len(image)
-    mean[new], root[new, new] = evidence / precision, 1 / np.sqrt(precision)
+    mean[new] = evidence / precision
+    root[new, new] = 1 / np.sqrt(precision)
     for a in range(new):
         share = 0.0
         for k in range(new):
@@ -189,13 +204,16 @@ def _gibbs(
     coefficients. A negative `known_variance` means that the noise is sampled too.
     """
     chain, variances = np.zeros((draws, len(moments))), np.zeros(draws)
-    variance, slab = known_variance if known_variance > 0 else 0.1, 0.2
+    variance = known_variance if known_variance > 0 else 0.1
+    slab = 0.2
     least_ridge = _LEAST_NOISE**2 * np.trace(gram) / len(gram)
     for draw in range(-(draws // 4), draws):  # the first fifth is burn-in
         ridge = max(variance / slab, least_ridge)
         _sweep(gram, moments, included, variance, ridge, rng)
         members = np.flatnonzero(included)
-        misfit, squares, shocks = energy, 0.0, np.empty(len(members))
+        misfit = energy
+        squares = 0.0
+        shocks = np.empty(len(members))
         for a in range(len(members)):
             shocks[a] = np.sqrt(variance) * rng.standard_normal()
         beta = _solve(_cholesky(gram, members, ridge), moments[members], shocks)
@@ -236,7 +254,8 @@ def sparse_posterior(
     others = np.setdiff1d(np.arange(M.shape[1]), huge)
     basis, triangle = np.linalg.qr(M[:, huge])
     left, rest = (_without(basis, part) for part in (M[:, others], v[:, None]))
-    chain, noise = np.zeros((draws, M.shape[1])), noise_sd
+    chain = np.zeros((draws, M.shape[1]))
+    noise = noise_sd
     if left.any() and rest.any():
         inner = sparse_posterior(left, rest[:, 0], rows - len(huge), noise_sd, draws, seed)
         chain[:, others], noise = inner

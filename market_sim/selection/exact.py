@@ -60,7 +60,9 @@ class _BranchAndBound:
     def __init__(
         self, value: ValueFunction, costs: Floats, budget: float, beat: float | None
     ) -> None:
-        self._costs, self._budget, self.branches = costs, budget, 0
+        self._costs = costs
+        self._budget = budget
+        self.branches = 0
         self._enough = np.inf if beat is None else beat * (1 + TIE)
         self.best = greedy(value, costs, budget)
         self._best_value = max(value(self.best), beat or 0.0)
@@ -78,7 +80,8 @@ class _BranchAndBound:
         for user in undecided[~fits].tolist():
             possible.remove(user)
         undecided = undecided[fits]
-        gains, room = taken.gains(undecided), self._budget * (1 + TIE) - spent
+        gains = taken.gains(undecided)
+        room = self._budget * (1 + TIE) - spent
         while len(undecided) and self._best_value <= self._enough:
             costs = self._costs[undecided]
             # Submodularity bounds the optimum twice: by gains from below and losses from above.

@@ -34,14 +34,18 @@ def _cost_to_reach(rule: Score, gain: float, score: float) -> float:
     return (money * (1 - score) if rule.is_rate else money - score) / rule.multiple
 
 
-_compiled_score, _compiled_cost = compiled(_score), compiled(_cost_to_reach)
+_compiled_score = compiled(_score)
+_compiled_cost = compiled(_cost_to_reach)
 
 
 class ProfitWalk:
     """Take the best score while it is positive. `chosen` lists the picks in order."""
 
     def __init__(self, value: ValueFunction, costs: Floats, users: Indices, rule: Score) -> None:
-        self._value, self._costs, self._users, self._rule = value, costs, users, rule
+        self._value = value
+        self._costs = costs
+        self._users = users
+        self._rule = rule
         if is_additive(value):
             self.chosen: list[int] = self._profitable(value.basket(), users)[0].tolist()
         else:
@@ -51,7 +55,9 @@ class ProfitWalk:
         """The highest cost at which each pick, or only the `focus`, would still be picked."""
         if is_additive(self._value):
             return self._rule.worth * self._value.values[self.chosen] / self._rule.multiple
-        basket, left, limits = self._value.basket(), self._users, np.zeros(len(self.chosen))
+        basket = self._value.basket()
+        left = self._users
+        limits = np.zeros(len(self.chosen))
         for place, user in enumerate(self.chosen):
             left = left[left != user]
             if focus in (None, user):
@@ -75,7 +81,8 @@ class ProfitWalk:
             gaussian = self._value.z, basket.whitener, self._costs
             picks, limit = _lazy_walk(*gaussian, left, scores, self._rule, absent)
             return picks.tolist(), limit
-        chosen, limit = list[int](), 0.0
+        chosen = list[int]()
+        limit = 0.0
         while True:
             if absent >= 0:
                 to_beat = scores.max(initial=0)
@@ -103,7 +110,10 @@ def _lazy_walk(
     """
     heap = [(-scores[place], pool[place]) for place in range(len(pool))]
     heapq.heapify(heap)
-    picks, count, limit, fresh = np.empty(len(pool), dtype=np.intp), 0, 0.0, heap[:0]
+    picks = np.empty(len(pool), dtype=np.intp)
+    count = 0
+    limit = 0.0
+    fresh = heap[:0]
     while True:
         own = 0.5 * np.log1p(leverage(whitener, z, absent)) if absent >= 0 else 0.0
         if absent >= 0 and _compiled_cost(rule, own, 0.0) <= limit:
@@ -129,5 +139,6 @@ def _lazy_walk(
                 heapq.heappush(heap, entry)
         fresh.clear()
         update(whitener, z[pick], 1.0)
-        picks[count], count = pick, count + 1
+        picks[count] = pick
+        count = count + 1
     return picks[:count], limit

@@ -67,7 +67,8 @@ def relax(
         raise InputError("the relaxation needs a Gaussian value, such as 'information'")
     costs = amounts("costs", costs)
     users = affordable(value, costs, budget)
-    z, shares = value.z[users], costs[users] / (budget or 1.0)
+    z = value.z[users]
+    shares = costs[users] / (budget or 1.0)
     start = np.full(len(users), 1 / max(1.0, shares.sum()))
     found = _ascend(z, shares, _project(start, shares), gap, against)
     weights = np.zeros(len(value))
@@ -80,7 +81,8 @@ def _ascend(
 ) -> Relaxation:
     """Projected gradient ascent with Barzilai-Borwein steps."""
     lower, slope = _objective(z, weights)
-    upper, step = np.inf, 1 / slope.max(initial=1e-300)
+    upper = np.inf
+    step = 1 / slope.max(initial=1e-300)
     for _ in range(_MOST_STEPS):
         # A concave function lies below its tangent, whose maximum is a fractional knapsack.
         upper = min(

@@ -35,7 +35,8 @@ class _Search:
     """Branch and bound for a submodular value, with costs and welfare in units of value."""
 
     def __init__(self, costs: Floats, best: list[int], welfare: float) -> None:
-        self._costs, self.best, self._welfare = costs, best, welfare
+        self._costs = costs
+        self.best, self._welfare = best, welfare
 
     def _net(self, basket: Basket) -> float:
         return float(basket.value - self._costs[list(basket.members)].sum())

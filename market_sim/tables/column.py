@@ -62,8 +62,10 @@ class Column:
     """One column's cells, read as text or as numbers when they are first asked for."""
 
     def __init__(self, cells: pd.Series, format: TableFormat, notation: Notation) -> None:
-        self._name, self._cells = str(cells.name), cells
-        self._format, self._notation = format, notation
+        self._name = str(cells.name)
+        self._cells = cells
+        self._format = format
+        self._notation = notation
         self._is_numeric = pd.api.types.is_numeric_dtype(cells)
 
     @cached_property

@@ -29,7 +29,9 @@ class _Text(io.TextIOBase):
     """Lines already read, then the rest of their file. `above` lines were skipped."""
 
     def __init__(self, lines: list[str], rest: IO[str], above: int) -> None:
-        self._first, self._rest, self._above = "".join(lines), rest, above
+        self._first = "".join(lines)
+        self._rest = rest
+        self._above = above
         self.has_quotes = False
 
     def read(self, size: int | None = -1) -> str:
@@ -79,9 +81,11 @@ def _unpacked(path: Path) -> Any:
 
 def _find_table(path: Path, lines: list[str], format: TableFormat) -> tuple[str, int, int]:
     """The separator, the number of lines above the table, and its width."""
-    skipped, separator = format.skip_rows or 0, format.separator
+    skipped = format.skip_rows or 0
+    separator = format.separator
     if not skipped and lines and (excel := re.match(r'(?i)"?sep=(.)"?[,;\t|]*\s*$', lines[0])):
-        skipped, separator = 1, separator or excel[1]
+        skipped = 1
+        separator = separator or excel[1]
         log.warning("%s: skipped Excel's sep= line, and split the cells at %r", path, separator)
     filled = [line for line in lines[skipped:] if not _is_empty(line)]
     if not filled:
@@ -130,7 +134,8 @@ def _end_of_row(lines: list[str], skipped: int, separator: str) -> int:
 def _rows(lines: list[str], skipped: int, separator: str) -> dict[int, list[str]]:
     """The rows that are not empty, by the number of lines above each."""
     reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True)
-    rows, above = {}, skipped
+    rows = {}
+    above = skipped
     for row in reader:
         if not _is_empty("".join(row)):
             rows[above] = row

@@ -109,7 +109,8 @@ def _doubt(table: Columns, column: str) -> str | None:
         return "it holds dates" if fits(cells, _DATE).mean() > 0.5 else None
     if not fits(cells, "[0-9]+").all():
         return None
-    words, values = words_of(column), np.unique(cells.astype(float))
+    words = words_of(column)
+    values = np.unique(cells.astype(float))
     if len(values) <= 2:  # as a quantity or as two labels, it means the same
         return None
     if re.fullmatch(_NAMES_AN_ID, words):

@@ -54,7 +54,9 @@ class Notation:
     """Judges marks on all of a file's rows, so that no filter changes what a cell means."""
 
     def __init__(self, cells: pd.DataFrame, format: TableFormat, separator: str | None) -> None:
-        self._cells, self._format, self._stated = cells, format, stated_decimal(format)
+        self._cells = cells
+        self._format = format
+        self._stated = stated_decimal(format)
         self._separator = separator
         # Programs that write decimal commas use another separator; elsewhere 1,5 may be a list.
         self._allows_commas = separator not in (None, ",")

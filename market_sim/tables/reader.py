@@ -41,7 +41,8 @@ def read_table(path: Path | str, format: TableFormat | None = None) -> Table:
     Table
         Its columns are checked as they are read.
     """
-    path, format = Path(path), format or TableFormat()
+    path = Path(path)
+    format = format or TableFormat()
     with located(path):
         if not path.is_file():
             raise InputError("there is no such file; check the path")

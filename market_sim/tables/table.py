@@ -63,7 +63,9 @@ class Table:
         cells = cells.loc[:, ~again]
         self.names: list[str] = cells.columns.tolist()
         """The columns that have a name. Others, such as a saved index, are never used."""
-        self.name, self._format, self._separator = name, format, separator
+        self.name = name
+        self._format = format
+        self._separator = separator
         cells, self._bookkeeping = responses(cells, name)
         self._notation = Notation(cells, format, separator)
         self._told: set[tuple[str, str]] = set()

@@ -138,7 +138,9 @@ class View(ValueFunction):
 
     def __init__(self, whole: ValueFunction, users: Indices, owned: Indices) -> None:
         super().__init__(len(users))
-        self.whole, self.users, self.owned = whole, users, owned
+        self.whole = whole
+        self.users = users
+        self.owned = owned
         self.submodular, self.needs_company = whole.submodular, whole.needs_company
         self.is_new = ~np.isin(users, owned)
         self.owned_value = whole.evaluate(owned)
@@ -170,12 +172,14 @@ class _ViewBasket(Basket):
         self.value = max(0.0, self._inner.value - self._view.owned_value)
 
     def gains(self, users: Indices) -> Floats:
-        result, new = np.zeros(len(users)), self._view.is_new[users]
+        result = np.zeros(len(users))
+        new = self._view.is_new[users]
         result[new] = self._inner.gains(self._view.users[users[new]])
         return result
 
     def losses(self, users: Indices) -> Floats:
-        result, new = np.zeros(len(users)), self._view.is_new[users]
+        result = np.zeros(len(users))
+        new = self._view.is_new[users]
         result[new] = self._inner.losses(self._view.users[users[new]])
         return result
 

@@ -19,7 +19,8 @@ class DualBasket(Basket):
     """
 
     def __init__(self, function: Gaussian, users: Indices, twins: Indices | None) -> None:
-        self._z, self._twins = function.z, twins
+        self._z = function.z
+        self._twins = twins
         super().__init__(function, users)
 
     @staticmethod
@@ -35,7 +36,9 @@ class DualBasket(Basket):
         self._places = np.zeros(len(self._z), dtype=np.intp)
         self._places[users] = np.arange(len(users))
         whitener, self.value = factorise(self._z[users].T) if len(users) else (np.eye(0), 0.0)
-        self._inverse, self._steps, self._count = whitener.T @ whitener, np.empty_like(whitener), 0
+        self._inverse = whitener.T @ whitener
+        self._steps = np.empty_like(whitener)
+        self._count = 0
         self._diagonal = self._inverse.diagonal().copy()
 
     def losses(self, users: Indices) -> Floats:
@@ -45,11 +48,13 @@ class DualBasket(Basket):
         return -0.5 * np.log(self._diagonal[self._places[users]])
 
     def remove(self, user: int) -> None:
-        place, steps = self._places[user], self._steps[: self._count]
+        place = self._places[user]
+        steps = self._steps[: self._count]
         del self.members[user]
         self.value += 0.5 * float(np.log(self._diagonal[place]))
         step = (self._inverse[place] - steps[:, place] @ steps) / np.sqrt(self._diagonal[place])
-        self._steps[self._count], self._count = step, self._count + 1
+        self._steps[self._count] = step
+        self._count = self._count + 1
         self._diagonal = self._diagonal - step**2
         self._diagonal[place] = np.inf
         if (self._diagonal * _MOST_SHRINKING < self._inverse.diagonal()).any():

@@ -44,12 +44,14 @@ def twins_among(z: Floats) -> Indices | None:
 
 def in_line(twins: Indices | None, asks: Floats, users: Indices) -> tuple[Indices, Mask]:
     """Twins leave dearest first. Gives the place of each user's follower or −1, and who leads."""
-    following, is_first = np.full(len(users), -1), np.ones(len(users), dtype=bool)
+    following = np.full(len(users), -1)
+    is_first = np.ones(len(users), dtype=bool)
     if twins is not None:
         order = len(users) - 1 - ranked(asks[users][::-1])
         order = order[np.argsort(twins[users[order]], kind="stable")]
         is_twin = np.diff(twins[users[order]]) == 0
-        following[order[:-1][is_twin]], is_first[order[1:][is_twin]] = order[1:][is_twin], False
+        following[order[:-1][is_twin]] = order[1:][is_twin]
+        is_first[order[1:][is_twin]] = False
     return following, is_first
 
 
@@ -69,12 +71,14 @@ def while_over_budget(
 
 def lazily(basket: Basket, asks: Floats, users: Indices, count: int) -> Exits:
     """For any submodular value: run the clock on those with the highest old scores."""
-    bounds, leavers, scores = per(asks[users], basket.losses(users)), list[int](), list[float]()
+    bounds = per(asks[users], basket.losses(users))
+    leavers, scores = list[int](), list[float]()
     size = _SHORTLIST
     while len(leavers) < count and np.isfinite(bounds).all():
         size = min(size, len(users) - len(leavers))
         order = np.argpartition(-bounds, min(size, len(users) - 1))
-        places, floor = np.sort(order[:size])[::-1], bounds[order[size:][:1]].max(initial=-1)
+        places = np.sort(order[:size])[::-1]
+        floor = bounds[order[size:][:1]].max(initial=-1)
         bounds[places] = fresh = per(asks[users[places]], basket.losses(users[places]))
         is_tied = fresh.max() >= floor * (1 - 2 * TIE) and fresh.max() * (1 - 2 * TIE) <= floor
         size = 2 * size if is_tied else _SHORTLIST
@@ -83,7 +87,8 @@ def lazily(basket: Basket, asks: Floats, users: Indices, count: int) -> Exits:
             leavers.append(int(users[place]))
             scores.append(fresh.max())
             basket.remove(leavers[-1])
-            bounds[place], places = -1, places[places != place]
+            bounds[place] = -1
+            places = places[places != place]
             bounds[places] = fresh = per(asks[users[places]], basket.losses(users[places]))
     return np.array(leavers, dtype=np.intp), np.array(scores)
 
@@ -95,7 +100,8 @@ def lowest_offers(basket: Basket, left: Exits, among: Indices, known: Floats) ->
     blocks, and step through one only for the users whose loss at its start times the score at its
     end could undercut what they have met.
     """
-    (leavers, scores), lowest = left, known.copy()
+    leavers, scores = left
+    lowest = known.copy()
     end = len(leavers)
     while end:
         start = max(0, end - max(4, len(basket.members) // 16))
@@ -107,5 +113,6 @@ def lowest_offers(basket: Basket, left: Exits, among: Indices, known: Floats) ->
                 basket.add(int(leavers[step]))
                 offers = basket.losses(among[in_doubt]) * scores[step]
                 lowest[in_doubt] = np.minimum(lowest[in_doubt], offers)
-        basket, end = earlier, start
+        basket = earlier
+        end = start
     return lowest

@@ -76,7 +76,8 @@ class InformationGain(ValueFunction):
     def _with(self, z: Floats, scaling: Floats) -> "InformationGain":
         other = InformationGain.__new__(InformationGain)
         ValueFunction.__init__(other, len(z))
-        other.z, other._scaling = np.ascontiguousarray(z), scaling
+        other.z = np.ascontiguousarray(z)
+        other._scaling = scaling
         return other
 
     def evaluate(self, users: Indices) -> float:
@@ -132,7 +133,9 @@ class InformationGain(ValueFunction):
         if count <= 0:
             return elimination_order.joined([])
         following, is_first = elimination_order.in_line(self.twins, asks, users)
-        bounds, parts, members = np.where(is_first, np.inf, -1.0), [], users
+        bounds = np.where(is_first, np.inf, -1.0)
+        parts = []
+        members = users
         while count:
             whitener = factorise(self.z[members])[0]  # afresh, as downdates drift
             places, scores = kernels.eliminate(
@@ -141,7 +144,8 @@ class InformationGain(ValueFunction):
             if not len(places):
                 break
             parts.append((users[places], scores))
-            members, count = elimination_order.without(members, users[places]), count - len(places)
+            members = elimination_order.without(members, users[places])
+            count = count - len(places)
         return elimination_order.joined(parts)
 
     @cached_property
@@ -150,7 +154,8 @@ class InformationGain(ValueFunction):
 
     def lowest_offers(self, users: Indices, left: Exits, among: Indices, known: Floats) -> Floats:
         if not self.is_extreme:
-            whitener, lowest = factorise(self.z[users])[0], known.copy()
+            whitener = factorise(self.z[users])[0]
+            lowest = known.copy()
             kernels.lower_offers(self.z, whitener, *left, among, len(users), lowest)
             if not np.isnan(lowest).any():
                 return lowest

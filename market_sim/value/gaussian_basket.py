@@ -54,7 +54,8 @@ def _upper(size: int) -> Mask:
 
 def _stacked(rows: Floats) -> Floats:
     stacked = np.empty((sum(rows.shape), rows.shape[1]), order="F")
-    stacked[: len(rows)], stacked[len(rows) :] = rows, np.eye(rows.shape[1])
+    stacked[: len(rows)] = rows
+    stacked[len(rows) :] = np.eye(rows.shape[1])
     return stacked
 
 
@@ -69,7 +70,8 @@ class GaussianBasket(Basket):
     """Keeps a square root of A⁻¹, so that a gain or an update costs O(d²)."""
 
     def __init__(self, function: Gaussian, users: Iterable[int]) -> None:
-        self._z, self._is_extreme = function.z, function.is_extreme
+        self._z = function.z
+        self._is_extreme = function.is_extreme
         super().__init__(function, users)
 
     def _member_array(self) -> Indices:
@@ -87,7 +89,8 @@ class GaussianBasket(Basket):
         losses = -0.5 * np.log1p(-np.minimum(leverages, kernels.HIGH_LEVERAGE))
         # 1 − leverage has lost its digits for these few, so ask what they would add back.
         for place in np.flatnonzero(leverages > kernels.HIGH_LEVERAGE):
-            members, user = self._member_array(), users[place : place + 1]
+            members = self._member_array()
+            user = users[place : place + 1]
             whitener, _ = factorise(self._z[members[members != user]])
             losses[place] = 0.5 * np.log1p(kernels.leverages(self._z, user, whitener)[0])
         return losses

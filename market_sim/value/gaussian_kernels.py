@@ -15,7 +15,8 @@ DRIFT_NATS = 3.0
 @compiled_sums
 def leverage(whitener: Floats, z: Floats, user: int) -> float:
     """zᵀA⁻¹z. Unlike BLAS, this gives identical rows identical results wherever they sit."""
-    size, total = len(whitener), 0.0
+    size = len(whitener)
+    total = 0.0
     for i in range(0, size - 3, 4):  # four independent sums keep the processor busy
         a = b = c = d = 0.0
         for j in range(size):
@@ -85,9 +86,11 @@ def leverages_of_columns(blocks: Floats, count: int, triangle: Floats) -> Floats
     Users side by side fill the vector registers, and an upper triangle halves the work.
     """
     _, size, width = blocks.shape
-    result, image = np.zeros(count + width), np.empty(width)
+    result = np.zeros(count + width)
+    image = np.empty(width)
     for block in range(-(-count // width)):
-        z, total = blocks[block], result[block * width : (block + 1) * width]
+        z = blocks[block]
+        total = result[block * width : (block + 1) * width]
         for i in range(size):
             image[:] = 0
             whole = i + (size - i) % 4
@@ -112,12 +115,14 @@ def shortlist(
     pool, bounds = np.empty(len(users), dtype=np.intp), np.empty(len(users))
     count = 0
     for place in range(len(users)):
-        high, needed = leverages[place] * safety, 2 * floor * bids[place]
+        high = leverages[place] * safety
+        needed = 2 * floor * bids[place]
         if high >= needed * (1 + needed / 2):  # most fail this cheap test, as eˣ − 1 ≥ x + x²/2
             bound = 0.5 * np.log1p(high) / bids[place] if bids[place] > 0 else np.inf
             seat = np.searchsorted(taken, users[place])
             if bound >= floor and (seat == len(taken) or taken[seat] != users[place]):
-                pool[count], bounds[count], count = users[place], bound, count + 1
+                pool[count], bounds[count] = users[place], bound
+                count = count + 1
     return pool[:count], bounds[:count]
 
 
@@ -139,12 +144,15 @@ def walk(
     If it is not, an outsider might be next, and the last row's score is only the pool's best.
     """
     spend, share, floor = limits
-    picks, fresh = np.empty(len(pool), dtype=np.intp), np.empty(len(pool), dtype=np.intp)
+    picks = np.empty(len(pool), dtype=np.intp)
+    fresh = np.empty(len(pool), dtype=np.intp)
     rows = np.empty((len(pool) + 1, 4))
-    room, step = spend * (1 + TIE), 0
+    room = spend * (1 + TIE)
+    step = 0
     likely = np.argmax(bounds) if len(pool) else -1
     while True:
-        best, count = 0.0, 0
+        best = 0.0
+        count = 0
         if likely >= 0 and spent + bids[likely] <= room:
             best = bounds[likely] = _score(whitener, z, pool[likely], bids[likely])
         # Gains only fall, so whoever was below the best so far still is.
@@ -153,13 +161,16 @@ def walk(
                 if spent + bids[place] > room:
                     bounds[place] = -1.0
                     continue
-                held, bid = leverage(whitener, z, pool[place]), bids[place]
+                held = leverage(whitener, z, pool[place])
+                bid = bids[place]
                 # log(1 + x) ≤ x(6 + x)/(6 + 4x), which spares most candidates the logarithm.
                 if held < 1 and held * (6 + held) < best * (1 - 1e-9) * bid * (12 + 8 * held):
                     bounds[place] = held * (6 + held) / (bid * (12 + 8 * held)) * (1 + 1e-14)
                     continue
                 bounds[place] = 0.5 * np.log1p(held) / bid if bid > 0 else np.inf
-                best, fresh[count], count = max(best, bounds[place]), place, count + 1
+                best = max(best, bounds[place])
+                fresh[count] = place
+                count = count + 1
         rows[step, 0], rows[step, 1], rows[step, 2] = best, value, spent
         rows[step, 3] = 0.5 * np.log1p(leverage(whitener, z, absent)) if absent >= 0 else 0.0
         if best * (1 - TIE) < floor or best == 0:
@@ -172,8 +183,11 @@ def walk(
         if share < np.inf and bids[top] * (value + gain) > share * gain * (1 + TIE):
             return picks[:step], rows[: step + 1], True
         update(whitener, z[pool[top]], 1.0)
-        picks[step], bounds[top] = pool[top], -1.0
-        value, spent, step = value + gain, spent + bids[top], step + 1
+        picks[step] = pool[top]
+        bounds[top] = -1.0
+        value = value + gain
+        spent = spent + bids[top]
+        step = step + 1
         for place in fresh[:count]:  # the runner-up sets a high bar for the next step
             if place != top and (likely < 0 or bounds[place] > bounds[likely]):
                 likely = place
@@ -189,7 +203,8 @@ def sink(heap: list[tuple[float, int]], entry: tuple[float, int]) -> bool:
             child += 1
         if entry[0] <= heap[child][0]:
             break
-        heap[hole], hole = heap[child], child
+        heap[hole] = heap[child]
+        hole = child
     heap[hole] = entry
     return hole > 0
 
@@ -222,7 +237,9 @@ def eliminate(
     heap = [(-bounds[place], place) for place in range(len(users)) if bounds[place] >= 0]
     heapq.heapify(heap)
     places, scores = np.empty(most, dtype=np.intp), np.empty(most)
-    lost, count, fresh = 0.0, 0, [0]
+    lost = 0.0
+    count = 0
+    fresh = [0]
     while count < most and lost < DRIFT_NATS:
         fresh.clear()
         best = 0.0
@@ -247,7 +264,9 @@ def eliminate(
             if place != leaver:
                 heapq.heappush(heap, (-bounds[place], place))
         lost -= 0.5 * np.log1p(-update(whitener, z[users[leaver]], -1.0))
-        places[count], scores[count], bounds[leaver], count = leaver, best, -1.0, count + 1
+        places[count], scores[count] = leaver, best
+        bounds[leaver] = -1.0
+        count = count + 1
     return places[:count], scores[:count]
 
 
@@ -278,4 +297,5 @@ def lower_offers(
             for place in in_doubt:
                 offer = _loss(whitener, z, among[place]) * scores[step]
                 lowest[place] = np.minimum(lowest[place], offer)
-        whitener, end = earlier, start
+        whitener = earlier
+        end = start

@@ -29,11 +29,13 @@ class _Survey:
     def __init__(
         self, z: Floats, bids: Floats, users: Indices, leverages: Floats, whitener: Floats
     ) -> None:
-        self._z, self._root = z, np.linalg.inv(whitener)
+        self._z = z
+        self._root = np.linalg.inv(whitener)
         rates = per(leverages, bids[users])
         head = np.argpartition(-rates, len(users) // 4)[: len(users) // 4 + 1]
         head = head[np.argsort(-rates[head])]
-        self.users, self.bids, self._negated_rates = users[head], bids[users[head]], -rates[head]
+        self.users, self.bids = users[head], bids[users[head]]
+        self._negated_rates = -rates[head]
         self._blocks = np.empty((-(-len(head) // _BLOCK), z.shape[1], _BLOCK))
         self._filled = 0
 
@@ -68,21 +70,28 @@ class GaussianWalk(GreedyWalk):
         super().__init__(function, bids, users, float(spend), float(share))
 
     def _run(self, chosen: list[int], absent: int | None) -> tuple[list[int], Steps]:
-        z, bids, singles = self._function.z, self._bids, self._function.singles
+        z = self._function.z
+        bids = self._bids
+        singles = self._function.singles
         basket = self._function.basket(chosen)
-        whitener, value, spent = basket.whitener, basket.value, float(bids[chosen].sum())
+        whitener = basket.whitener
+        value = basket.value
+        spent = float(bids[chosen].sum())
         if absent is None:
             likely = per(singles[self._users], bids[self._users])
         else:
             likely = self.steps.score[len(chosen) :]
         floor = _REACH * likely.max(where=np.isfinite(likely), initial=0.0)
         left_out = -1 if absent is None else int(absent)
-        stretches, over = [], False
+        stretches = []
+        over = False
         while not over:
             if not at_most(spent + self._lowest_bid, self._spend):
-                pool, bounds, floor = self._users[:0], np.empty(0), 0.0
+                pool, bounds = self._users[:0], np.empty(0)
+                floor = 0.0
             elif not self._prunes or floor == 0:
-                pool, floor = self._others(chosen, absent), 0.0
+                pool = self._others(chosen, absent)
+                floor = 0.0
                 bounds = per(singles[pool], bids[pool])
             else:
                 pool, bounds = self._pool(whitener, chosen, left_out, floor)
@@ -108,7 +117,8 @@ class GaussianWalk(GreedyWalk):
             if (count := survey.count(whitener, rate)) < len(survey.users):
                 head = survey.users[:count], survey.bids[:count], survey.leverages(whitener, count)
                 return kernels.shortlist(*head, floor, _SAFETY, taken)
-        z, users = self._function.z, self._users
+        z = self._function.z
+        users = self._users
         if chosen:
             leverages = kernels.leverages(z, users, whitener)
         else:

@@ -81,7 +81,8 @@ class BatchInformation(ValueFunction):
         self.rows, self.groups = means_by_label(information.z, groups)
         if len(self.rows) < self.rows.shape[1]:  # the same inner products in fewer columns
             self.rows = np.linalg.qr(self.rows.T).R.T
-        self.min_group_size, self._privacy = min_group_size, float(amounts("privacy", privacy, 0))
+        self.min_group_size = min_group_size
+        self._privacy = float(amounts("privacy", privacy, 0))
         self.pending = np.zeros(len(self.rows))
         if pending is not None:
             self.pending = amounts("pending", pending)[np.unique(np.asarray(groups))]
@@ -125,7 +126,8 @@ class _BatchBasket(Basket):
     def losses(self, users: Indices) -> Floats:
         whole = self._batches.losses(np.arange(len(self._sizes)))
         # An answer carries its share of its batch's leverage, unless the batch falls with it.
-        sizes, weights = np.maximum(self._sizes, 2), self._function._weights
+        sizes = np.maximum(self._sizes, 2)
+        weights = self._function._weights
         one = -0.5 * np.log1p(np.expm1(-2 * whole) * (1 - weights(sizes - 1) / weights(sizes)))
         by_group = np.where(self._sizes > self._function.min_group_size, one, whole)
         return by_group[self._function.groups[users]]

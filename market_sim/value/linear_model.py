@@ -26,7 +26,9 @@ class LinearModel:
     def __init__(self, X: Floats, noise_sd: float, prior_cov: Any, intercept: bool) -> None:
         if amounts("noise_sd", noise_sd, 0) == 0:
             raise InputError("noise_sd must be above zero")
-        self._X, self._noise_sd, self._intercept = X, noise_sd, intercept
+        self._X = X
+        self._noise_sd = noise_sd
+        self._intercept = intercept
         if isinstance(prior_cov, Explained):
             self._root = np.sqrt(prior_cov.variance) * whitening(X)
         else:
@@ -35,7 +37,8 @@ class LinearModel:
 
     def rows(self, X: Floats) -> Floats:
         """The rows z for which an answer adds z·zᵀ to the precision."""
-        centred, root = X - self._centre, self._root / self._noise_sd
+        centred = X - self._centre
+        root = self._root / self._noise_sd
         # Unlike BLAS, einsum gives identical people identical rows, so that ties stay ties.
         scaled = centred * root if root.ndim == 1 else np.einsum("ij,jk->ik", centred, root)
         return np.column_stack([scaled, np.full(len(X), _FLAT)]) if self._intercept else scaled

@@ -17,7 +17,9 @@ from market_sim.value.gaussian_kernels import HIGH_LEVERAGE
 from market_sim.value.simple import Symmetric, is_additive
 
 # Past these, the pruning of the plain path is quicker, or its care with digits is needed.
-_MOST_USERS, _MOST_CELLS, _LONGEST_ROW = 400, 4_000, 1e4
+_MOST_USERS = 400
+_MOST_CELLS = 4_000
+_LONGEST_ROW = 1e4
 
 
 class Packed(NamedTuple):
@@ -83,7 +85,8 @@ def _whiten(z: Floats, members: Indices, count: int, out: Floats) -> float:
 
     It is Gram–Schmidt on their features followed by an identity matrix.
     """
-    size, nats, growth = len(z), 0.0, 0.0
+    size = len(z)
+    nats, growth = 0.0, 0.0
     for k in range(size):
         for place in range(count):
             out[k, place] = z[k, members[place]]
@@ -146,7 +149,8 @@ def shift(value: Packed, mover: int, sign: float, count: int) -> None:
     step = sign / (root * (root + 1))  # of Potter's square-root update
     own = whitened[0, mover]
     for place in range(count):
-        overlaps[place], leverages[place] = own * whitened[0, place], 0.0
+        overlaps[place] = own * whitened[0, place]
+        leverages[place] = 0.0
     for k in range(1, len(whitened)):
         own = whitened[k, mover]
         for place in range(count):
@@ -197,7 +201,8 @@ def loss(value: Packed, members: Indices, place: int, count: int) -> float:
 @compiled_rows
 def _loss_afresh(value: Packed, members: Indices, place: int, count: int) -> float:
     """The `loss` as V(S) − V(S − i), for when 1 − leverage has lost its digits."""
-    whole, own = _whiten(value.z, members, count, value.spare), members[place]
+    whole = _whiten(value.z, members, count, value.spare)
+    own = members[place]
     members[place] = members[count - 1]
     rest = _whiten(value.z, members, count - 1, value.spare)
     members[place] = own

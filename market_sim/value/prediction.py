@@ -56,7 +56,8 @@ class PredictionGain(ValueFunction):
         super().__init__(len(features))
         self.has_intercept = intercept
         model = LinearModel(features, noise_sd, prior_cov, intercept)
-        self.z, self.root = np.ascontiguousarray(model.rows(features)), model.targets(rows)
+        self.z = np.ascontiguousarray(model.rows(features))
+        self.root = model.targets(rows)
         """In these terms V(S) = tr(RᵀR) − tr(Rᵀ(I + Σ z·zᵀ)⁻¹R), where R is `root`."""
         if np.abs(self.z).max(initial=0) > 1e6:
             raise InputError(
@@ -100,7 +101,8 @@ class PredictionGain(ValueFunction):
             self.z, self.root, users, left, among, known
         )
         if (rough := np.isnan(lowest)).any():
-            basket, lowest[rough] = self.basket(np.concatenate([users, left[0]])), known[rough]
+            basket = self.basket(np.concatenate([users, left[0]]))
+            lowest[rough] = known[rough]
             for leaver, score in zip(*left, strict=True):
                 lowest[rough] = np.minimum(lowest[rough], basket.losses(among[rough]) * score)
                 basket.remove(int(leaver))
@@ -126,7 +128,8 @@ class _PredictionBasket(Basket):
         members = np.fromiter(self.members, np.intp, len(self.members))
         self._covariance, self._image = self._posterior(members)
         self._leverages, self._reaches = _measure(self._function.z, self._covariance, self._image)
-        self.value, self._drift = self._function.evaluate(members), 0.0
+        self.value = self._function.evaluate(members)
+        self._drift = 0.0
 
     def _posterior(self, members: Indices) -> tuple[Floats, Floats]:
         whitener = factorise(self._function.z[members])[0]
@@ -154,14 +157,17 @@ class _PredictionBasket(Basket):
         self._change(user, -1.0)
 
     def _change(self, user: int, sign: float) -> None:
-        z, pivot = self._function.z, 1 + sign * self._leverages[user]
+        z = self._function.z
+        pivot = 1 + sign * self._leverages[user]
         self._drift += abs(np.log(max(pivot, 1e-300))) / 2
         if self._drift > _DRIFT_NATS or not self.members:
             self._refresh()
             return
         self.value += sign * self._reaches[user] / pivot
-        direction, reach = self._covariance @ z[user], z[user] @ self._image
-        step, across = sign / pivot, self._image @ reach
+        direction = self._covariance @ z[user]
+        reach = z[user] @ self._image
+        step = sign / pivot
+        across = self._image @ reach
         _shift(z, direction, across, step, float(reach @ reach), self._leverages, self._reaches)
         self._covariance = self._covariance - step * np.outer(direction, direction)
         self._image = self._image - step * np.outer(direction, reach)
@@ -176,7 +182,8 @@ class _PredictionBasket(Basket):
 @compiled_sums
 def _measure(z: Floats, covariance: Floats, image: Floats) -> tuple[Floats, Floats]:
     """zᵀA⁻¹z and ‖RᵀA⁻¹z‖² for each row z, from `covariance` A⁻¹ and `image` A⁻¹R."""
-    leverages, reaches, across = np.zeros(len(z)), np.zeros(len(z)), image.T.copy()
+    leverages, reaches = np.zeros(len(z)), np.zeros(len(z))
+    across = image.T.copy()
     for user in range(len(z)):
         for i in range(len(covariance)):
             entry = reach = 0.0

@@ -23,13 +23,16 @@ def first_exits(
     parts: list[Exits] = []
     while count:
         # In these coordinates, the users' A is I.
-        whitener, (following, is_first) = factorise(z[users])[0], in_line(twins, asks, users)
-        rows, heads = z[users[is_first]] @ whitener.T, np.flatnonzero(is_first)
+        whitener = factorise(z[users])[0]
+        following, is_first = in_line(twins, asks, users)
+        rows = z[users[is_first]] @ whitener.T
+        heads = np.flatnonzero(is_first)
         places, scores = _epoch(rows, whitener @ root, asks[users], heads, following, count)
         if not len(places):
             break
         parts.append((users[places], scores))
-        users, count = np.delete(users, places), count - len(places)
+        users = np.delete(users, places)
+        count = count - len(places)
     return joined(parts)
 
 
@@ -40,9 +43,12 @@ def _epoch(
 
     `rows` and `heads` have an entry for each line. A head is a place in `asks`, or −1 for nobody.
     """
-    precision, parts = np.eye(len(root)), list[Exits]()
-    count, steps = min(count, len(asks) // 3 + 1), int(np.sqrt(len(asks)))
-    lengths, size = np.linalg.norm(rows, axis=1), 12 * steps
+    precision = np.eye(len(root))
+    parts = list[Exits]()
+    count = min(count, len(asks) // 3 + 1)
+    steps = int(np.sqrt(len(asks)))
+    lengths = np.linalg.norm(rows, axis=1)
+    size = 12 * steps
     while count and np.linalg.eigvalsh(precision)[0] > 0.25:
         covariance = np.linalg.inv(precision)
         reaches = _lengths(rows, covariance @ root)
@@ -80,7 +86,8 @@ def _epoch(
         lines, leavers = shortlist[lines[:proven]], places[:proven]
         parts.append((leavers, scores[:proven]))
         precision -= rows[lines].T @ rows[lines]
-        heads[lines], count = following[leavers], count - proven  # of repeats, the last one holds
+        heads[lines] = following[leavers]  # of repeats, the last one holds
+        count = count - proven
     return joined(parts)
 
 
@@ -88,7 +95,8 @@ def lowest_offers(
     z: Floats, root: Floats, users: Indices, left: Exits, among: Indices, known: Floats
 ) -> Floats:
     """Play the exits again, and watch only these users. nan if one's leverage gets too high."""
-    (leavers, scores), lowest = left, known.copy()
+    leavers, scores = left
+    lowest = known.copy()
     while len(leavers):
         whitener = factorise(z[np.concatenate([users, leavers])])[0]
         steps = min(len(leavers), (len(users) + len(leavers)) // 2 + 1)
@@ -149,10 +157,13 @@ def _remove(
 ) -> float:
     """Take `row` out of A, and keep the last two arrays up to date. Returns 1 − its leverage."""
     direction = covariance @ row
-    room, reach = 1 - direction @ row, direction @ root
-    across, own = covariance @ (root @ reach), reach @ reach
+    room = 1 - direction @ row
+    reach = direction @ root
+    across = covariance @ (root @ reach)
+    own = reach @ reach
     covariance += np.outer(direction / room, direction)
-    (along, overlap), step = _both_times(direction, across, listed), 1 / room
+    along, overlap = _both_times(direction, across, listed)
+    step = 1 / room
     for user in range(len(along)):
         leverages[user] += step * along[user] ** 2
         reaches[user] += step * along[user] * (step * along[user] * own + 2 * overlap[user])
@@ -164,7 +175,8 @@ def _highest(scores: Floats, heads: Indices) -> tuple[float, int]:
     """The top score, and the line whose head is the last to tie with it; −1 if all are empty."""
     best, line = 0.0, -1
     for start in range(0, len(scores), 128):
-        block, rivals = scores[start : start + 128], 0
+        block = scores[start : start + 128]
+        rivals = 0
         for i in range(len(block)):  # counting vectorises, and rules out most blocks
             rivals += block[i] >= best * (1 - TIE)
         for i in range(len(block) if rivals else 0):
@@ -192,7 +204,9 @@ def _run(
     """
     leverages, reaches = _measure(listed, covariance, root)
     lines, places, scores = np.empty(steps, np.intp), np.empty(steps, np.intp), np.empty(steps)
-    asked, now, shrunk = asks[heads], np.empty(len(heads)), 1.0
+    asked = asks[heads]
+    now = np.empty(len(heads))
+    shrunk = 1.0
     for step in range(steps):
         rough = int(shrunk < 1e-2)
         for line in range(len(heads)):
@@ -202,10 +216,13 @@ def _run(
         if rough or line < 0:
             return lines[:step], places[:step], scores[:step]
         lines[step], places[step], scores[step] = line, heads[line], best
-        row, heads[line] = listed[:, line].copy(), following[heads[line]]
+        row = listed[:, line].copy()
+        heads[line] = following[heads[line]]
         asked[line] = asks[heads[line]]
         if heads[line] < 0:  # with no row and a negative ask, an empty line is never picked
-            listed[:, line], asked[line], leverages[line], reaches[line] = 0.0, -1.0, 0.0, 1.0
+            listed[:, line] = 0.0
+            asked[line] = -1.0
+            leverages[line], reaches[line] = 0.0, 1.0
         shrunk *= _remove(row, listed, covariance, root, leverages, reaches)
     return lines, places, scores
 

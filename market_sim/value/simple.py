@@ -118,7 +118,8 @@ class Symmetric(ValueFunction):
         losses = np.diff(self.levels[: len(users) + 1])[::-1]
         if (losses[:-1] > 0)[losses[1:] <= 0].any():  # rounding has made it a little convex
             return elimination_order.joined([])
-        idle, backwards = int((losses <= 0).sum()), users[::-1]
+        idle = int((losses <= 0).sum())
+        backwards = users[::-1]
         order = np.r_[:idle, idle + ranked(asks[backwards[idle:]])][:count]
         return backwards[order], per(asks[backwards[order]], losses[:count])
 
@@ -135,7 +136,8 @@ class _SymmetricGiven(View):
 
     def subset(self, users: Iterable[int]) -> ValueFunction:
         """Among those who are not yet owned, the value is symmetric again."""
-        chosen, levels = self.indices(users), self.whole.levels[len(self.owned) :]
+        chosen = self.indices(users)
+        levels = self.whole.levels[len(self.owned) :]
         if not self.is_new[chosen].all():
             return super().subset(chosen)
         return Symmetric(len(chosen), (levels - levels[0]).item)
@@ -231,7 +233,8 @@ class _ConcaveBasket(Basket):
 
 
 def _check_concave(name: str, levels: Floats) -> None:
-    steps, slack = np.diff(levels), 1e-9 * np.abs(levels).max()
+    steps = np.diff(levels)
+    slack = 1e-9 * np.abs(levels).max()
     if levels[0] != 0 or not ((steps >= -slack).all() and (np.diff(steps) <= slack).all()):
         raise InputError(f"{name} must be 0 at 0, non-decreasing and concave, as a square root is")
 

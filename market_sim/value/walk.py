@@ -42,7 +42,9 @@ class GreedyWalk:
         share: float,
         start: tuple[int, ...] = (),
     ) -> None:
-        self._function, self._bids, self._users = function, bids, users
+        self._function = function
+        self._bids = bids
+        self._users = users
         self._spend, self._share = spend, share
         self.chosen, self.steps = self._run(list(start), None)
         self.value = float(self.steps.value[-1])
@@ -71,7 +73,8 @@ class GreedyWalk:
             if not scores.any():
                 break
             best = first_best(scores)
-            user, gain = int(left[best]), gains[best]
+            user = int(left[best])
+            gain = gains[best]
             if self._share < np.inf and not at_most(
                 self._bids[user] * (basket.value + gain), self._share * gain
             ):
