@@ -50,8 +50,8 @@ def _rate(eta: Floats) -> Floats:
 
 
 FAMILIES = {
-    "binomial": Family(_chance, _yes_no_variance, _log_odds, 1.0),
-    "poisson": Family(_rate, np.positive, np.log, np.inf),
+    "binomial": Family(mean=_chance, variance=_yes_no_variance, link=_log_odds, highest=1.0),
+    "poisson": Family(mean=_rate, variance=np.positive, link=np.log, highest=np.inf),
 }
 
 

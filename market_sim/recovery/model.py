@@ -115,7 +115,8 @@ class AggregateModel(Choices):
         else:
             added = np.zeros(len(y)) if added is None else added
             _check_range(y[added == 0], self._family.highest)
-            groups = Groups(y, counts, added, members or Members.alike(X))
+            members = members or Members.alike(X)
+            groups = Groups(answers=y, counts=counts, added_variance=added, members=members)
             fit = fit_family(self._family, self._choices, groups, sampling)
             self._likelihood = Likelihood(
                 self._family, groups, sampling, self.fit_intercept, self.noise_sd

@@ -94,6 +94,10 @@ def isometry(M: ArrayLike, sparsity: int, subsets: int = 50_000, seed: int = 0) 
         eigenvalues = np.linalg.eigvalsh(gram[block[:, :, None], block[:, None, :]])
         low, high = min(low, max(0.0, eigenvalues.min())), max(high, eigenvalues.max())
     unit = means / column_norms(means)
-    coherence = np.abs(np.triu(unit.T @ unit, 1)).max()
-    best = (high - low) / (high + low) if high else 1.0
-    return Isometry(sparsity, float(max(1 - low, high - 1)), float(best), exact, float(coherence))
+    return Isometry(
+        sparsity=sparsity,
+        delta=float(max(1 - low, high - 1)),
+        best_delta=float((high - low) / (high + low)) if high else 1.0,
+        exact=exact,
+        coherence=float(np.abs(np.triu(unit.T @ unit, 1)).max()),
+    )

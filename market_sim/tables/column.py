@@ -80,7 +80,7 @@ class Column:
             if str(self._cells.dtype).lower() in ("float32", "float[pyarrow]"):
                 # Single precision stores 4.3 as 4.3000002, but prints it as it was typed.
                 values = values.astype(np.float32).astype(str).astype(float)
-            return Reading(values, np.isnan(values), np.zeros(len(values), dtype=bool), [], [])
+            return Reading.plain(values)
         listed = self.typed.isin(self._format.missing)
         return self._notation.read(self._name, self.typed.mask(listed, ""))
 

@@ -31,6 +31,12 @@ class Reading(NamedTuple):
     currencies: list[str]
     assumed: list[str]
 
+    @classmethod
+    def plain(cls, values: Floats) -> "Reading":
+        """For cells that are all plain numbers or blank."""
+        nowhere = np.zeros(len(values), dtype=bool)
+        return cls(values, blanks=np.isnan(values), ambiguous=nowhere, currencies=[], assumed=[])
+
 
 def _plain(decimal: str) -> str:
     return NUMBER.replace(r"\.", re.escape(decimal))
@@ -69,7 +75,7 @@ class Notation:
         if self._stated != ",":
             values = _values(text, ".")
             if (np.isnan(values) == blanks).all() and not self._points_may_group(text):
-                return Reading(values, blanks, np.zeros(len(text), dtype=bool), [], [])
+                return Reading.plain(values)
         assumed = []
         if (unanswered := fits(text, _NO_VALUE)).any():
             assumed += [f"{mark!r} as no value" for mark in text[unanswered].unique()]
@@ -97,7 +103,11 @@ class Notation:
             values = np.where(signs.notna(), np.nan, values)
             ambiguous = ambiguous | (read & signs.notna().to_numpy())
         return Reading(
-            values, blanks | unanswered, ambiguous & np.isnan(values), currencies, assumed
+            values=values,
+            blanks=blanks | unanswered,
+            ambiguous=ambiguous & np.isnan(values),
+            currencies=currencies,
+            assumed=assumed,
         )
 
     def ungrouped(self, column: str, counts: pd.Series) -> pd.Series:

@@ -25,7 +25,8 @@ def fault(table: Table, column: str) -> Fault:
     fix = f"correct it or, if it means no answer, set {setting('missing', 'THAT')}"
     if fits(spelt, f"[12]{_DIGITS}").all():
         fix = "the answers seem to be coded 1 and 2, so export them as words, or as 1 and 0"
-    return Fault(column, is_odd, f"{{cell}} is neither yes nor no, nor 1 or 0; {fix}", False)
+    problem = f"{{cell}} is neither yes nor no, nor 1 or 0; {fix}"
+    return Fault(column, is_odd, problem, skippable=False)
 
 
 def as_numbers(table: Table, column: str) -> Floats:

@@ -103,7 +103,7 @@ class GaussianWalk(GreedyWalk):
             stretches.append(rows.copy() if over else rows[:-1].copy())
             best, value, spent = rows[-1, :3]
             floor = _REACH * (floor if len(picks) else best)
-        return chosen, Steps(*np.concatenate(stretches).T)
+        return chosen, Steps.of_rows(np.concatenate(stretches))
 
     def _pool(
         self, whitener: Floats, chosen: list[int], left_out: int, floor: float

@@ -49,11 +49,17 @@ def packed(value: ValueFunction) -> Packed:
     """The arrays of a value that `can_pack` accepts, with new scratch space."""
     users = len(value)
     z = value.z.T.copy() if is_gaussian(value) else np.empty((0, users))
-    weights = value.values.copy() if is_additive(value) else np.ones(users)
-    steps = np.diff(value.levels) if isinstance(value, Symmetric) else np.ones(users + 1)
     whitened, spare = np.zeros((2, len(z), users + len(z)))
-    leverages, overlaps = np.zeros((2, users))
-    return Packed(z, weights, steps, value.singles.copy(), whitened, leverages, spare, overlaps)
+    return Packed(
+        z=z,
+        weights=value.values.copy() if is_additive(value) else np.ones(users),
+        steps=np.diff(value.levels) if isinstance(value, Symmetric) else np.ones(users + 1),
+        singles=value.singles.copy(),
+        whitened=whitened,
+        leverages=np.zeros(users),
+        spare=spare,
+        overlaps=np.zeros(users),
+    )
 
 
 def values_of(value: ValueFunction, sets: Mask, compiled: bool) -> Floats:

@@ -25,6 +25,10 @@ class Steps(NamedTuple):
     gain: Floats
     """The marginal value of the user who was left out."""
 
+    @classmethod
+    def of_rows(cls, rows: Floats) -> "Steps":
+        return cls(score=rows[:, 0], value=rows[:, 1], spent=rows[:, 2], gain=rows[:, 3])
+
 
 class GreedyWalk:
     """Repeatedly take the user with the most marginal value per cost.
@@ -83,4 +87,4 @@ class GreedyWalk:
             chosen.append(user)
             spent += self._bids[user]
             left = np.delete(left, best)
-        return chosen, Steps(*np.array(rows).T)
+        return chosen, Steps.of_rows(np.array(rows))
