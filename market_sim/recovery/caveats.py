@@ -14,6 +14,11 @@ from market_sim.recovery.likelihood import Likelihood
 from market_sim.recovery.linear import LinearFit
 
 
+def identified(fit: LinearFit, likelihood: Likelihood | None) -> Mask:
+    """The coefficients that the data determine without a prior. The intercept comes last."""
+    return (likelihood.design if likelihood else fit.least_squares).identified
+
+
 def refuse_if_no_answer(fit: LinearFit, likelihood: Likelihood | None) -> None:
     groups = len(fit.problem.counts)
     features = int(fit.problem.varies.sum())
@@ -46,13 +51,11 @@ def warn_of_gaps(fit: LinearFit, likelihood: Likelihood | None, names: Sequence[
         )
     if not varies.all():
         warn(f"the groups do not differ in {listed(~varies)}, so no effect can be seen")
-    if not fit.is_wide:
-        design = likelihood.design if likelihood else fit.least_squares
-        if (tangled := varies & ~design.identified[:-1]).any():
-            warn(
-                f"{listed(tangled)} are combinations of each other, so the data cannot tell their "
-                "effects apart; leave one of them out"
-            )
+    if not fit.is_wide and (tangled := varies & ~identified(fit, likelihood)[:-1]).any():
+        warn(
+            f"{listed(tangled)} are combinations of each other, so the data cannot tell their "
+            "effects apart; leave one of them out"
+        )
     if likelihood and likelihood.unbounded.any():
         warn(
             f"the features separate the answers, so the data give no best value for "

@@ -141,8 +141,7 @@ class AggregateModel(Choices):
 
     @property
     def identified_(self) -> Mask:
-        design = self._likelihood.design if self._likelihood else self._fit.least_squares
-        return design.identified[:-1]
+        return caveats.identified(self._fit, self._likelihood)[:-1]
 
     @property
     def unbounded_(self) -> Mask:
@@ -184,8 +183,7 @@ class AggregateModel(Choices):
             nonzero[:-1] = np.where(fit.problem.varies, (fit.draws != 0).mean(axis=0), np.nan)
         estimates[np.isinf(high - low)] = np.nan  # only our own prior keeps these finite
         if choices.method == "wls":  # with no prior, these are arbitrary
-            design = likelihood.design if likelihood else fit.least_squares
-            estimates[~design.identified] = np.nan
+            estimates[~caveats.identified(fit, likelihood)] = np.nan
         columns = {"coefficient": estimates, "low": low, "high": high, "nonzero": nonzero}
         table = pd.DataFrame(columns, index=pd.Index(self._names, name="feature"))
         return table if intercept and choices.fit_intercept else table.iloc[:-1]

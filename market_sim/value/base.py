@@ -1,7 +1,7 @@
 """The interface that every mechanism is written against."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -172,15 +172,15 @@ class _ViewBasket(Basket):
         self.value = max(0.0, self._inner.value - self._view.owned_value)
 
     def gains(self, users: Indices) -> Floats:
-        result = np.zeros(len(users))
-        new = self._view.is_new[users]
-        result[new] = self._inner.gains(self._view.users[users[new]])
-        return result
+        return self._unless_owned(self._inner.gains, users)
 
     def losses(self, users: Indices) -> Floats:
+        return self._unless_owned(self._inner.losses, users)
+
+    def _unless_owned(self, margins: Callable[[Indices], Floats], users: Indices) -> Floats:
         result = np.zeros(len(users))
         new = self._view.is_new[users]
-        result[new] = self._inner.losses(self._view.users[users[new]])
+        result[new] = margins(self._view.users[users[new]])
         return result
 
     def add(self, user: int) -> None:

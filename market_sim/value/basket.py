@@ -38,6 +38,9 @@ class Basket:
     def _refresh(self) -> None:
         self.value = self._worth(self.members)
 
+    def _member_array(self) -> Indices:
+        return np.fromiter(self.members, np.intp, len(self.members))
+
     def _worth(self, users: Iterable[int]) -> float:
         return self._function.evaluate(np.array(sorted(users), dtype=np.intp))
 

@@ -32,7 +32,7 @@ class DualBasket(Basket):
         return bool(((rows @ factorise(rows)[0].T) ** 2).sum(axis=1).min() > 1e-3)
 
     def _refresh(self) -> None:
-        users = np.fromiter(self.members, np.intp, len(self.members))
+        users = self._member_array()
         self._places = np.zeros(len(self._z), dtype=np.intp)
         self._places[users] = np.arange(len(users))
         whitener, self.value = factorise(self._z[users].T) if len(users) else (np.eye(0), 0.0)

@@ -9,13 +9,7 @@ from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError
 from market_sim.core.limits import check_table_size
-from market_sim.core.numeric import (
-    Floats,
-    Indices,
-    amounts,
-    covariance_root,
-    finite_array,
-)
+from market_sim.core.numeric import Floats, Indices, amounts, covariance_root, finite_array
 from market_sim.value import elimination_order, gaussian_kernels as kernels
 from market_sim.value.base import ValueFunction
 from market_sim.value.basket import Basket

@@ -74,9 +74,6 @@ class GaussianBasket(Basket):
         self._is_extreme = function.is_extreme
         super().__init__(function, users)
 
-    def _member_array(self) -> Indices:
-        return np.fromiter(self.members, np.intp, len(self.members))
-
     def _refresh(self) -> None:
         self.whitener, self.value = factorise(self._z[self._member_array()])
         self._lost = 0.0

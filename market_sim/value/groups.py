@@ -103,9 +103,11 @@ class BatchInformation(ValueFunction):
         least = 1 + self._privacy / self.min_group_size
         return least * sizes_after_noise(sizes, self._privacy / np.maximum(sizes, 1) ** 2, 1.0)
 
+    def _of_batches(self, sizes: Floats) -> InformationGain:
+        return InformationGain(np.sqrt(self._weights(sizes))[:, None] * self.rows)
+
     def evaluate(self, users: Indices) -> float:
-        batches = np.sqrt(self._weights(self.released(users)))[:, None] * self.rows
-        return InformationGain(batches)(range(len(batches)))
+        return self._of_batches(self.released(users))(range(len(self.rows)))
 
     def basket(self, users: Iterable[int] = ()) -> Basket:
         return _BatchBasket(self, users)
@@ -117,10 +119,8 @@ class _BatchBasket(Basket):
     _function: BatchInformation
 
     def _refresh(self) -> None:
-        self._sizes = self._function.released(np.fromiter(self.members, np.intp))
-        weights = self._function._weights(self._sizes)
-        batches = InformationGain(np.sqrt(weights)[:, None] * self._function.rows)
-        self._batches = batches.basket(np.arange(len(batches)))
+        self._sizes = self._function.released(self._member_array())
+        self._batches = self._function._of_batches(self._sizes).basket(np.arange(len(self._sizes)))
         self.value = self._batches.value
 
     def losses(self, users: Indices) -> Floats:

@@ -74,14 +74,14 @@ class _PartitionBasket(Basket):
 
     def gains(self, users: Indices) -> Floats:
         function = self._function
-        cells = function.cells(function.indices(self.members)) * function.labels
+        cells = function.cells(self._member_array()) * function.labels
         return self._clean(
             [function.worth(cells + function.codes[:, i]) - self.value for i in users]
         )
 
     def losses(self, users: Indices) -> Floats:
         # However many members there are, fewer of them matter than there are hypotheses.
-        matter = self._function._might_matter(self._function.indices(self.members), users)
+        matter = self._function._might_matter(self._member_array(), users)
         losses = np.zeros(len(users))
         losses[matter] = super().losses(users[matter])
         return losses

@@ -11,12 +11,12 @@ from market_sim.core.compiled import compiled_sums
 from market_sim.core.errors import InputError
 from market_sim.core.limits import check_table_size
 from market_sim.core.numeric import Floats, Indices, Mask, finite_array
-from market_sim.value import prediction_elimination_order
 from market_sim.value.base import ValueFunction
 from market_sim.value.basket import Basket
 from market_sim.value.elimination_order import Exits, twins_among
 from market_sim.value.gaussian_basket import factorise
 from market_sim.value.linear_model import LinearModel
+from market_sim.value.prediction_elimination_order import first_exits, lowest_offers
 
 _LEAST_ROOM = 1e-4  # below this, 1 − leverage has too few digits
 _DRIFT_NATS = 2.0  # how much information may come or go between factorisations
@@ -92,14 +92,10 @@ class PredictionGain(ValueFunction):
 
     def first_exits(self, asks: Floats, users: Indices, count: int) -> Exits:
         count = max(0, min(count, len(users) - _FEW_USERS - 2 * self.z.shape[1]))
-        return prediction_elimination_order.first_exits(
-            self.z, self.root, self.twins, asks, users, count
-        )
+        return first_exits(self.z, self.root, self.twins, asks, users, count)
 
     def lowest_offers(self, users: Indices, left: Exits, among: Indices, known: Floats) -> Floats:
-        lowest = prediction_elimination_order.lowest_offers(
-            self.z, self.root, users, left, among, known
-        )
+        lowest = lowest_offers(self.z, self.root, users, left, among, known)
         if (rough := np.isnan(lowest)).any():
             basket = self.basket(np.concatenate([users, left[0]]))
             lowest[rough] = known[rough]
@@ -125,7 +121,7 @@ class _PredictionBasket(Basket):
     _function: PredictionGain
 
     def _refresh(self) -> None:
-        members = np.fromiter(self.members, np.intp, len(self.members))
+        members = self._member_array()
         self._covariance, self._image = self._posterior(members)
         self._leverages, self._reaches = _measure(self._function.z, self._covariance, self._image)
         self.value = self._function.evaluate(members)
