@@ -270,6 +270,27 @@ def test_no_text_overlaps_or_is_cut_off_at_a_paper_s_size(swept, name, panels, w
         assert max(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) == 8
 
 
+def test_a_wide_panel_has_a_long_legend_at_its_side(swept):
+    ax = report.by_budget(swept, ax=Figure((6.8, 4.4), layout="constrained").subplots())
+    assert not faults(ax.figure) and ax.get_legend().get_window_extent().x0 > ax.bbox.x1
+
+
+def test_only_panels_with_the_same_legend_share_one(swept):
+    with mpl.rc_context({"font.size": 8}):
+        figure = Figure((7, 2.8), 200, layout="constrained")
+        for ax, name in zip(figure.subplots(1, 3), ("by_round", "bids", "by_key"), strict=True):
+            PLOTS[name](swept, ax)
+        assert [bool(ax.get_legend()) for ax in figure.axes] == [False, True, False]
+        assert len(figure.legends) == 1 and not faults(figure)
+
+
+def test_margins_that_the_caller_set_are_kept(swept):
+    figure = Figure()
+    figure.subplots_adjust(left=0.3)
+    report.by_round(swept, ax=figure.subplots())
+    assert figure.get_layout_engine() is None
+
+
 @pytest.mark.parametrize("tight", [False, True])
 def test_a_figure_with_no_layout_of_its_own_fits_too(swept, tight, recwarn, tmp_path):
     with mpl.rc_context({"font.size": 8, "font.family": "serif"}):

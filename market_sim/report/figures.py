@@ -10,7 +10,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from market_sim.core.files import saving
-from market_sim.report.fitting import unless_set
+from market_sim.report.layout import unless_set
 from market_sim.report.style import subplots
 
 

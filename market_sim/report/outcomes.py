@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from market_sim.core.errors import InputError
 from market_sim.core.statistics import mean_intervals
 from market_sim.report import style
-from market_sim.report.fitting import panel_size
+from market_sim.report.layout import panel_size
 from market_sim.report.style import Where
 from market_sim.report.text import wrapped
 from market_sim.study import Results

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from market_sim.report import style
 from market_sim.report.curves import draw_rounds, unmeasured
-from market_sim.report.fitting import broken, figure_legend
+from market_sim.report.layout import figure_legend, wrap
 from market_sim.report.outcomes import draw_league
 from market_sim.report.style import Where
 from market_sim.report.text import add_fonts, wrapped
@@ -67,14 +67,12 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
             x, y = draw_league(results, column, ax, here)[1], ""
         entries |= {line.get_gid(): line for line in ax.lines if line.get_gid()}
         style.finish(ax, x, y, question, heading=True, legend=False)
-    width = figure.get_figwidth() * 72
     if entries:
-        figure_legend(figure, list(entries.values()), list(entries))
+        figure_legend(figure, list(entries.values()))
     title = f"{wrapped(results.name, 60)}: {style.of_means(results, rounds, '')}"
     if results.swept:
         points = len(every_run(results).groupby(results.swept))
         title += f"\nOne of {points:,} swept points: {caption}" if points > 1 else f"\n{caption}"
-    heading = figure.suptitle(title)
-    heading.set_text(broken(title, 0.95 * width, heading.get_fontproperties()))
+    wrap(figure.suptitle(title), 0.95 * 72 * figure.get_figwidth())
     add_fonts(figure)
     return figure

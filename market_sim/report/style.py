@@ -13,8 +13,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from market_sim.market import VALUES
 from market_sim.market.observation.declaration import ROUNDS
 from market_sim.report import unfinished
-from market_sim.report.fitting import ensure_layout, fit, panel_size, unless_set, width_of
-from market_sim.report.text import add_fonts, literal, wrapped
+from market_sim.report.layout import ensure_layout, fit, panel_size, unless_set
+from market_sim.report.text import add_fonts, literal, width_of, wrapped
 from market_sim.study.labels import key_label, value_label
 from market_sim.study.reading import select
 from market_sim.study.results import Results
@@ -180,7 +180,7 @@ def finish(
     title = ax.set_title(caption, fontsize=size, loc=side, fontweight=weight)
     # Series are named by gid, as a legend skips any label that starts with an underscore.
     named = [artist for artist in ax.get_children() if legend and artist.get_gid()]
-    fit(ax, title, named, [str(artist.get_gid()) for artist in named])
+    fit(ax, title, named)
     for text in [ax, *ax.figure.legends]:
         add_fonts(text)
     return ax

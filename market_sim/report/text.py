@@ -7,6 +7,7 @@ from functools import cache
 from matplotlib import font_manager, rcParams
 from matplotlib.artist import Artist
 from matplotlib.text import Text
+from matplotlib.textpath import TextToPath
 
 _LINE = 30
 
@@ -22,6 +23,25 @@ def wrapped(text: object, line: int = _LINE) -> str:
     is_wide = any(unicodedata.east_asian_width(c) == "W" for c in str(text))
     lines = [textwrap.fill(part, line // 2 if is_wide else line) for part in str(text).split("\n")]
     return literal("\n".join(lines))
+
+
+def width_of(text: str, font: font_manager.FontProperties) -> float:
+    """In points. A letter that needs another font is taken to be a wide one."""
+    lines = "".join(c if c.isascii() or _font_with(c) == "" else "W" for c in text).split("\n")
+    return max(TextToPath().get_text_width_height_descent(line, font, False)[0] for line in lines)
+
+
+def filled_to(text: str, room: float, font: font_manager.FontProperties) -> str:
+    """With line breaks, so that each line is at most `room` points wide if its words allow."""
+    lines = []
+    for line in text.split("\n"):
+        glued = line.replace(" = ", "\0=\0")  # a key stays with its value
+        letters = len(line)
+        while letters > 1 and 1.04 * width_of(line, font) > room:
+            letters = int(0.95 * letters)
+            line = textwrap.fill(glued, letters, break_long_words=False).replace("\0", " ")
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def add_fonts(artist: Artist) -> None:
