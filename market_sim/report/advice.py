@@ -37,7 +37,8 @@ def error_by_budget(plan: "BudgetPlan", ax: Axes | None = None) -> Axes:
     Axes
         Bands are 95% intervals of the mean. Each planned budget is marked on the target's line.
     """
-    ax, (name, size) = style.new_axes(ax), plan.target
+    ax = style.new_axes(ax)
+    name, size = plan.target
     curve = plan.curve[np.isfinite(plan.curve["mean"])]
     ax.axhline(size, color=style.BLACK, linewidth=0.9, gid="target")
     for row in plan.itertuples():
@@ -72,7 +73,9 @@ def bid_function(found: "Equilibrium", ax: Axes | None = None) -> Axes:
         A line for the median bid of up to five types, from the least valuable to the most.
         Bids are drawn at random, and the band holds 80% of them.
     """
-    ax, costs, edges = style.new_axes(ax), np.linspace(*found.costs, 200), found.strategy.worths
+    ax = style.new_axes(ax)
+    costs = np.linspace(*found.costs, 200)
+    edges = found.strategy.worths
     ax.plot(costs, costs, color=style.GREY, linestyle="--", linewidth=1, gid="bid = cost")
     kinds = np.unique(np.linspace(0, len(edges), _MOST_TYPES).round().astype(int))
     for kind in kinds.tolist():
@@ -102,13 +105,12 @@ def rate_by_fine(found: "Deterrence | Mapping[str, Deterrence]", ax: Axes | None
     Axes
         A line for each, with its 95% interval at the scenario's own fine.
     """
-    named, ax = (
-        found if isinstance(found, Mapping) else {found.mechanism: found},
-        style.new_axes(ax),
-    )
+    named = found if isinstance(found, Mapping) else {found.mechanism: found}
+    ax = style.new_axes(ax)
     fines = np.linspace(0, 4 * max(one.fine for one in named.values()) or 20, 41)
     for place, (name, one) in enumerate(named.items()):
-        look, suffix = style.nth_look(place), "" if one.is_possible else ": no rate is enough"
+        look = style.nth_look(place)
+        suffix = "" if one.is_possible else ": no rate is enough"
         ax.plot(fines, one.at_fines(fines), markevery=5, gid=wrapped(name + suffix), **look)
         ax.vlines(one.fine, min(one.low, 1), min(one.high, 1), color=look["color"])
     ax.set(xlim=(0, fines[-1]), ylim=(-0.02, 1))

@@ -69,7 +69,8 @@ def markups(results: Results, ax: Axes | None = None, where: Where = None) -> Ax
     """
     rows, caption = style.narrow(results, results.users, where, results.keys)
     rows = rows[rows["cost"] > 0]
-    ax, keys = style.new_axes(ax), ["strategy", "round"]
+    ax = style.new_axes(ax)
+    keys = ["strategy", "round"]
     ratios = rows.assign(ratio=rows["bid"] / rows["cost"]).groupby([*keys, "replicate"])["ratio"]
     table = mean_intervals(ratios.mean().reset_index(), keys, "ratio")
     for place, (label, line) in enumerate(table.groupby("strategy")):
@@ -117,11 +118,13 @@ def utility_curve(
         raise InputError(f"name a user who was selling in round {round} (got {user!r})")
     seat = int(seats[0])
     person = int(played.sellers[seat])
-    cost, rule = float(played.costs[person]), played.own_rules.get(person, utility)
+    cost = float(played.costs[person])
+    rule = played.own_rules.get(person, utility)
     response = Response(played.mechanism, played.auction, seat, cost, rule).search()
     reach = 1.4 * max(cost, *response.winning_bids(), 1e-3 * played.auction.scale)
     offers = sorted({*np.linspace(0, reach, 60), *(bid for bid in response.tried if bid < reach)})
-    ax, hue = style.new_axes(ax), style.looks(results)[runs["mechanism"].iloc[0]]["color"]
+    ax = style.new_axes(ax)
+    hue = style.looks(results)[runs["mechanism"].iloc[0]]["color"]
     ax.plot(offers, [response.utility(bid) for bid in offers], color=hue)
     ax.plot(cost, response.utility(cost), "o", color=style.BLACK, gid="the truth")
     best_bid, regret = response.best()

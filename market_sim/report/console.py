@@ -12,11 +12,14 @@ _LONGEST_TABLE = 40
 
 def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
     """A table of text, the columns that name its rows, and the notes to print with it."""
-    rounds, keys = results.rounds, results.keys
+    rounds = results.rounds
+    keys = results.keys
     if results.compared.is_cumulative:
-        wanted, note = ["total_value", "total_efficiency", "spent"], "Totals after the last round"
+        wanted = ["total_value", "total_efficiency", "spent"]
+        note = "Totals after the last round"
     else:
-        wanted, note = ["value", "payments", "efficiency", "of_ceiling"], "Means per round"
+        wanted = ["value", "payments", "efficiency", "of_ceiling"]
+        note = "Means per round"
     error = results.compared.error
     wanted = [error, *wanted] if error == "excess_error" else [*wanted, error]
     wanted += [*results.compared.welfare, "accuracy", "violation_rate"]
@@ -24,10 +27,12 @@ def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
         wanted.insert(1, "value_lost")
     scored = results.summary(results.compared.with_score(wanted))
     metrics = scored.dropna(subset="mean")["metric"].unique().tolist()
-    scored, notes = scored[scored["metric"].isin(metrics)], []
+    scored = scored[scored["metric"].isin(metrics)]
+    notes = []
     if len(scored.groupby(keys)) > _LONGEST_TABLE:
         notes.append("Averaged over the sweep; the report has every point.")
-        scored, keys = _pooled(results, metrics), ["mechanism"]
+        scored = _pooled(results, metrics)
+        keys = ["mechanism"]
         rounds = results.compared.described(rounds).assign(mechanism=lambda rows: rows["rival"])
     audits = rounds.groupby(keys)[["truthfulness_violations", "audited"]].sum()
     found = [f"{lies} of {audited}" if audited else "–" for lies, audited in audits.to_numpy()]

@@ -29,7 +29,8 @@ def _lines(ax: Axes, results: Results, rows: pd.DataFrame, x: str, column: str) 
     if table.empty:
         style.not_measured(ax)
         return table
-    looks, numeric = style.looks(results), _is_finite(table[x])
+    looks = style.looks(results)
+    numeric = _is_finite(table[x])
     for label, line in table.groupby("mechanism", sort=False):
         line = line.sort_values(x) if numeric else line
         places = line[x] if numeric else line[x].map(lambda name: wrapped(value_label(name), 16))
@@ -243,9 +244,12 @@ def error_by_spend(
     """
     column = column or results.compared.error
     if (step := "experimenter.budget") in results.swept:
-        rows, fixed = results.per_run(["spent", column]), others(results, step)
+        rows = results.per_run(["spent", column])
+        fixed = others(results, step)
     else:
-        rows, fixed, step = results.compared.rounds(["spent", column]), results.swept, "round"
+        step = "round"
+        rows = results.compared.rounds(["spent", column])
+        fixed = results.swept
     rows, caption = style.narrow(results, rows, where, fixed)
     rows = rows.assign(spent=rows.groupby(["mechanism", step])["spent"].transform("mean"))
     ax = style.new_axes(ax)

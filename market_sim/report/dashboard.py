@@ -64,7 +64,8 @@ def Controller(study: Study) -> None:
     starts, set_starts = solara.use_state(0)
     scenario = points[name].scenario
     first = Controls.of(scenario)
-    tenth, has_budget = first.budget / 10 or 0.1, first.budget < float("inf")
+    tenth = first.budget / 10 or 0.1
+    has_budget = first.budget < float("inf")
 
     def change(**moved: Any) -> None:
         set_state((name, controls._replace(**moved)))
@@ -112,7 +113,8 @@ def Player(point: Point, controls: Controls, restart: Any) -> None:
     market = solara.use_memo(lambda: LiveMarket(point, controls), [])
     last = point.scenario.rounds
     wanted, set_wanted = solara.use_state(1)
-    view, set_view = solara.use_state(View(0, False, "Playing round 1…", []))
+    waiting = View(round=0, is_over=False, status="Playing round 1…", charts=[])
+    view, set_view = solara.use_state(waiting)
 
     def catch_up(cancelled: threading.Event) -> None:
         shown = view

@@ -111,7 +111,8 @@ def _run(
     experiment: Callable[..., pd.DataFrame], shared: dict[str, int], overrides: Mapping[str, Any]
 ) -> pd.DataFrame:
     """One number may stand for a list of them."""
-    parameters, settings = inspect.signature(experiment).parameters, dict[str, Any](shared)
+    parameters = inspect.signature(experiment).parameters
+    settings = dict[str, Any](shared)
     for key, value in overrides.items():
         check_known("setting", key, parameters)
         is_list = isinstance(parameters[key].default, tuple)

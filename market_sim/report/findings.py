@@ -15,10 +15,8 @@ from market_sim.study.summary import rounded_up, with_interval
 
 def findings(results: Results) -> list[str]:
     faults = payment_faults(results.rounds)
-    value, when = (
-        results.compared.bought,
-        "in all" if results.compared.is_cumulative else "per round",
-    )
+    value = results.compared.bought
+    when = "in all" if results.compared.is_cumulative else "per round"
     feat = f"{'had the highest score' if 'score' in value else 'bought the most value'} {when}"
     error = results.compared.error
     is_mixed = results.compared.mixes_values(results.runs, value)
@@ -103,7 +101,8 @@ def _leader(results: Results, column: str, feat: str, sign: int) -> str:
     table = mean_intervals(runs, ["mechanism"], column).sort_values("mean", ascending=sign < 0)
     if table.empty:
         return ""
-    best, words = table.iloc[0], column.replace("_", " ")
+    best = table.iloc[0]
+    words = column.replace("_", " ")
     figure = with_interval(best["mean"], best["high"])
     scope = _scope(results, results.compared.balanced(measured, column))
     if len(table) == 1:
@@ -134,11 +133,10 @@ def _leader(results: Results, column: str, feat: str, sign: int) -> str:
 def _scope(results: Results, used: pd.DataFrame) -> str:
     """The part of the study that a ranking rests on."""
     intended = unfinished.every_run(results)
-    points, all_points = (
-        results.compared.count_markets(used),
-        results.compared.count_markets(intended),
-    )
-    replicates, all_replicates = used["replicate"].nunique(), intended["replicate"].nunique()
+    points = results.compared.count_markets(used)
+    all_points = results.compared.count_markets(intended)
+    replicates = used["replicate"].nunique()
+    all_replicates = intended["replicate"].nunique()
     scope = ""
     if points < all_points:
         scope = f", at {points:,} of the {all_points:,} swept points"

@@ -9,7 +9,8 @@ from market_sim.core.wording import assigned
 from market_sim.report import behaviour, curves, outcomes
 from market_sim.study import Results
 
-_MOST_POINTS, _MOST_OF_A_KIND = 12, 24
+_MOST_POINTS = 12
+_MOST_OF_A_KIND = 24
 
 
 class Plot(NamedTuple):
@@ -35,7 +36,7 @@ def sections(results: Results) -> Iterator[Section]:
     value = results.compared.bought
     league = Plot("Which mechanism buys the most?", partial(outcomes.league, results, value))
     if len(points) == 1:
-        yield Section("", [league, *_at_point(results, points[0], value)], points[0])
+        yield Section("", [league, *_at_point(results, points[0], value)], point=points[0])
         return
     yield Section("Averaged over the sweep", [league])
     yield from _across(results, value)
@@ -45,7 +46,7 @@ def sections(results: Results) -> Iterator[Section]:
             f"The other {rest:,} swept points are in the tables, but have no figures of their own."
         )
         plots = list(_at_point(results, point, value))
-        yield Section(f"At {assigned(point)}", plots, point, note if rest else "")
+        yield Section(f"At {assigned(point)}", plots, point=point, left_out=note if rest else "")
 
 
 def _combinations(results: Results, keys: list[str]) -> list[dict[str, Any]]:

@@ -86,17 +86,19 @@ def _with_liars(entries: list[Followers], share: float) -> list[Any]:
 def run_of(point: Point, controls: Controls) -> Run:
     """The first replicate, changed only where a control has been moved."""
     scenario = point.scenario
-    entry, strategies = mechanisms(scenario)[controls.mechanism], scenario.strategies
+    entry = mechanisms(scenario)[controls.mechanism]
     beliefs = scenario.experimenter.model_copy(update={"budget": controls.budget})
     if isinstance(entry, dict):  # a scenario gives it the cost law, if it needs one
         shared = {"costs": scenario.costs, "population": dict(scenario.population)}
         entry = Scenario.parse(
             {"mechanisms": [entry], "experimenter": beliefs, **shared}
         ).mechanisms[0]
+    strategies = scenario.strategies
     if controls.liars != Controls.of(scenario).liars:
         strategies = list(map(followers_of, _with_liars(strategies, controls.liars / 100)))
     changes = {"mechanisms": [entry], "strategies": strategies, "experimenter": beliefs}
-    return Run("", replace(point, scenario=scenario.model_copy(update=changes)), 0, 0)
+    changed = replace(point, scenario=scenario.model_copy(update=changes))
+    return Run(id="", point=changed, mechanism=0, replicate=0)
 
 
 class View(NamedTuple):
@@ -113,7 +115,9 @@ class LiveMarket:
     """The model behind one page of the dashboard. It is made when it first advances."""
 
     def __init__(self, point: Point, controls: Controls) -> None:
-        self._point, self._controls, self._lock = point, controls, threading.Lock()
+        self._point = point
+        self._controls = controls
+        self._lock = threading.Lock()
         self.model: MarketModel | None = None
 
     def advance(self, round: int) -> View:
@@ -122,15 +126,22 @@ class LiveMarket:
             try:
                 if self.model is None:
                     run = run_of(self._point, self._controls)
-                    self.model, self._entry = run.model(), run.point.scenario.mechanisms[0]
+                    self.model = run.model()
+                    self._entry = run.point.scenario.mechanisms[0]
                     weakref.finalize(self, self.model.close)
                 while self.model.running and self.model.round < round:
                     self.model.step()
             except (InputError, PluginError) as error:
-                return View(round, True, f"This market cannot go on: {error}", [])
+                reason = f"This market cannot go on: {error}"
+                return View(round=round, is_over=True, status=reason, charts=[])
             with _DRAWING:
                 charts = _charts(self.model, self._entry)
-            return View(self.model.round, not self.model.running, status(self.model), charts)
+            return View(
+                round=self.model.round,
+                is_over=not self.model.running,
+                status=status(self.model),
+                charts=charts,
+            )
 
 
 def _why_empty(model: MarketModel) -> str:
@@ -168,13 +179,16 @@ def _charts(model: MarketModel, entry: Contender) -> list[tuple[str, str]]:
         *(["caught"] if history["checks"].any() else []),
         *(c for c in ("recovery_error", "truthfulness_violations") if history[c].notna().any()),
     ]
-    hue, users, charts = style.hue_of(entry.part.kind), model.observer.users, []
+    hue = style.hue_of(entry.part.kind)
+    users = model.observer.users
+    charts = []
     unit = (entry.value or model.rules.value).named_unit() or "its own units"
     for column in ["bids", "value", *[*measured, "payments", "winners"][:2]]:
         figure = Figure((4.8, 2.6), layout="constrained")
         ax = style.subplots(figure)
         if column == "bids":
-            title, x, y = "bids in this round", "true cost (money)", "bid (money)"
+            title = "bids in this round"
+            x, y = "true cost (money)", "bid (money)"
             if len(users["cost"]):
                 draw_bids(ax, users["cost"], users["bid"], users["won"], hue)
             else:
@@ -186,7 +200,8 @@ def _charts(model: MarketModel, entry: Contender) -> list[tuple[str, str]]:
             ax.set_xlim(0.5, max(model.round, min(model.rules.rounds, 10)) + 0.5)
             ax.set_ylim(0, 1.15 * history[column].max() if history[column].any() else 1)
             style.whole_ticks(ax)
-            title, x, y = style.axis_title(column).replace("nats", unit), "round", ""
+            title = style.axis_title(column).replace("nats", unit)
+            x, y = "round", ""
         style.finish(ax, x, y, title, heading=True)
         charts.append((title, embedded(figure)))
     return charts

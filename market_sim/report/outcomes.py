@@ -61,7 +61,8 @@ def draw_league(
         table = table.sort_values("function", kind="stable")
         names = table["mechanism"] + "\nby " + table["function"]
     labels = list(map(wrapped, names))
-    ax, looks = style.new_axes(ax, 1.2 + style.rows_height(labels)), style.looks(results)
+    ax = style.new_axes(ax, 1.2 + style.rows_height(labels))
+    looks = style.looks(results)
     for place, row in enumerate(table.itertuples()):
         _dot(ax, place, row.mean, (row.low, row.high), looks[row.label])
         edge = row.mean if np.isnan(row.high) else row.high
@@ -114,7 +115,8 @@ def differences(
     rows, caption = style.narrow(results, summary, where, results.compared.market_keys)
     rows = rows[rows["rival"] != baseline].dropna(subset="difference")[::-1]
     labels = list(map(wrapped, rows["rival"]))
-    ax, looks = style.new_axes(ax, 1.6 + style.rows_height(labels)), style.looks(results)
+    ax = style.new_axes(ax, 1.6 + style.rows_height(labels))
+    looks = style.looks(results)
     ax.axvline(0, color=style.BLACK, linewidth=0.9)
     for place, row in enumerate(rows.itertuples()):
         ends = row.difference_low, row.difference_high
@@ -163,7 +165,8 @@ def budget_split(results: Results, ax: Axes | None = None, where: Where = None) 
     with_fees = means["payments"] + means["fees"]
     spent = with_fees + means["check_costs"]
     labels = list(map(wrapped, means.index))
-    ax, places = style.new_axes(ax, 2.0 + style.rows_height(labels)), -np.arange(len(means))
+    ax = style.new_axes(ax, 2.0 + style.rows_height(labels))
+    places = -np.arange(len(means))
     covered = np.minimum(means["true_cost"], means["payments"])  # under-bidders sell at a loss
     parts = [
         ("true cost", 0, covered, "#44546A"),
@@ -205,7 +208,8 @@ def coefficients(results: Results, ax: Axes | None = None, where: Where = None) 
     rows, caption = style.narrow(
         results, results.coefficients, where, [*results.swept, "replicate"]
     )
-    ax, looks = style.new_axes(ax), style.looks(results)
+    ax = style.new_axes(ax)
+    looks = style.looks(results)
     ax.axline((0, 0), slope=1, color=style.GREY, linewidth=0.8)
     for label, fit in rows.dropna(subset="estimate").groupby("mechanism", sort=False):
         look: style.Look = looks[label] | {"linestyle": "none"}
@@ -242,17 +246,17 @@ def welfare_split(results: Results, ax: Axes | None = None, where: Where = None)
         results, runs.assign(unpaid_loss=-runs["unpaid_loss"]), where, results.swept
     )
     means = runs.groupby("mechanism", sort=False).mean(numeric_only=True)
-    labels, places = list(map(wrapped, means.index)), -np.arange(len(means))
+    labels = list(map(wrapped, means.index))
     ax = style.new_axes(ax, 2.0 + style.rows_height(labels))
+    places = -np.arange(len(means))
     parts = {"surplus": ("buyer", style.BLUE), "seller_gain": ("sellers", style.SKY)}
     if means["unpaid_loss"].any():
         parts["unpaid_loss"] = "those who did not sell", style.ORANGE
     gained, lost = np.zeros((2, len(means)))
     for column, (name, shade) in parts.items():
         amounts = means[column].to_numpy()
-        ax.barh(places, amounts, 0.65, np.where(amounts < 0, lost, gained), color=shade)[0].set_gid(
-            name
-        )
+        start = np.where(amounts < 0, lost, gained)
+        ax.barh(places, amounts, 0.65, start, color=shade)[0].set_gid(name)
         gained, lost = gained + amounts.clip(min=0), lost + amounts.clip(max=0)
     total = mean_intervals(runs, ["mechanism"], "welfare")
     ax.hlines(places, total["low"], total["high"], color=style.BLACK, linewidth=1.2)

@@ -20,7 +20,9 @@ from market_sim.study.summary import overview, paired
 
 def render(results: Results) -> str:
     """The report as HTML that needs no other file and no network."""
-    summary, lies, gains = results.summary(), lying.counts(results), lying.gains(results)
+    summary = results.summary()
+    lies = lying.counts(results)
+    gains = lying.gains(results)
     rivals = results.compared.described(summary)["rival"]
     others = summary[rivals != rivals.iloc[0]]
     shown = ["excess_error", *summary["metric"].unique()]
@@ -45,11 +47,12 @@ def render(results: Results) -> str:
 
 def _drawn(section: gallery.Section, results: Results) -> dict[str, Any]:
     lines = sum(1 + wrapped(name).count("\n") for name in results.runs["mechanism"].unique())
-    figures, lead = [], None
+    figures = []
     for title, draw in section.plots:
         figure = Figure((6.8, max(4.4, 1.6 + 0.28 * lines)), layout="constrained")
         draw(ax=subplots(figure))
         figures.append((title, embedded(figure)))
+    lead = None
     if section.point is not None:
         lead = embedded(four_panels(results.subset(section.point), Figure()))
     return section._asdict() | {"figures": figures, "overview": lead}

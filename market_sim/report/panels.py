@@ -48,7 +48,8 @@ def overview(results: Results, figure: Figure | None = None, where: Where = None
         violations: "Could one user gain by a false bid?",
         learned: "How good is the model?",
     }
-    over_time, names = rounds["round"].max() > 1, list(map(wrapped, rounds["mechanism"].unique()))
+    over_time = rounds["round"].max() > 1
+    names = list(map(wrapped, rounds["mechanism"].unique()))
     if figure.get_size_inches().tolist() == rcParamsDefault["figure.figsize"]:
         lines = sum(1 + name.count("\n") for name in names)
         figure.set_size_inches(

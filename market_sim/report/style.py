@@ -27,7 +27,8 @@ Look = dict[str, Any]
 BLUE, GREEN, RED, ORANGE = "#0072B2", "#009E73", "#D55E00", "#E69F00"
 SKY, PURPLE, BLACK, GREY = "#56B4E9", "#CC79A7", "#222222", "#888888"
 PALETTE = (BLUE, RED, GREEN, PURPLE, ORANGE, SKY, BLACK, GREY)
-_DASHES, _MARKERS = ("-", "--", ":", "-."), "sox^Dv+P"
+_DASHES = ("-", "--", ":", "-.")
+_MARKERS = "sox^Dv+P"
 _POSTED = ("", "-marginal", "-ucb", "-bayesian", "-random")
 _FAMILIES = {
     BLUE: (*(f"posted-price{end}" for end in _POSTED), "best-fixed-price"),
@@ -155,9 +156,10 @@ def narrow(
     results: Results, frame: pd.DataFrame, where: Where, fixed: Sequence[str]
 ) -> tuple[pd.DataFrame, str]:
     """The rows that match `where`, at the first value of each `fixed` key, and a caption."""
-    frame, caption = select(frame, where or {}), []
+    frame = select(frame, where or {})
     if frame.empty:
         return frame, ""
+    caption = []
     for key in fixed:
         first = frame[key].iloc[0]
         frame = frame[frame[key] == first]
@@ -238,7 +240,8 @@ def grid_of(ax: Axes, table: pd.DataFrame, title: str, **limits: float) -> None:
     ax.set_xticks(range(table.shape[1]), [wrapped(value_label(name), 16) for name in table.columns])
     ax.set_yticks(range(table.shape[0]), [wrapped(value_label(name)) for name in table.index])
     ax.figure.colorbar(image, ax=ax, label=title)
-    font, (width, height) = FontProperties(size="small"), panel_size(ax)
+    font = FontProperties(size="small")
+    width, height = panel_size(ax)
     has_room = 0.45 * width / table.shape[1] > width_of("0.0000", font)
     has_room &= 0.5 * height / table.shape[0] > 1.3 * font.get_size_in_points()
     for (row, column), number in np.ndenumerate(table.to_numpy() if has_room else []):
