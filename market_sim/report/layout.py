@@ -75,6 +75,7 @@ def fit(ax: Axes, title: Text, series: list[Artist]) -> None:
     bars = [image.colorbar.ax for image in ax.images if image.colorbar]
     _wrap_ticks(ax.yaxis, 0.42 * width)
     names = _width(ax.get_yticklabels())
+    # The y label is wrapped last, to the height that is left, so allow it about three lines.
     room = width - names - _PAD - (3.5 * em if ax.get_ylabel() else 0) - 6 * em * len(bars)
     if is_beside := len(series) > 4 and width > 420:
         look = _columns(series, width) | {"ncols": 1, "borderaxespad": None}
@@ -94,6 +95,11 @@ def fit(ax: Axes, title: Text, series: list[Artist]) -> None:
         height -= 4 * em
     for upright in (ax, *bars):
         wrap(upright.yaxis.label, max(8 * em, height + 2 * em))
+    _fit_rows(ax, height)
+
+
+def _fit_rows(ax: Axes, height: float) -> None:
+    """The names of rows get a smaller font if they would touch."""
     rows = ax.get_yticklabels()
     needed = _height(rows) * max(len(rows), np.ptp(ax.get_ylim()))
     if _is_named(ax.yaxis) and len(rows) > 1 and needed > height:

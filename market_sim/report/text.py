@@ -3,6 +3,7 @@
 import textwrap
 import unicodedata
 from functools import cache
+from itertools import groupby
 
 from matplotlib import font_manager, rcParams
 from matplotlib.artist import Artist
@@ -35,13 +36,16 @@ def filled_to(text: str, room: float, font: font_manager.FontProperties) -> str:
     """With line breaks, so that each line is at most `room` points wide if its words allow."""
     lines = []
     for line in text.split("\n"):
-        glued = line.replace(" = ", "\0=\0")  # a key stays with its value
-        letters = len(line)
-        while letters > 1 and 1.04 * width_of(line, font) > room:
-            letters = int(0.95 * letters)
-            line = textwrap.fill(glued, letters, break_long_words=False).replace("\0", " ")
-        lines.append(line)
+        # One word that is too wide must not put every other on a line of its own.
+        most = max(0.96 * room, width_of(_filled(line, 1), font))
+        tries = (_filled(line, letters) for letters in range(len(line) + 1, 0, -1))
+        lines.append(next(lined for lined, _ in groupby(tries) if width_of(lined, font) <= most))
     return "\n".join(lines)
+
+
+def _filled(line: str, letters: int) -> str:
+    glued = line.replace(" = ", "\0=\0")  # a key stays with its value
+    return textwrap.fill(glued, letters, break_long_words=False).replace("\0", " ")
 
 
 def add_fonts(artist: Artist) -> None:
