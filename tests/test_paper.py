@@ -13,6 +13,7 @@ import pytest
 from helpers import log_det, scenario, ten_people
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 
 import market_sim as ms
@@ -22,6 +23,7 @@ from market_sim.mechanisms import Mechanism
 from market_sim.mechanisms.proportional_share import ProportionalShareRandom
 from market_sim.report import console, findings
 from market_sim.report.live import Controls, LiveMarket
+from market_sim.report.text import filled_to
 from market_sim.study.expansion import expand
 from market_sim.study.labels import key_label
 
@@ -282,6 +284,23 @@ def test_only_panels_with_the_same_legend_share_one(swept):
             PLOTS[name](swept, ax)
         assert [bool(ax.get_legend()) for ax in figure.axes] == [False, True, False]
         assert len(figure.legends) == 1 and not faults(figure)
+
+
+@pytest.mark.parametrize("budgets", [[2, 2.1, 2.2, 24], [*range(1000, 1008), float("inf")]])
+def test_crowded_ticks_are_thinned_or_turned(budgets):
+    posted = {"kind": "posted-price", "price": 1}
+    results = ms.run(ten_people(mechanisms=[posted], sweep={"experimenter.budget": budgets}))
+    with mpl.rc_context({"font.size": 8}):
+        figure = Figure((2.6, 2.4), 200, layout="constrained")
+        report.by_budget(results, ax=figure.subplots())
+        assert not faults(figure)
+
+
+def test_wrapping_keeps_long_words_whole_and_keys_with_their_values():
+    font = FontProperties(size=10)
+    assert filled_to("seed = 1, budget = 2", 70, font) == "seed = 1,\nbudget = 2"
+    assert filled_to("incomprehensible a b c", 20, font) == "incomprehensible\na b c"
+    assert filled_to("", 20, font) == ""
 
 
 def test_margins_that_the_caller_set_are_kept(swept):
