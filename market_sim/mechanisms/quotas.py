@@ -28,7 +28,8 @@ class UnmetQuotaError(InputError):
 class ClockWithQuotas(Mechanism):
     """Lower prices until they fit, but freeze a subgroup's once it is down to its quota.
 
-    Who is frozen depends only on who has left, so the clock stays truthful.
+    Who is frozen depends only on who has left, so the clock stays truthful. It is a rule of its
+    own and no wrapper: what `clock` and `others` declare holds only for their rules.
     """
 
     kind = "deferred-acceptance with quotas"

@@ -1,9 +1,11 @@
 """What can be put around any mechanism: terms of payment, an overhead, and whole cents."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
-from typing import Any, Self, TypeVar
+from functools import partial
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -12,14 +14,14 @@ from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices
 from market_sim.core.settings import Settings
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions, Outcome
-from market_sim.mechanisms.base import Mechanism, Promises
+from market_sim.mechanisms.base import Branches, Mechanism, Promises
 from market_sim.mechanisms.response import withdrawal
-from market_sim.value import ValueFunction
 
 # Above this, the relative tolerance for ties would be more than a tenth of a cent.
 _LARGEST_BUDGET = 1e9
 _FEW_CENTS = 0.10
 _OneOrMany = TypeVar("_OneOrMany", Auction, Auctions)
+_Decide = Callable[[Auction], tuple[Indices, Floats]]
 
 
 class Terms(Settings):
@@ -54,9 +56,14 @@ class Terms(Settings):
     def _check_terms(self) -> Self:
         if self.fee > 1:
             raise ValueError(f"fee is a share; for {self.fee:g}%, write {self.fee / 100:g}")
-        if self.max_payment and self.min_payment > self.max_payment:
+        if self.min_payment > self.cap:
             raise ValueError("min_payment is above max_payment; lower it, or raise the other")
         return self
+
+    @property
+    def cap(self) -> float:
+        """`max_payment`, or infinity if there is none."""
+        return self.max_payment or np.inf
 
     def around(self, mechanism: Mechanism, in_lottery_order: bool = False) -> Mechanism:
         """The mechanism under these terms. Say so if a lottery has already ordered the users."""
@@ -79,28 +86,69 @@ class Terms(Settings):
         return np.asarray(np.diff(so_far, prepend=0) / 100)
 
 
+def _of_inner(name: str) -> Any:
+    return property(lambda wrapper: getattr(wrapper.inner, name))
+
+
 class _Wrapper(Mechanism):
-    """Runs the `inner` mechanism on a changed auction."""
+    """Runs the `inner` mechanism on a changed auction, and passes on all that it declares.
+
+    The exceptions are these. A ratio is proven against the optimum for the bids and budget that
+    the inner mechanism meets, and not the real ones. Under a least payment low bids are not paid
+    as bid, so there are no winning limits. `examples` and `origin` are read from a class, which
+    has no inner mechanism.
+    """
 
     inner: Mechanism
 
-    def is_built_in(self) -> bool:  # type: ignore[override]
-        return self.inner.is_built_in()
+    kind: ClassVar[Any] = _of_inner("kind")
+    summary: ClassVar[Any] = _of_inner("summary")
+    digest: ClassVar[Any] = _of_inner("digest")
+    as_entry: ClassVar[Any] = _of_inner("as_entry")
+    is_built_in: ClassVar[Any] = _of_inner("is_built_in")
+    needs_submodular: ClassVar[Any] = _of_inner("needs_submodular")
+    starts_from_singles: ClassVar[Any] = _of_inner("starts_from_singles")
+    needs_budget: ClassVar[Any] = _of_inner("needs_budget")
+    check: ClassVar[Any] = _of_inner("check")
+    check_budget: ClassVar[Any] = _of_inner("check_budget")
+    declares_its_coin: ClassVar[Any] = _of_inner("declares_its_coin")
+    is_compiled_for: ClassVar[Any] = _of_inner("is_compiled_for")
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        """Unlike other components, a wrapper gets no `kind` of its own."""
+
+    @abstractmethod
+    def inner_auction(self, auction: _OneOrMany) -> _OneOrMany:
+        """The auction that the inner mechanism meets."""
+
+    @abstractmethod
+    def _follow(self, decide: _Decide, auction: Auction) -> Allocation:
+        """Let `decide` settle the inner auction, and translate its result back."""
+
+    @abstractmethod
+    def _outer_limits(self, limits: Floats, users: Indices) -> Floats:
+        """The inner mechanism's winning limits for these users, as real bids."""
 
     def promises(self) -> Promises:
         return replace(self.inner.promises(), ratio=None)
 
-    def check(self, value: ValueFunction) -> None:
-        self.inner.check(value)
+    def allocate(self, auction: Auction) -> Allocation:
+        return self._follow(self.inner.decide, auction)
 
-    def check_budget(self, budget: float) -> None:
-        self.inner.check_budget(budget)
+    def branches(self) -> Branches:
+        return [
+            (chance, partial(self._follow, partial(self.inner._decided, rule=rule)))
+            for chance, rule in self.inner.branches()
+        ]
 
-    def is_compiled_for(self, value: ValueFunction) -> bool:
-        return self.inner.is_compiled_for(value)
+    def winning_limits(self, auction: Auction, users: Indices) -> Floats:
+        limits = self.inner.winning_limits(self.inner_auction(auction), users)
+        return self._outer_limits(limits, users)
 
-    @abstractmethod
-    def inner_auction(self, auction: Auction) -> Auction: ...
+    def winning_limits_many(self, auctions: Auctions, users: Indices) -> Floats:
+        limits = self.inner.winning_limits_many(self.inner_auction(auctions), users)
+        return self._outer_limits(limits, users)
 
     def inclusion_chances(self, auction: Auction) -> Floats | None:
         return self.inner.inclusion_chances(self.inner_auction(auction))
@@ -114,41 +162,39 @@ class WithTerms(_Wrapper):
     """Raise low bids, drop high ones, cap the prices, and keep back enough for the fee.
 
     Each threshold is only moved into the allowed range, so a truthful mechanism stays truthful.
+    The lottery for ties is independent of the inner coin, and is the same in all `branches`.
     """
 
     terms: Terms
     draws_lots: bool
 
-    @property
-    def kind(self) -> str:  # type: ignore[override]
-        return self.inner.kind
-
-    def as_entry(self) -> dict[str, Any]:
-        return self.inner.as_entry()
-
     def _order(self, auction: Auction) -> Indices:
         users = len(auction.bids)
         return _lots(auction.coins(), users) if self.draws_lots else np.arange(users)
 
-    def _within_limits(self, auction: _OneOrMany) -> _OneOrMany:
-        budget, bids = auction.budget / (1 + self.terms.fee), auction.bids
-        is_dear = bids > (self.terms.max_payment or np.inf)
-        bids = np.where(is_dear, withdrawal(budget), np.maximum(bids, self.terms.min_payment))
-        return replace(auction, bids=bids, budget=budget)
+    def inner_auction(self, auction: _OneOrMany) -> _OneOrMany:
+        """Many auctions have no one order, so `_by_lots` orders those."""
+        budget = auction.budget / (1 + self.terms.fee)
+        raised = np.maximum(auction.bids, self.terms.min_payment)
+        bids = np.where(auction.bids > self.terms.cap, withdrawal(budget), raised)
+        inner = replace(auction, bids=bids, budget=budget)
+        if self.draws_lots and isinstance(inner, Auction):
+            return _in_order(inner, self._order(inner))
+        return inner
 
-    def inner_auction(self, auction: Auction) -> Auction:
-        inner = self._within_limits(auction)
-        return _in_order(inner, self._order(auction)) if self.draws_lots else inner
-
-    def allocate(self, auction: Auction) -> Allocation:
-        winners, payments = self.inner.decide(self.inner_auction(auction))
+    def _follow(self, decide: _Decide, auction: Auction) -> Allocation:
+        winners, payments = decide(self.inner_auction(auction))
         order = self._order(auction)
-        return order[winners], payments.clip(max=self.terms.max_payment or np.inf)[order.argsort()]
+        return order[winners], payments.clip(max=self.terms.cap)[order.argsort()]
+
+    def _outer_limits(self, limits: Floats, users: Indices) -> Floats:
+        lowest_refused = np.nextafter(self.terms.cap, np.inf)
+        return limits * np.nan if self.terms.min_payment else limits.clip(max=lowest_refused)
 
     def allocate_many(self, auctions: Auctions) -> Allocations:
-        inner = self._within_limits(auctions)
+        inner = self.inner_auction(auctions)
         won, payments = self._by_lots(inner) if self.draws_lots else self.inner.allocate_many(inner)
-        return won, payments.clip(max=self.terms.max_payment or np.inf)
+        return won, payments.clip(max=self.terms.cap)
 
     def _by_lots(self, auctions: Auctions) -> Allocations:
         """Rows that share a seed share an order of the users, and are cleared together."""
@@ -177,8 +223,10 @@ def _in_order(auction: _OneOrMany, order: Indices) -> _OneOrMany:
 
 def outlay(mechanism: Mechanism, payments: Floats) -> float:
     """What these payments take from the budget, with any fee."""
+    if not isinstance(mechanism, _Wrapper):
+        return float(payments.sum())
     fee = mechanism.terms.fee if isinstance(mechanism, WithTerms) else 0.0
-    return float(payments.sum() * (1 + fee))
+    return outlay(mechanism.inner, payments) * (1 + fee)
 
 
 def unwrapped(mechanism: Mechanism, auction: Auction) -> tuple[Mechanism, Auction]:
@@ -194,23 +242,24 @@ class WithOverhead(_Wrapper):
     All thresholds move by the same amount, so a truthful mechanism stays truthful.
     """
 
-    kind = "defended auction"
-
     per_winner: float
     fixed: float
 
     def inner_auction(self, auction: _OneOrMany) -> _OneOrMany:
-        bids, budget = auction.bids + self.per_winner, max(0.0, auction.budget - self.fixed)
-        return replace(auction, bids=bids, budget=budget)
+        budget = max(0.0, auction.budget - self.fixed)
+        return replace(auction, bids=auction.bids + self.per_winner, budget=budget)
 
-    def allocate(self, auction: Auction) -> Allocation:
+    def _follow(self, decide: _Decide, auction: Auction) -> Allocation:
         gross = self.inner_auction(auction)
-        winners, payments = self.inner.decide(gross)
+        winners, payments = decide(gross)
         payments = payments.copy()
         # Working from the surplus keeps rounding from taking a price below its bid.
         surplus = payments[winners] - gross.bids[winners]
         payments[winners] = np.maximum(0, auction.bids[winners] + surplus)
         return winners, payments
+
+    def _outer_limits(self, limits: Floats, users: Indices) -> Floats:
+        return (limits - self.per_winner).clip(min=0)
 
     def allocate_many(self, auctions: Auctions) -> Allocations:
         gross = self.inner_auction(auctions)
@@ -224,18 +273,18 @@ class Without(_Wrapper):
     absent: Any
     """A mask of the users."""
 
-    @property
-    def kind(self) -> str:  # type: ignore[override]
-        return self.inner.kind
+    def inner_auction(self, auction: _OneOrMany) -> _OneOrMany:
+        bids = np.where(self.absent, withdrawal(auction.budget), auction.bids)
+        return replace(auction, bids=bids)
 
-    def inner_auction(self, auction: Auction) -> Auction:
-        return auction.with_bids(self.absent, withdrawal(auction.budget))
+    def _follow(self, decide: _Decide, auction: Auction) -> Allocation:
+        return decide(self.inner_auction(auction))
 
-    def allocate(self, auction: Auction) -> Allocation:
-        return self.inner.decide(self.inner_auction(auction))
+    def _outer_limits(self, limits: Floats, users: Indices) -> Floats:
+        return np.where(self.absent[users], 0 * limits, limits)  # nan stays nan
 
-    def is_compiled_for(self, value: ValueFunction) -> bool:
-        return False
+    def allocate_many(self, auctions: Auctions) -> Allocations:
+        return self.inner.allocate_many(self.inner_auction(auctions))
 
 
 def _cents(amount: float, rounding: str) -> float:
