@@ -1,7 +1,8 @@
 """Private costs, and who is in the market when."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy
@@ -46,6 +47,18 @@ class Costs(Settings):
     privacy_share: float = Field(
         0.0, ge=0, le=1, description="The share of a cost that is a loss from being exposed."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_law(cls, given: Any) -> Any:
+        """With no other source of costs, any arguments are those of a lognorm with s = 0.5."""
+        sources = "distribution", "column", "path"
+        if not isinstance(given, Mapping) or any(given.get(key) is not None for key in sources):
+            return given
+        known = [*cls.model_fields, "s", "loc", "scale"]
+        if unknown := [key for key in given if key not in known]:
+            raise ValueError(f"unknown key {unknown[0]!r}. {suggest(unknown[0], known)}")
+        return {"s": 0.5, **given, "distribution": "lognorm"}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
