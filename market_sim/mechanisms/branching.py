@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from market_sim.core.numeric import Floats, highest_where
-from market_sim.mechanisms import rows
+from market_sim.mechanisms import kernels
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
 from market_sim.mechanisms.base import Branches
 
@@ -22,8 +22,10 @@ def toss_many(
 ) -> Allocations:
     """`toss` for every row, between the best single user and the compiled `rule`."""
     lucks, toss_of = auctions.tossed(lambda coins: coins.random())
-    is_single, (won, payments) = (lucks < branches[0][0])[toss_of], auctions.nobody()
-    for side, follow in ((is_single, partial(rows.by_rows, rows.best_single)), (~is_single, rule)):
+    is_single = (lucks < branches[0][0])[toss_of]
+    won, payments = auctions.nobody()
+    buy_single = partial(kernels.by_rows, kernels.best_single)
+    for side, follow in ((is_single, buy_single), (~is_single, rule)):
         if side.any():
             won[side], payments[side] = follow(auctions.rows(side))
     return won, payments

@@ -10,7 +10,7 @@ import scipy
 from pydantic import Field
 
 from market_sim.core.numeric import Floats, Indices
-from market_sim.mechanisms import rows
+from market_sim.mechanisms import kernels
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
 from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
 from market_sim.mechanisms.clock import Clock, Dial
@@ -33,7 +33,7 @@ class DeferredAcceptance(Mechanism):
         return Clock.with_head_start(auction, self.power, self._dial()).run()
 
     def allocate_many(self, auctions: Auctions) -> Allocations:
-        return rows.by_rows(rows.clock, auctions, self.power)
+        return kernels.by_rows(kernels.clock, auctions, self.power)
 
     def _dial(self) -> Dial:
         return Dial()

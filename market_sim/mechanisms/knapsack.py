@@ -8,7 +8,7 @@ from pydantic import Field
 from market_sim import selection
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, per
-from market_sim.mechanisms import rows
+from market_sim.mechanisms import kernels
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
 from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
 from market_sim.value import ValueFunction
@@ -49,7 +49,7 @@ class Knapsack(Mechanism):
         return auction.award(winners, auction.bids[winners])
 
     def allocate_many(self, auctions: Auctions) -> Allocations:
-        return rows.by_rows(rows.knapsack, auctions)
+        return kernels.by_rows(kernels.knapsack, auctions)
 
     def is_compiled_for(self, value: ValueFunction) -> bool:
         return self.solver == "greedy" and super().is_compiled_for(value)
@@ -78,5 +78,5 @@ class Knapsack(Mechanism):
         if not self.is_compiled_for(auctions.value):
             return np.array([self.winning_limits(auction, users) for auction in auctions])
         limits = np.empty((len(auctions), len(users)))
-        rows.by_rows(rows.knapsack_limits, auctions, users, limits)
+        kernels.by_rows(kernels.knapsack_limits, auctions, users, limits)
         return limits

@@ -3,7 +3,7 @@
 import numpy as np
 
 from market_sim.core.numeric import Floats, at_most, per, ranked
-from market_sim.mechanisms import rows
+from market_sim.mechanisms import kernels
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
 from market_sim.mechanisms.base import MECHANISMS, Branches, Mechanism, Promises
 from market_sim.mechanisms.branching import best_single_or, branch, toss_many
@@ -46,7 +46,7 @@ class KnapsackTruthful(Mechanism):
         return branch(auction, others_suffice, _sorted_rule)
 
     def allocate_many(self, auctions: Auctions) -> Allocations:
-        return rows.by_rows(rows.sorted_rule, auctions, _FACTOR)
+        return kernels.by_rows(kernels.sorted_rule, auctions, _FACTOR)
 
 
 @MECHANISMS.register
@@ -67,5 +67,5 @@ class KnapsackTruthfulRandom(Mechanism):
 
     def allocate_many(self, auctions: Auctions) -> Allocations:
         return toss_many(
-            auctions, self.branches(), lambda rest: rows.by_rows(rows.sorted_rule, rest, 0.0)
+            auctions, self.branches(), lambda rest: kernels.by_rows(kernels.sorted_rule, rest, 0.0)
         )

@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 
 from market_sim.core.numeric import at_most, first_best
-from market_sim.mechanisms import rows
+from market_sim.mechanisms import kernels
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
 from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
 from market_sim.mechanisms.posted_price import at_price, places_at, queue
@@ -28,7 +28,7 @@ class UniformPrice(Mechanism):
         return auction.award(users[:count], min(auction.budget / count, first_refused))
 
     def allocate_many(self, auctions: Auctions) -> Allocations:
-        return rows.by_rows(rows.uniform_price, auctions)
+        return kernels.by_rows(kernels.uniform_price, auctions)
 
 
 @MECHANISMS.register

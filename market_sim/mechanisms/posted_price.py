@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from market_sim.core.numeric import TIE, Indices, at_most
-from market_sim.mechanisms import rows
+from market_sim.mechanisms import kernels
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
 from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
 
@@ -70,7 +70,7 @@ class PostedPrice(Mechanism):
     def allocate_many(self, auctions: Auctions) -> Allocations:
         queues = auctions.tossed(lambda coins: coins.permutation(len(auctions.value)))
         places = places_at(self.price, auctions.budget)
-        return rows.by_rows(rows.posted_price, auctions, self.price, places, *queues)
+        return kernels.by_rows(kernels.posted_price, auctions, self.price, places, *queues)
 
 
 @MECHANISMS.register

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from market_sim.core.errors import InputError, warn
 from market_sim.core.numeric import Floats, at_most, per
-from market_sim.mechanisms import rows
+from market_sim.mechanisms import kernels
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
 from market_sim.mechanisms.base import MECHANISMS, Branches, Mechanism, Promises
 from market_sim.mechanisms.branching import best_single_or, branch, toss_many
@@ -56,7 +56,9 @@ class ProportionalShare(Mechanism):
 
     def allocate_many(self, auctions: Auctions) -> Allocations:
         pot = self.share * auctions.budget
-        return rows.by_rows(rows.proportional_share, auctions, pot, rows.focus_of(auctions))
+        return kernels.by_rows(
+            kernels.proportional_share, auctions, pot, kernels.focus_of(auctions)
+        )
 
 
 @MECHANISMS.register

@@ -40,7 +40,7 @@ class Table(NamedTuple):
 
 
 def by_rows(loop: Callable[..., None], auctions: Auctions, *parameters: Any) -> Allocations:
-    """Run one of the loops below."""
+    """Run one of the loops below on every row, and return who won and what they are paid."""
     size, results = len(auctions.value) + 1, auctions.nobody()
     lists = *np.zeros((2, size), dtype=np.intp), *np.zeros((3, size))
     table = Table(np.ascontiguousarray(auctions.bids), float(auctions.budget), *results, *lists)
@@ -49,18 +49,19 @@ def by_rows(loop: Callable[..., None], auctions: Auctions, *parameters: Any) -> 
 
 
 def focus_of(auctions: Auctions) -> Indices:
-    """−1 where every payment is wanted."""
+    """For each row, the only user whose payment is wanted, or −1 if everyone's is."""
     return np.full(len(auctions), -1) if auctions.focus is None else auctions.focus.copy()
 
 
 @compiled_rows
 def _is_eligible(value: Packed, table: Table, row: int, user: int) -> bool:
+    """Whether the user bids within the budget and is worth something alone."""
     return bool((table.bids[row, user] <= table.budget * (1 + TIE)) & (value.singles[user] > 0))
 
 
 @compiled_rows
 def _list_eligible(value: Packed, table: Table, row: int) -> int:
-    """Put them in `users`, and count them."""
+    """List the row's eligible users at the start of `users`, and return their number."""
     count = 0
     for user in range(len(value.singles)):
         table.users[count] = user
@@ -70,6 +71,7 @@ def _list_eligible(value: Packed, table: Table, row: int) -> int:
 
 @compiled_rows
 def _award(table: Table, row: int, user: int, price: float) -> None:
+    """Record that the user wins at this price, or at their bid if that is a `HAIR` above it."""
     bid = table.bids[row, user]
     table.won[row, user] = True
     table.payments[row, user] = max(price, bid) if price >= bid * (1 - HAIR) else price
@@ -132,7 +134,7 @@ def uniform_price(value: Packed, table: Table) -> None:
 
 @compiled_rows
 def _next_pick(value: Packed, table: Table, row: int, count: int, room: float) -> tuple[int, float]:
-    """The most gain per bid among those who fit the `room`, and who has it.
+    """The user with the most gain per bid whose bid fits the `room`, or −1, and that ratio.
 
     `amounts` holds the bids of those who may still be picked, and nan for the others.
     """
