@@ -77,9 +77,8 @@ class Batches:
 
     def with_features(self, everyone: Floats) -> Self:
         """The same batches, had the users' features been these."""
-        return replace(
-            self, features=group_means(everyone[self.members], self.batch_of, self.weights)
-        )
+        means = group_means(everyone[self.members], self.batch_of, self.weights)
+        return replace(self, features=means)
 
     def shows(self, everyone: Floats) -> Mask:
         """The features in which the batches differ by as much as two of `everyone` would.

@@ -49,9 +49,8 @@ class PeerBonus:
     def _targets(self, rows: Floats) -> Floats:
         """The rows at which p predicts. They have no level, so all saying one thing is no use."""
         slopes = np.column_stack([rows[:, :-1], np.zeros(len(rows))])
-        return np.asarray(
-            slopes * per(self._size, np.sqrt(_squares(slopes))).clip(max=1e300)[:, None]
-        )
+        stretch = per(self._size, np.sqrt(_squares(slopes))).clip(max=1e300)
+        return np.asarray(slopes * stretch[:, None])
 
     def pay(self, features: Floats, answers: Floats) -> Floats:
         z, y = self._rows(features), (answers - self._centre) / self._assumed.noise_sd
@@ -81,10 +80,8 @@ class PeerBonus:
 
         own = _squares(z) + 1
         q, stranger = expectation(said, own), np.full(len(z), own.sum() / max(1, len(z)))
-        scores = (
-            2 * (q if said is z else expectation(z, own)) * q - q**2,
-            -(expectation(said, stranger) ** 2),
-        )
+        p = q if said is z else expectation(z, own)
+        scores = 2 * p * q - q**2, -(expectation(said, stranger) ** 2)
         careful, random = (self._bonus(score @ _MASSES / _MASSES.sum()) for score in scores)
         return Prospects(careful, random, self._bonus(np.zeros(len(z))))
 

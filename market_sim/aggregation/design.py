@@ -85,9 +85,8 @@ def design_batches(
     alike = _blocks(means @ targets, np.arange(len(sizes)), 1, _PARTNERS // size)
     blocks = [np.flatnonzero(np.isin(labels, batches)) for batches in alike]
     for _ in range(_MOST_PASSES if len(blocks) == 1 else 2):
-        root = np.linalg.inv(
-            np.linalg.qr(np.vstack([earlier, np.sqrt(weights)[:, None] * means]), "r")
-        )
+        stacked = np.vstack([earlier, np.sqrt(weights)[:, None] * means])
+        root = np.linalg.inv(np.linalg.qr(stacked, "r"))
         batches = labels, sizes, weights, means
         covariance = root @ root.T
         if not sum([_swap(z, block, batches, covariance, targets) for block in blocks]):

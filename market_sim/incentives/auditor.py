@@ -136,10 +136,6 @@ def _refuse_unused(purpose: str, **arguments: Any) -> None:
         raise InputError(f"{given[0]} is for {purpose}; leave it out")
 
 
-# isort: off
-
-# isort: on
-
 _USERS_PER_MARKET, _TOSSES_PER_MARKET = 4, 3
 _A_FEW_LIE = (
     f"In each, lies were tried for up to {_USERS_PER_MARKET} users, and payments checked for all."
@@ -207,6 +203,9 @@ class Auditor:
     def _wanted(self) -> list[Check]:
         return [check for check in CHECKS.values() if check.is_wanted(self.mechanism, self.options)]
 
+    def _able_to_judge(self, auction: Auction) -> list[Check]:
+        return [check for check in self._wanted if check.can_judge(self.mechanism, auction)]
+
     def _trials(self, auction: Auction, users: Indices, most: int | None) -> Iterator[Trial]:
         """A trial for each toss. Users deviate in the `most` that have the rarest outcomes."""
         trials = [
@@ -226,12 +225,9 @@ class Auditor:
     def _faults(self, trial: Trial, known: Iterable[str]) -> dict[str, Counterexample]:
         return {
             check.name: fault
-            for check in self._wanted
+            for check in self._able_to_judge(trial.auction)
             if check.name not in known
-            and check.can_judge(self.mechanism, trial.auction)
-            and (
-                fault := next((suspect for suspect in check.suspects(trial) if suspect.holds), None)
-            )
+            and (fault := next((claim for claim in check.suspects(trial) if claim.holds), None))
         }
 
     def _examine(self, auction: Auction, users: Indices, on_user: Callable[[], None]) -> Audit:
@@ -245,7 +241,7 @@ class Auditor:
             for response in trial.responses:
                 if np.isnan(regret[response.user]) or response.best()[1] > regret[response.user]:
                     best_bid[response.user], regret[response.user] = response.best()
-        judged = tuple(c.name for c in self._wanted if c.can_judge(self.mechanism, auction))
+        judged = tuple(check.name for check in self._able_to_judge(auction))
         scope = f"{len(users):,} of {len(auction.bids):,} users in one market{self._tosses}"
         return Audit(self.mechanism.kind, judged, found, scope, regret, best_bid)
 
@@ -262,7 +258,7 @@ class Auditor:
             users = sample_of_users(self.mechanism, auction, _USERS_PER_MARKET, rng)
             for trial in self._trials(auction, users, _TOSSES_PER_MARKET):
                 seen.faults |= self._faults(trial, seen.faults)
-            seen.judged |= {c.name for c in self._wanted if c.can_judge(self.mechanism, auction)}
+            seen.judged |= {check.name for check in self._able_to_judge(auction)}
             sizes.append(len(auction.bids))
             on_market()
         return sizes

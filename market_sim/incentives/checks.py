@@ -59,9 +59,8 @@ class Truthfulness(Check):
 
         def earnings(bids: Sequence[float]) -> float:
             winners, payments = found.mechanism.decide(auction.with_bids(users, bids))
-            return float(
-                utility(np.isin(users, winners), payments[users], auction.bids[users]).sum()
-            )
+            won = np.isin(users, winners)
+            return float(utility(won, payments[users], auction.bids[users]).sum())
 
         return earnings(found.bids[0]) - earnings(auction.bids[users].tolist())
 
@@ -94,9 +93,9 @@ class Monotonicity(Check):
             yield Counterexample(self.name, mechanism, market, (user,), ((lower,),))
 
     def size(self, found: Counterexample) -> float:
-        user, lower, decide = found.users[0], found.bids[0][0], found.mechanism.decide
-        wins = user in decide(found.auction)[0]
-        if not wins or user in decide(found.auction.with_bids(user, lower))[0]:
+        user, lower = found.users[0], found.bids[0][0]
+        wins = user in found.mechanism.decide(found.auction)[0]
+        if not wins or user in found.mechanism.decide(found.auction.with_bids(user, lower))[0]:
             return 0.0
         return float(found.auction.bids[user] - lower)
 

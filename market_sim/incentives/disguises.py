@@ -41,10 +41,10 @@ def _as_claimed(value: ValueFunction, users: Indices, factors: Floats) -> ValueF
 
 def _defended(found: Counterexample) -> Mechanism:
     """As in a market, the defences go inside any terms."""
-    mechanism, around = found.mechanism, found.defences.around
+    mechanism = found.mechanism
     if isinstance(mechanism, WithTerms):
-        return mechanism.model_copy(update={"inner": around(mechanism.inner)})
-    return around(mechanism)
+        return mechanism.model_copy(update={"inner": found.defences.around(mechanism.inner)})
+    return found.defences.around(mechanism)
 
 
 def _bonus(found: Counterexample, factor: float = 1.0, answer: str = "careful") -> float:
@@ -76,9 +76,8 @@ def _searched(found: Counterexample, market: Auction, bonus: float) -> Response:
         return float(utility(won, payment + won * bonus, cost))
 
     user = found.users[0]
-    return Response(
-        _defended(found), market, user, found.auction.bids.item(user), with_bonus
-    ).search()
+    cost = found.auction.bids.item(user)
+    return Response(_defended(found), market, user, cost, with_bonus).search()
 
 
 def _honest_utility(found: Counterexample, market: Auction) -> float:
@@ -132,10 +131,8 @@ class _Disguise(Check):
             for factor, identities, answer in self.lies(options):
                 lie = replace(plain, factor=factor, identities=identities, answer=answer)
                 for bid in dict.fromkeys(self._bids(lie, honest)):
-                    if (
-                        _lying_utility(found := replace(lie, bids=((bid,),)))[0]
-                        > best + trial.slack
-                    ):
+                    found = replace(lie, bids=((bid,),))
+                    if _lying_utility(found)[0] > best + trial.slack:
                         yield found
 
     def _bids(self, lie: Counterexample, honest: Response) -> list[float]:
@@ -150,10 +147,9 @@ class _Disguise(Check):
         lying, caught = _lying_utility(found)
         if lying <= 0:
             return 0.0
-        markets = (
-            [found.auction, _market(found, 1.0)[0]] if found.identities > 1 else [found.auction]
-        )
-        honest = max(_honest_utility(found, market) for market in markets)
+        honest = _honest_utility(found, found.auction)
+        if found.identities > 1:
+            honest = max(honest, _honest_utility(found, _market(found, 1.0)[0]))
         return _gain_over_a_run(found, lying, caught, honest)
 
     def details(self, found: Counterexample) -> dict[str, str]:
@@ -208,8 +204,7 @@ class Combined(_Disguise):
 
     def lies(self, options: Options) -> Iterator[tuple[float, int, str]]:
         answers = ANSWERS if options.defences.bonus else ANSWERS[:1]
-        for factor, count, answer in product(
-            (1.0, *_FACTORS), range(1, options.sybils + 1), answers
-        ):
+        counts = range(1, options.sybils + 1)
+        for factor, count, answer in product((1.0, *_FACTORS), counts, answers):
             if answer != "careful" or (factor != 1 and count > 1):
                 yield factor, count, answer

@@ -25,9 +25,8 @@ def _gains(
     tried = replace(at_tosses(auction, tosses).rows(rows), focus=np.full(len(rows), user))
     tried.bids[:, user] = np.tile(np.append(cost, lies), len(tosses))
     outcomes = mechanism.clear_many(tried, valued=False)
-    gains = utility(outcomes.won[:, user], outcomes.payments[:, user], cost).reshape(
-        len(tosses), -1
-    )
+    gains = utility(outcomes.won[:, user], outcomes.payments[:, user], cost)
+    gains = gains.reshape(len(tosses), -1)
     return np.asarray(gains[:, 1:] - gains[:, :1])
 
 

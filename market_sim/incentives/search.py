@@ -85,14 +85,10 @@ def tempt(
         if worse.value < outcome.value * (1 - 1e-6):
             rival = np.eye(X.shape[1])[0] * np.sqrt(np.expm1(outcome.value + worse.value))
             value = InformationGain(np.vstack([X, rival]))
-            larger = replace(auction, value=value, bids=np.r_[bids, budget])
-            yield larger, user, lower
+            yield replace(auction, value=value, bids=np.r_[bids, budget]), user, lower
 
 
-VALUE_OF: dict[str, Callable[[Floats], ValueFunction]] = {
-    "information": InformationGain,
-    "prediction": PredictionGain,
-}
+VALUE_OF: dict[str, ValueOf] = {"information": InformationGain, "prediction": PredictionGain}
 _LARGE, _SMALL_FOR_EACH_LARGE = (400, 50), 25
 
 

@@ -227,9 +227,8 @@ class Mechanism(Component):
             chunk = auctions.rows(rows)
             if not self.is_built_in():  # others may need every payment to work out one
                 chunk = replace(chunk, focus=None)
-            won[rows], payments[rows] = rule(
-                self, replace(chunk, bids=np.array(chunk.bids, float, order="C"))
-            )
+            chunk = replace(chunk, bids=np.array(chunk.bids, float, order="C"))
+            won[rows], payments[rows] = rule(self, chunk)
             if valued:
                 worths[rows] = values_of(value, won[rows], is_compiled)
 

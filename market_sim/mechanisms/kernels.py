@@ -303,9 +303,8 @@ def sorted_rule(value: Packed, table: Table, factor: float) -> None:
         for user in table.users[:bought]:
             price = value.singles[user] * min(rate, table.budget / total)
             if factor and user != best:
-                price = min(
-                    price, _highest_useful_bid(value, table, row, count, best, user, target)
-                )
+                tipping = _highest_useful_bid(value, table, row, count, best, user, target)
+                price = min(price, tipping)
             _award(table, row, user, price)
 
 

@@ -37,15 +37,15 @@ def make_offers(
     accepted: Callable[[int], None] = lambda user: None,
 ) -> Allocation:
     """Offer each user in turn their price, if the remaining budget covers it."""
-    winners, prices, spent = [], [], 0.0
+    paid = {}
+    spent = 0.0
     for user in users.tolist():
         price = price_for(user)
         if at_most(spent + price, auction.budget) and at_most(auction.bids[user], price):
-            winners.append(user)
-            prices.append(price)
+            paid[user] = price
             spent += price
             accepted(user)
-    return auction.award(winners, prices)
+    return auction.award(list(paid), list(paid.values()))
 
 
 @MECHANISMS.register

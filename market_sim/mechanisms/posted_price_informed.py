@@ -89,9 +89,9 @@ class PostedPriceBayesian(InformedPrices):
         high = np.log(virtual[-1]) - np.log(singles[singles > 0].min())
         if overspend(high) <= 0:
             return offers(high)
-        return offers(
-            low if overspend(low) >= 0 else scipy.optimize.brentq(overspend, low, high, xtol=1e-14)
-        )
+        if overspend(low) >= 0:
+            return offers(low)
+        return offers(scipy.optimize.brentq(overspend, low, high, xtol=1e-14))
 
     def allocate(self, auction: Auction) -> Allocation:
         prices = self.prices(auction.value, auction.budget)
@@ -127,11 +127,10 @@ class PostedPriceRandom(InformedPrices):
 
     def allocate(self, auction: Auction) -> Allocation:
         _, costs, virtual = self.quantiles()
-        coins, size = auction.coins(), len(auction.bids)
-        order, luck = coins.permutation(size), 1 - coins.random(size)
-        prices = np.interp((self._rate(auction) / luck) ** 2, virtual, costs).clip(
-            max=auction.budget
-        )
+        coins = auction.coins()
+        order = coins.permutation(len(auction.bids))
+        targets = (self._rate(auction) / (1 - coins.random(len(order)))) ** 2
+        prices = np.interp(targets, virtual, costs).clip(max=auction.budget)
         order = order[auction.value.useful[order]]
         accepts = at_most(auction.bids[order], prices[order])
         paid = accepts * prices[order]

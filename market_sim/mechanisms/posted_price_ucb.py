@@ -62,11 +62,12 @@ class PostedPriceUCB(Mechanism):
     def _play(self, auction: Auction) -> tuple[Allocation, _Experience]:
         if self._experience is None:
             prices = self._grid(auction)
-            offers, acceptances = np.zeros(len(prices)), np.zeros(len(prices))
+            offers, acceptances = np.zeros((2, len(prices)))
         else:
             prices, offers, acceptances = (array.copy() for array in self._experience)
         can_pay = auction.budget / (len(auction.bids) * prices) if prices[0] else np.ones(1)
-        winners, paid, spent = [], [], 0.0
+        paid = {}
+        spent = 0.0
         for turn, user in enumerate(queue(auction).tolist(), start=int(offers.sum()) + 1):
             covered = at_most(spent + prices, auction.budget)
             if not covered.any():
@@ -77,7 +78,8 @@ class PostedPriceUCB(Mechanism):
             offers[arm] += 1
             if at_most(auction.bids[user], prices[arm]):
                 acceptances[arm] += 1
-                winners.append(user)
-                paid.append(prices[arm])
+                paid[user] = prices[arm]
                 spent += prices[arm]
-        return auction.award(winners, paid), _Experience(prices, offers, acceptances)
+        return auction.award(list(paid), list(paid.values())), _Experience(
+            prices, offers, acceptances
+        )

@@ -94,10 +94,8 @@ class Response:
         if not self.winning_bids() and not self.at(0)[0]:
             return not any(payment for _, payment in self.tried.values())
         price = self.at(self.winning_bids()[0])[1]
-        below, above = (
-            price * (1 - _RESOLUTION),
-            price * (1 + _RESOLUTION) + 1e-15 * self._auction.scale,
-        )
+        below = price * (1 - _RESOLUTION)
+        above = price * (1 + _RESOLUTION) + 1e-15 * self._auction.scale
         return self.at(below)[0] and not self.at(above)[0] and not self.best()[1]
 
     def table(self) -> tuple[Floats, Floats, Floats]:

@@ -50,9 +50,8 @@ class Ladder(NamedTuple):
         λ is the least at which the expected spend is within `money`. `worths` must be falling.
         """
         costs = self.virtual_costs / (self.virtual_costs.max(initial=0) or 1)
-        rate = _least_rate(
-            worths[::-1].copy(), costs, np.diff(self.prices * self.chances), float(money)
-        )
+        rises = np.diff(self.prices * self.chances)
+        rate = _least_rate(worths[::-1].copy(), costs, rises, float(money))
         return np.asarray(self.prices[(costs * rate).searchsorted(worths, "right")])
 
 
@@ -63,9 +62,8 @@ def _least_rate(worths: Floats, costs: Floats, rises: Floats, money: float) -> f
     for _ in range(40):
         middle, spend = (low + high) / 2, 0.0
         for step in range(len(costs)):
-            spend += rises[step] * (
-                len(worths) - np.searchsorted(worths, costs[step] * np.exp(middle))
-            )
+            reached = len(worths) - np.searchsorted(worths, costs[step] * np.exp(middle))
+            spend += rises[step] * reached
         low, high = (low, middle) if spend <= money * (1 + TIE) else (middle, high)
     return float(np.exp(high))
 
@@ -105,10 +103,11 @@ class SampledPrices(Mechanism):
 
         The halves share no money, or a bid could come back to its maker through the other half.
         """
-        coins, useful = auction.coins(), auction.value.useful
+        coins = auction.coins()
         drawn = coins.permutation(len(auction.bids))
         worths = self._worths(auction) * (1 + _JITTER * coins.random(len(drawn)))
-        drawn, paid = drawn[useful[drawn]], dict[int, float]()
+        drawn = drawn[auction.value.useful[drawn]]
+        paid: dict[int, float] = {}
         for own, other in ((drawn[::2], drawn[1::2]), (drawn[1::2], drawn[::2])):
             # The most valuable go first, so that bad luck with the money falls on the least.
             own = own[allowed[own]]

@@ -80,6 +80,5 @@ class Vcg(ForWelfare):
 
 def _at_thresholds(auction: Auction, winners: list[int], prices: Any) -> Allocation:
     """A threshold is a difference of larger amounts, so rounding can put it below a tiny bid."""
-    return auction.award(
-        winners, np.maximum(np.minimum(prices, auction.budget), auction.bids[winners])
-    )
+    capped = np.minimum(prices, auction.budget)
+    return auction.award(winners, np.maximum(capped, auction.bids[winners]))

@@ -10,14 +10,7 @@ from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices
 from market_sim.core.statistics import group_means, margin, standardised
 from market_sim.population.base import Population, Public
-from market_sim.population.references import (
-    Fit,
-    Reference,
-    References,
-    lasso,
-    least_squares,
-    poisson,
-)
+from market_sim.population.references import Reference, References, lasso, least_squares, poisson
 from market_sim.recovery.histograms import Scale
 
 _SMALLEST_BLOCK = 10
@@ -103,7 +96,7 @@ class LoadedTable:
 
     @cached_property
     def references(self) -> References:
-        fits: dict[str, Fit] = {"poisson": poisson, "least squares": least_squares}
+        fits = {"poisson": poisson, "least squares": least_squares}
         return References(self.X, self.y, fits | ({"gaussian": lasso} if self.binary else {}))
 
     @property

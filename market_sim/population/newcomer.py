@@ -59,10 +59,8 @@ class Newcomer:
         """The population with this person at its end."""
         public, ids = population.public, population.ids
         name = f"newcomer {len(ids)}" if ids.dtype == object else ids.max() + 1
-        features, groups = (
-            np.vstack([public.features, self.features]),
-            np.r_[public.groups, self.group],
-        )
+        features = np.vstack([public.features, self.features])
+        groups = np.r_[public.groups, self.group]
         return replace(
             population,
             public=replace(public, features=features, groups=groups),

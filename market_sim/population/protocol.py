@@ -12,10 +12,7 @@ from market_sim.core.statistics import mean_intervals
 from market_sim.population.loaded import cluster
 from market_sim.population.references import reference_lasso
 from market_sim.recovery.regressor import AggregateRegressor
-from market_sim.recovery.truth import (
-    relative_error,
-    support_errors,
-)
+from market_sim.recovery.truth import relative_error, support_errors
 
 
 def recovery_on_table(

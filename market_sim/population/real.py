@@ -97,69 +97,66 @@ class RealTable(TableFormat):
 
     def load(self, cost_column: str | None = None) -> LoadedTable:
         """Read the table, and fit the reference that recovery is scored against."""
-        return _load(self, cost_column)
+        # These need pandas, which a scenario of made-up people should not wait for.
+        from market_sim.population.design import design_matrix
+        from market_sim.population.rows import matching_rows
+        from market_sim.tables import yes_no
 
-
-def _load(people: RealTable, cost_column: str | None) -> LoadedTable:
-    # These need pandas, which a scenario of made-up people should not wait for.
-    from market_sim.population.design import design_matrix
-    from market_sim.population.rows import matching_rows
-    from market_sim.tables import yes_no
-
-    table = matching_rows(_read(people), people.where)
-    target = table.column(people.target, "Name the answers' column in population.target.")
-    group = table.column(people.groups) if isinstance(people.groups, str) else None
-    person, cost = (name and table.column(name) for name in (people.id, cost_column))
-    for key, name in (("groups", group), ("id", person)):
-        if name and name in (target, cost):
-            raise InputError(
-                f"population.{key} names {name!r}, which is private, and would be stored for each "
-                "user; name a public column"
-            )
-    features = _feature_columns(people, table, [target, cost], [group, person])
-    categorical = {table.column(name) for name in people.categorical}
-    if unused := categorical - set(features):
-        raise InputError(f"categorical lists {min(unused)!r}; add it to the features too")
-    table = _drop_incomplete(people, table, [target, cost], [group, person], features, categorical)
-    if_blank = None if people.on_missing == "mean" else _IF_FEATURE_IS_BLANK
-    words = [name for name in features if name in categorical or table.is_text(name)]
-    is_worded = yes_no.are_words(table, target)
-    table = table.checked(
-        numbers={name: if_blank for name in features if name not in words}
-        | dict.fromkeys(filter(None, [None if is_worded else target, cost]), _IF_BLANK),
-        amounts=[cost],
-        labels=[group],
-        ids=person,
-        filled=dict.fromkeys(words, if_blank) if if_blank else None,
-        also=[yes_no.fault(table, target)] if is_worded else [],
-    )
-    if len(table) < _FEWEST_ROWS:
-        raise InputError(
-            f"{table.name}: only {len(table)} rows are left, and {_FEWEST_ROWS} are needed; "
-            "check population.where"
+        table = matching_rows(_read(self), self.where)
+        target = table.column(self.target, "Name the answers' column in population.target.")
+        group = table.column(self.groups) if isinstance(self.groups, str) else None
+        person, cost = (name and table.column(name) for name in (self.id, cost_column))
+        for key, name in (("groups", group), ("id", person)):
+            if name and name in (target, cost):
+                raise InputError(
+                    f"population.{key} names {name!r}, which is private, and would be stored for "
+                    "each user; name a public column"
+                )
+        private, labels = [target, cost], [group, person]
+        features = _feature_columns(self, table, private, labels)
+        categorical = {table.column(name) for name in self.categorical}
+        if unused := categorical - set(features):
+            raise InputError(f"categorical lists {min(unused)!r}; add it to the features too")
+        table = _drop_incomplete(self, table, private, labels, features, categorical)
+        if_blank = None if self.on_missing == "mean" else _IF_FEATURE_IS_BLANK
+        words = [name for name in features if name in categorical or table.is_text(name)]
+        is_worded = yes_no.are_words(table, target)
+        table = table.checked(
+            numbers={name: if_blank for name in features if name not in words}
+            | dict.fromkeys(filter(None, [None if is_worded else target, cost]), _IF_BLANK),
+            amounts=[cost],
+            labels=[group],
+            ids=person,
+            filled=dict.fromkeys(words, if_blank) if if_blank else None,
+            also=[yes_no.fault(table, target)] if is_worded else [],
         )
-    X, names = design_matrix(table, features, categorical)
-    if not names:
-        raise InputError(f"{table.name}: none of the features varies; choose others")
-    units = spreads(X) if people.standardize else np.ones(len(names))
-    X = standardised(X) if people.standardize else X
-    y = yes_no.as_numbers(table, target) if is_worded else table.numbers(target)
-    costs = table.amounts(cost) if cost else None
-    return LoadedTable(
-        X,
-        y,
-        names,
-        _reference(people, table, target, X, y),
-        ids=table.labels(person) if person else np.arange(len(table)),
-        groups=table.categories(group) if group else people.groups,
-        costs=costs,
-        sizes=_split(people, *X.shape),
-        binary=people.binary,
-        standardized=people.standardize,
-        units=units,
-        columns=features,
-        fresh_answers=FreshAnswers(X, y, costs) if people.resample else None,
-    )
+        if len(table) < _FEWEST_ROWS:
+            raise InputError(
+                f"{table.name}: only {len(table)} rows are left, and {_FEWEST_ROWS} are needed; "
+                "check population.where"
+            )
+        X, names = design_matrix(table, features, categorical)
+        if not names:
+            raise InputError(f"{table.name}: none of the features varies; choose others")
+        units = spreads(X) if self.standardize else np.ones(len(names))
+        X = standardised(X) if self.standardize else X
+        y = yes_no.as_numbers(table, target) if is_worded else table.numbers(target)
+        costs = table.amounts(cost) if cost else None
+        return LoadedTable(
+            X,
+            y,
+            names,
+            _reference(self, table, target, X, y),
+            ids=table.labels(person) if person else np.arange(len(table)),
+            groups=table.categories(group) if group else self.groups,
+            costs=costs,
+            sizes=_split(self, *X.shape),
+            binary=self.binary,
+            standardized=self.standardize,
+            units=units,
+            columns=features,
+            fresh_answers=FreshAnswers(X, y, costs) if self.resample else None,
+        )
 
 
 def _read(people: RealTable) -> "tables.Table":

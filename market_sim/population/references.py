@@ -1,7 +1,7 @@
 """What an estimate is scored against, which depends on the kind of model that was fitted."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +60,7 @@ def poisson(X: Floats, y: Floats) -> Floats:
 class References:
     """Further fits to all of a population's rows, by family or by name, each made when needed."""
 
-    def __init__(self, X: Floats, y: Floats, fits: dict[str, Fit]) -> None:
+    def __init__(self, X: Floats, y: Floats, fits: Mapping[str, Fit]) -> None:
         self.X, self._y, self._fits = X, y, fits
         self._fitted: dict[str, Floats] = {}
 

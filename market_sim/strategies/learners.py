@@ -85,7 +85,7 @@ class Exp3(Learner):
     exploration: float = Field(0.05, gt=0, le=1, description="The chance of a random factor.")
 
     def chances(self, scores: Floats, round: int) -> Floats:
-        weights: Floats = _softmax(self.rate * scores)
+        weights = _softmax(self.rate * scores)
         return (1 - self.exploration) * weights + self.exploration / len(self._levels)
 
     def learn(self, feedback: Feedback) -> None:
@@ -117,9 +117,8 @@ class QLearning(Learner):
             members, choices, rewards = self._last
             future = self._scores[self._rows(situation.costs)[members]].max(axis=1)
             cells = self._used[members], choices
-            self._scores[cells] += self.rate * (
-                rewards + self.discount * future - self._scores[cells]
-            )
+            surprise = rewards + self.discount * future - self._scores[cells]
+            self._scores[cells] += self.rate * surprise
         return super().choose(situation)
 
     def learn(self, feedback: Feedback) -> None:
@@ -137,16 +136,15 @@ class Hedge(Learner):
     rate: float = Field(0.5, gt=0, description="The learning rate.")
 
     def chances(self, scores: Floats, round: int) -> Floats:
-        weights: Floats = _softmax(self.rate * scores)
-        return weights
+        return _softmax(self.rate * scores)
 
     def learn(self, feedback: Feedback) -> None:
         assert feedback.hindsight is not None
-        costs, would_earn = feedback.situation.costs, feedback.hindsight.utility
+        costs = feedback.situation.costs
         utilities = np.zeros((len(costs), len(self._levels)))
         for member in np.flatnonzero(feedback.situation.present).tolist():
             bids = self._priced(np.array(self._levels), costs[member])
-            utilities[member] = [would_earn(member, bid) for bid in bids]
+            utilities[member] = [feedback.hindsight.utility(member, bid) for bid in bids]
         self._scores[self._used] += self._unit_free(utilities)
 
 

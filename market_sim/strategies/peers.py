@@ -46,7 +46,7 @@ class Ring(GridStrategy):
     )
 
     def start(self, members: int, rng: np.random.Generator) -> None:
-        self._earned, self._tries = np.zeros(len(self._levels)), np.zeros(len(self._levels))
+        self._earned, self._tries = np.zeros((2, len(self._levels)))
 
     def bids(self, situation: Situation) -> Floats:
         if not self._tries.all():

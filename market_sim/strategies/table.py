@@ -119,9 +119,8 @@ class LieTable(BidTable):
     @model_validator(mode="after")
     def _check_chances(self) -> Self:
         shape = len(self.worths) + 1, len(self.costs), len(self.menu)
-        if np.array(self.chances, dtype=object).shape != shape or not np.allclose(
-            np.sum(self.chances, 2), 1
-        ):
+        is_complete = np.array(self.chances, dtype=object).shape == shape
+        if not (is_complete and np.allclose(np.sum(self.chances, 2), 1)):
             raise ValueError("chances needs one for every type, cost and lie, adding up to 1")
         if any(len(lies.options()) > 1 for lies in self.menu):
             raise ValueError("each entry of the menu is one lie; give its keys one value each")
@@ -148,10 +147,8 @@ class LieTable(BidTable):
 
     def quantiles_at(self, costs: Floats, types: Any) -> Floats:
         """A row for each cost: the bids of the lies, averaged by their chances."""
-        at_levels = (
-            np.array(self.chances)[types].T[..., None]
-            * self._table.reshape(-1, len(self.menu), *self._table.shape[1:])[types]
-        )
+        by_lie = self._table.reshape(-1, len(self.menu), *self._table.shape[1:])[types]
+        at_levels = np.array(self.chances)[types].T[..., None] * by_lie
         rows = [np.interp(costs, self.costs, column) for column in at_levels.sum(axis=0).T]
         return np.asarray(np.transpose(rows) + (costs - self.costs[-1]).clip(min=0)[:, None])
 
