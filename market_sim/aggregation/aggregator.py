@@ -28,7 +28,9 @@ class Aggregator:
         assumptions: Assumptions,
         bonus: PeerBonus | None = None,
     ) -> None:
-        self._rules, self.public, self.bonus = rules, public, bonus
+        self._rules = rules
+        self.public = public
+        self.bonus = bonus
         self.bonuses_paid = 0.0
         """In the latest round. The buyer is told this total, and no single bonus."""
         self._assumptions = assumptions
@@ -73,11 +75,12 @@ class Aggregator:
         self._pending_answers, self._pending_weights = answers[~ready], weights[~ready]
         if ready.any():
             batch_of = (is_full.cumsum() - 1)[labels[ready]]
-            held = Held(answers[ready], batch_of, weights[ready], self._rules.scale(self.public))
+            scale = self._rules.scale(self.public)
+            held = Held(answers[ready], batch_of=batch_of, weights=weights[ready], scale=scale)
             self.released = self.released.followed_by(self._publish(users[ready], held, luck))
 
     def _assign(self, users: Indices) -> Indices:
-        pool = Pool(users.copy(), self.public, self.released, self._assumptions)
+        pool = Pool(users.copy(), self.public, self.released, assumptions=self._assumptions)
         with blamed_on(self._name):
             labels = self._rules.part.assign(pool, self._rules)
         with checked_reply(self._name):
@@ -102,4 +105,12 @@ class Aggregator:
             if means.shape != sizes.shape:
                 raise InputError(f"give a mean for each of the {len(sizes)} batches")
             added = amounts("variances", noise * np.ones(len(sizes)))
-        return Batches(features, means, sizes, added, users, held.batch_of, held.weights)
+        return Batches(
+            features=features,
+            answers=means,
+            sizes=sizes,
+            added_variance=added,
+            members=users,
+            batch_of=held.batch_of,
+            weights=held.weights,
+        )

@@ -63,17 +63,23 @@ class Batches:
     @classmethod
     def of(cls, members: Indices, batch_of: Indices, everyone: Floats) -> Self:
         """Equally weighted batches whose answers are not known, given `everyone`'s features."""
-        sizes, means = np.bincount(batch_of).astype(float), group_means(everyone[members], batch_of)
+        sizes = np.bincount(batch_of).astype(float)
         return cls(
-            means, np.nan * sizes, sizes, 0 * sizes, members, batch_of, np.ones(len(members))
+            features=group_means(everyone[members], batch_of),
+            answers=np.nan * sizes,
+            sizes=sizes,
+            added_variance=0 * sizes,
+            members=members,
+            batch_of=batch_of,
+            weights=np.ones(len(members)),
         )
 
     def followed_by(self, later: Self) -> Self:
         if not len(self.sizes):
             return later
         later = replace(later, batch_of=later.batch_of + len(self.sizes))
-        pairs = zip(vars(self).values(), vars(later).values(), strict=True)
-        return type(self)(*map(np.concatenate, pairs))
+        joined = {key: np.concatenate([own, vars(later)[key]]) for key, own in vars(self).items()}
+        return type(self)(**joined)
 
     def with_features(self, everyone: Floats) -> Self:
         """The same batches, had the users' features been these."""
@@ -101,9 +107,15 @@ class Batches:
     def only(self, kept: Mask) -> Self:
         """The batches with only these of their `members`. Their answers stay as released."""
         rows, batch_of = np.unique(self.batch_of[kept], return_inverse=True)
-        sizes = np.bincount(batch_of).astype(float)
-        of_batches = self.features[rows], self.answers[rows], sizes, self.added_variance[rows]
-        return type(self)(*of_batches, self.members[kept], batch_of, self.weights[kept])
+        return type(self)(
+            features=self.features[rows],
+            answers=self.answers[rows],
+            sizes=np.bincount(batch_of).astype(float),
+            added_variance=self.added_variance[rows],
+            members=self.members[kept],
+            batch_of=batch_of,
+            weights=self.weights[kept],
+        )
 
     @property
     def is_weighted(self) -> bool:

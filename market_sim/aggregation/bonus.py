@@ -34,7 +34,8 @@ class PeerBonus:
     def __init__(
         self, most: float, limits: tuple[float, float], everyone: Floats, assumed: Assumptions
     ) -> None:
-        self._most, self._assumed = most, assumed
+        self._most = most
+        self._assumed = assumed
         self._centre = (limits[0] + limits[1]) / 2
         self._reach = (limits[1] - limits[0]) / 2 / assumed.noise_sd  # L, in units of the noise
         self._origin = everyone.mean(axis=0) if assumed.intercept else 0.0
@@ -53,11 +54,15 @@ class PeerBonus:
         return np.asarray(slopes * stretch[:, None])
 
     def pay(self, features: Floats, answers: Floats) -> Floats:
-        z, y = self._rows(features), (answers - self._centre) / self._assumed.noise_sd
-        targets, whitener = self._targets(z), factorise(z)[0].T
+        z = self._rows(features)
+        y = (answers - self._centre) / self._assumed.noise_sd
+        targets = self._targets(z)
+        whitener = factorise(z)[0].T
         own, aims = z @ whitener, targets @ whitener
         # Each winner is taken out of the fit by the Sherman–Morrison formula.
-        room, overlap, fit = (1 - _squares(own)).clip(min=1e-15), (own * aims).sum(axis=1), y @ own
+        room = (1 - _squares(own)).clip(min=1e-15)
+        overlap = (own * aims).sum(axis=1)
+        fit = y @ own
         from_peers = aims @ fit - overlap * (y - own @ fit) / room
         variance = _squares(targets) - _squares(aims) - overlap**2 / room
         covariance = (targets * z).sum(axis=1) - overlap / room
@@ -79,7 +84,8 @@ class PeerBonus:
             return self._clipped_mean(means, (_squares(targets) - slope * covariance)[:, None])
 
         own = _squares(z) + 1
-        q, stranger = expectation(said, own), np.full(len(z), own.sum() / max(1, len(z)))
+        q = expectation(said, own)
+        stranger = np.full(len(z), own.sum() / max(1, len(z)))
         p = q if said is z else expectation(z, own)
         scores = 2 * p * q - q**2, -(expectation(said, stranger) ** 2)
         careful, random = (self._bonus(score @ _MASSES / _MASSES.sum()) for score in scores)
@@ -96,7 +102,8 @@ class PeerBonus:
 
     def _clipped_mean(self, mean: Floats, variance: Floats) -> Floats:
         """Of a normal variable that is clipped to ±L."""
-        spread, reach = np.sqrt(variance.clip(min=1e-200)), self._reach
+        spread = np.sqrt(variance.clip(min=1e-200))
+        reach = self._reach
         low, high = (((end - mean) / spread).clip(-40, 40) for end in (-reach, reach))
         at_low, at_high = (np.exp(-(end**2) / 2) / np.sqrt(2 * np.pi) for end in (low, high))
         below, above = scipy.special.ndtr(low), scipy.special.ndtr(-high)

@@ -5,7 +5,7 @@ after the means are seen, the aim is the least prediction variance, tr(RᵀA⁻�
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,9 +38,9 @@ class Pool:
 
     def designed_batches(self, size: int, added_variance: Callable[[Floats], Floats]) -> Indices:
         """The batches whose means, with those released before, predict everyone's answers best."""
-        noise_sd, released = self.assumptions.noise_sd, self.released
-        model = LinearModel(self.public.features, *self.assumptions)
-        known = np.sqrt(released.effective_sizes(noise_sd))[:, None] * model.rows(released.features)
+        noise_sd, prior_cov, intercept = self.assumptions
+        model = LinearModel(self.public.features, noise_sd, prior_cov, intercept)
+        known = replace(self.released, features=model.rows(self.released.features)).rows(noise_sd)
         rows = model.rows(self.public.features[self.users])
 
         def weight(sizes: Floats) -> Floats:
@@ -50,7 +50,8 @@ class Pool:
 
 
 # Neighbours, and then partners to swap with, are sought among this many people at most.
-_NEIGHBOURS, _PARTNERS = 12_000, 600
+_NEIGHBOURS = 12_000
+_PARTNERS = 600
 _MOST_PASSES = 6
 
 
@@ -76,12 +77,15 @@ def design_batches(
     lengths = ((z @ targets) ** 2).sum(axis=1)
     order = np.argsort(-(lengths / (lengths.max() or 1)).round(9), kind="stable")
     z = z[order]
-    points, labels, first = z @ targets, np.empty(len(z), dtype=np.intp), 0
+    points = z @ targets
+    labels = np.empty(len(z), dtype=np.intp)
+    first = 0
     for block in _blocks(points, np.arange(len(z)), size, _NEIGHBOURS):
         labels[block] = first + _microaggregate(points[block], size)
         first += len(block) // size
     sizes = np.bincount(labels).astype(float)
-    weights, means = weight(sizes), group_means(z, labels)
+    weights = weight(sizes)
+    means = group_means(z, labels)
     alike = _blocks(means @ targets, np.arange(len(sizes)), 1, _PARTNERS // size)
     blocks = [np.flatnonzero(np.isin(labels, batches)) for batches in alike]
     for _ in range(_MOST_PASSES if len(blocks) == 1 else 2):
@@ -110,7 +114,8 @@ def _blocks(points: Floats, people: Indices, size: int, most: int) -> Iterator[I
 
 def _microaggregate(points: Floats, size: int) -> Indices:
     """Batch the person farthest from the centre with those nearest them, and repeat."""
-    labels, left = np.full(len(points), len(points) // size - 1), np.arange(len(points))
+    labels = np.full(len(points), len(points) // size - 1)
+    left = np.arange(len(points))
     total = points.sum(axis=0)
     for batch in range(len(points) // size - 1):
         farthest = left[_distances(points, left, total / len(left)).argmax()]
@@ -139,7 +144,8 @@ def _distances(points: Floats, people: Indices, origin: Floats) -> Floats:
 def _update(covariance: Floats, image: Floats, row: Floats, weight: float) -> bool:
     """Add weight·row·rowᵀ to the precision, in A⁻¹ and in A⁻¹R. False if digits would be lost."""
     size, columns = image.shape
-    direction, reach, pivot = np.zeros(size), np.zeros(columns), 1 / weight
+    direction, reach = np.zeros(size), np.zeros(columns)
+    pivot = 1 / weight
     for i in range(size):
         for j in range(size):
             direction[i] += covariance[i, j] * row[j]
@@ -162,7 +168,8 @@ def _best_partner(
     seen: Floats, centres: Floats, labels: Indices, sizes: Floats, weights: Floats, me: int
 ) -> int:
     """Whose place would cut the variance most to first order, or −1. `seen` is rows times A⁻¹R."""
-    mine, best, partner = labels[me], 0.0, -1
+    mine = labels[me]
+    best, partner = 0.0, -1
     for other in range(len(seen)):
         theirs = labels[other]
         if theirs != mine:
@@ -188,16 +195,20 @@ def _swap(
 ) -> int:
     """Let each person in the block try their best swap, and keep it if the variance falls."""
     labels, sizes, weights, means = batches
-    rows, own, image = z[block], labels[block], covariance @ targets
-    variance, swaps = (targets * image).sum(), 0
+    rows, own = z[block], labels[block]
+    image = covariance @ targets
+    variance = (targets * image).sum()
+    swaps = 0
     # With many batches one swap hardly moves A, so the first-order view is renewed less often.
     view = image.copy()
-    seen, centres, renewal = rows @ view, means[own] @ view, max(1, len(sizes) // 20)
+    seen, centres = rows @ view, means[own] @ view
+    renewal = max(1, len(sizes) // 20)
     for me in range(len(block)):
         other = _best_partner(seen, centres, own, sizes, weights, me)
         if other < 0:
             continue
-        a, b, step = own[me], own[other], rows[other] - rows[me]
+        a, b = own[me], own[other]
+        step = rows[other] - rows[me]
         new_a, new_b = means[a] + step / sizes[a], means[b] - step / sizes[b]
         trial, trial_image = covariance.copy(), image.copy()
         changes = (
@@ -211,8 +222,11 @@ def _swap(
             is_sound = is_sound and _update(trial, trial_image, row, weight)
         after = (targets * trial_image).sum()
         if is_sound and after < variance * (1 - 1e-9):
-            covariance[:], image, variance, swaps = trial, trial_image, after, swaps + 1
-            means[a], means[b], own[me], own[other] = new_a, new_b, b, a
+            covariance[:], image = trial, trial_image
+            variance = after
+            swaps += 1
+            means[a], means[b] = new_a, new_b
+            own[me], own[other] = b, a
             if swaps % renewal == 0:
                 view = image.copy()
                 seen, centres = rows @ view, means[own] @ view

@@ -168,7 +168,8 @@ class Aggregation(Choice):
 
     def protected_means(self, held: Held, add: noise.Source) -> tuple[Floats, Floats]:
         """Each batch's mean with any noise from that source, and the variance of that noise."""
-        means, sizes = held.means(held.answers), 1 / held.largest_shares()
+        means = held.means(held.answers)
+        sizes = 1 / held.largest_shares()
         if self.laplace:
             means = add(means * sizes, self.laplace) / sizes
         return means, self.added_variance(sizes)

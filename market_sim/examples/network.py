@@ -14,7 +14,8 @@ PATIENCE = 8
 def network_of(model: mesa.Model) -> Any:
     """A small world in which each user has about four neighbours. It is made on first use."""
     if not hasattr(model, "network"):
-        size, seed = len(model.users), int(model.rng.integers(2**31))
+        size = len(model.users)
+        seed = int(model.rng.integers(2**31))
         model.network = nx.watts_strogatz_graph(size, min(4, size), 0.1, seed=seed)
     return model.network
 
@@ -25,7 +26,8 @@ class Copycat(User):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.markup = self.last_markup = self.rng.uniform(1, 2)
-        self.last_gain, self.losses = 0.0, 0
+        self.last_gain = 0.0
+        self.losses = 0
 
     def step(self) -> None:
         if self.losses >= PATIENCE:
@@ -38,5 +40,6 @@ class Copycat(User):
         return float(self.markup * self.cost)
 
     def settle(self, won: bool, payment: float) -> None:
-        self.last_markup, self.last_gain = self.markup, self.utility(won, payment, self.cost)
+        self.last_markup = self.markup
+        self.last_gain = self.utility(won, payment, self.cost)
         self.losses = 0 if won else self.losses + 1

@@ -106,7 +106,16 @@ def audit(
     _refuse_clash(mechanism, [name for name, is_given in shared.items() if is_given])
     with located("defences"):
         guards = Defences.parse(defences or {})
-    options = Options(pairs, rounds, market, coins, notion, features, sybils, guards)
+    options = Options(
+        pairs=pairs,
+        rounds=rounds,
+        market=market,
+        coins=coins,
+        notion=notion,
+        features=features,
+        sybils=sybils,
+        defences=guards,
+    )
     auditor = Auditor(create(mechanism, **parameters), options)
     if costs is not None or isinstance(value, ValueFunction):
         if not isinstance(value, ValueFunction) or costs is None or budget is None:
@@ -117,8 +126,9 @@ def audit(
     if isinstance(markets, Iterable):
         _refuse_unused("random markets", value=value, budget=budget, sizes=sizes)
         return auditor.go_through(list(markets), seed)
-    count, budget = 200 if markets is None else markets, 10.0 if budget is None else budget
-    return auditor.search(Search(count, budget, value or "information", sizes), seed)
+    count = 200 if markets is None else markets
+    budget = 10.0 if budget is None else budget
+    return auditor.search(Search(count, budget, value=value or "information", sizes=sizes), seed)
 
 
 def _refuse_clash(mechanism: Any, given: list[str]) -> None:
@@ -136,7 +146,8 @@ def _refuse_unused(purpose: str, **arguments: Any) -> None:
         raise InputError(f"{given[0]} is for {purpose}; leave it out")
 
 
-_USERS_PER_MARKET, _TOSSES_PER_MARKET = 4, 3
+_USERS_PER_MARKET = 4
+_TOSSES_PER_MARKET = 3
 _A_FEW_LIE = (
     f"In each, lies were tried for up to {_USERS_PER_MARKET} users, and payments checked for all."
 )
@@ -171,8 +182,10 @@ class Auditor:
     def search(self, search: Search, seed: int) -> Audit:
         """Audit random markets, and then some that are built to bring out rare faults."""
         _refuse_empty(search.budget, 1)
-        rng, total = np.random.default_rng(seed), search.count + len(search.large_sizes)
-        auditor, seen = self._sharing_alarms(total * _USERS_PER_MARKET), _Seen()
+        rng = np.random.default_rng(seed)
+        total = search.count + len(search.large_sizes)
+        auditor = self._sharing_alarms(total * _USERS_PER_MARKET)
+        seen = _Seen()
         with progress_bar("auditing", total, self.progress) as advance:
             scope = in_words(auditor._visit(search.markets(rng), rng, seen, advance))
             auditor._provoke(search, rng, seen)
@@ -191,7 +204,8 @@ class Auditor:
     def go_through(self, markets: Sequence[Auction], seed: int) -> Audit:
         """Audit these markets, whose bids are the true costs."""
         _refuse_empty(min((market.budget for market in markets), default=0), len(markets))
-        auditor, seen = self._sharing_alarms(len(markets) * _USERS_PER_MARKET), _Seen()
+        auditor = self._sharing_alarms(len(markets) * _USERS_PER_MARKET)
+        seen = _Seen()
         with progress_bar("auditing", len(markets), self.progress) as advance:
             sizes = auditor._visit(markets, np.random.default_rng(seed), seen, advance)
         return self._report(seen, f"{in_words(sizes)}{self._tosses}", [_A_FEW_LIE])
@@ -208,8 +222,9 @@ class Auditor:
 
     def _trials(self, auction: Auction, users: Indices, most: int | None) -> Iterator[Trial]:
         """A trial for each toss. Users deviate in the `most` that have the rarest outcomes."""
+        first = Trial(self.mechanism, auction, users=users, options=self.options)
         trials = [
-            Trial(self.mechanism, tossed(auction, toss), users, self.options, not toss)
+            replace(first, auction=tossed(auction, toss), is_first_toss=not toss)
             for toss in range(self.options.tosses)
         ]
         deviating = set(trials)
@@ -243,7 +258,14 @@ class Auditor:
                     best_bid[response.user], regret[response.user] = response.best()
         judged = tuple(check.name for check in self._able_to_judge(auction))
         scope = f"{len(users):,} of {len(auction.bids):,} users in one market{self._tosses}"
-        return Audit(self.mechanism.kind, judged, found, scope, regret, best_bid)
+        return Audit(
+            mechanism=self.mechanism.kind,
+            checks=judged,
+            counterexamples=found,
+            scope=scope,
+            regret=regret,
+            best_bid=best_bid,
+        )
 
     def _visit(
         self,
@@ -275,10 +297,15 @@ class Auditor:
                     break
 
     def _report(self, seen: _Seen, scope: str, notes: list[str]) -> Audit:
-        small = {name: shrink(fault) for name, fault in seen.faults.items()}
-        names = tuple(check.name for check in self._wanted if check.name in seen.judged)
-        nobody = np.empty(0)
-        return Audit(self.mechanism.kind, names, small, scope, nobody, nobody, tuple(notes))
+        return Audit(
+            mechanism=self.mechanism.kind,
+            checks=tuple(check.name for check in self._wanted if check.name in seen.judged),
+            counterexamples={name: shrink(fault) for name, fault in seen.faults.items()},
+            scope=scope,
+            regret=np.empty(0),
+            best_bid=np.empty(0),
+            notes=tuple(notes),
+        )
 
     @property
     def _tosses(self) -> str:

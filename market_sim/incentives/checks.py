@@ -55,7 +55,8 @@ class Truthfulness(Check):
                     yield float(bids[gains.argmax()]), float(bids[lie])
 
     def size(self, found: Counterexample) -> float:
-        users, auction = list(found.users), found.auction
+        users = list(found.users)
+        auction = found.auction
 
         def earnings(bids: Sequence[float]) -> float:
             winners, payments = found.mechanism.decide(auction.with_bids(users, bids))
@@ -90,7 +91,7 @@ class Monotonicity(Check):
         if search.value != "information":
             return
         for market, user, lower in tempt(mechanism, rng, search.budget):
-            yield Counterexample(self.name, mechanism, market, (user,), ((lower,),))
+            yield Counterexample(self.name, mechanism, market, users=(user,), bids=((lower,),))
 
     def size(self, found: Counterexample) -> float:
         user, lower = found.users[0], found.bids[0][0]
@@ -111,14 +112,15 @@ class Rationality(Check):
     def suspects(self, trial: Trial) -> Iterator[Counterexample]:
         underpaid = trial.won & (trial.outcome.payments < trial.auction.bids - trial.slack)
         for user in np.flatnonzero(underpaid).tolist():
-            yield Counterexample(self.name, trial.mechanism, trial.auction, (user,))
+            yield Counterexample(self.name, trial.mechanism, trial.auction, users=(user,))
         for response in trial.responses:
             bids, won, payments = response.table()
             if (shortfalls := won * (bids - payments)).max() > trial.slack:
                 yield self.claim(trial, response.user, bids[shortfalls.argmax()])
 
     def size(self, found: Counterexample) -> float:
-        (winners, payments), user = found.mechanism.decide(found.auction), found.users[0]
+        winners, payments = found.mechanism.decide(found.auction)
+        user = found.users[0]
         return float(found.auction.bids[user] - payments[user]) if user in winners else 0.0
 
 
@@ -132,10 +134,11 @@ class Losers(Check):
 
     def suspects(self, trial: Trial) -> Iterator[Counterexample]:
         for user in np.flatnonzero(~trial.won & (trial.outcome.payments > trial.slack)).tolist():
-            yield Counterexample(self.name, trial.mechanism, trial.auction, (user,))
+            yield Counterexample(self.name, trial.mechanism, trial.auction, users=(user,))
 
     def size(self, found: Counterexample) -> float:
-        (winners, payments), user = found.mechanism.decide(found.auction), found.users[0]
+        winners, payments = found.mechanism.decide(found.auction)
+        user = found.users[0]
         return 0.0 if user in winners else float(payments[user])
 
 
@@ -187,7 +190,8 @@ class Collusion(Truthfulness):
             alone[user] = response.best()[1]
         for pair in list(combinations(options, 2))[:_MOST_PAIRS]:
             lies = product(*(options[user] for user in pair))
-            tries = (Counterexample(self.name, mechanism, auction, pair, (p,)) for p in lies)
+            honest = Counterexample(self.name, mechanism, auction, users=pair)
+            tries = (replace(honest, bids=(lie,)) for lie in lies)
             best = max(tries, key=lambda attempt: attempt.size)
             if best.size > max(alone[user] for user in pair) + trial.slack:
                 yield best
@@ -215,7 +219,8 @@ class Waiting(Check):
         return options.rounds > 1
 
     def suspects(self, trial: Trial) -> Iterator[Counterexample]:
-        auction, rounds = trial.auction, trial.options.rounds
+        auction = trial.auction
+        rounds = trial.options.rounds
         cumulative = trial.options.market == "cumulative"
         for user in trial.each_user():
             cost = float(auction.bids[user])
@@ -224,19 +229,19 @@ class Waiting(Check):
                 for wait in np.unique(np.linspace(1, rounds - 1, 5).astype(int)).tolist()
                 for early in (1.5 * cost, withdrawal(auction.budget))
             ]
-            tries = (
-                Counterexample(self.name, trial.mechanism, auction, (user,), lie, cumulative)
-                for lie in lies
-            )
+            honest = Counterexample(self.name, trial.mechanism, auction, users=(user,))
+            tries = (replace(honest, bids=lie, cumulative=cumulative) for lie in lies)
             yield max(tries, key=lambda attempt: attempt.size)
 
     def size(self, found: Counterexample) -> float:
         from market_sim.market.rules.market import fixed_market  # slow to import
 
-        users, auction = list(found.users), found.auction
+        users = list(found.users)
+        auction = found.auction
 
         def earnings(lie: Sequence[Sequence[float]]) -> float:
-            market, total = fixed_market(found.mechanism, auction, found.cumulative), 0.0
+            market = fixed_market(found.mechanism, auction, found.cumulative)
+            total = 0.0
             for bids in lie:
                 honest = market.open().honest_reports()
                 reports = replace(honest, bids=auction.with_bids(users, bids).bids[honest.owners])
@@ -247,7 +252,9 @@ class Waiting(Check):
 
     def rounder(self, found: Counterexample, digits: int) -> Iterator[Counterexample]:
         """The later bids are the true cost, and must stay so."""
-        user, costs, bids = found.users[0], found.auction.bids, np.array(found.bids)
+        user = found.users[0]
+        costs = found.auction.bids
+        bids = np.array(found.bids)
         truthful = bids == costs[user]
         for other in rounded(costs, digits):
             yield with_amounts(found, other, np.where(truthful, other[user], bids))

@@ -181,8 +181,9 @@ class Check(ABC):
         self, trial: Trial, user: int, cost: float, bid: float | None = None
     ) -> Counterexample:
         """That this user, if their cost were this, would show the fault, perhaps by that bid."""
-        market, bids = trial.auction.with_bids(user, cost), (() if bid is None else (bid,),)
-        return Counterexample(self.name, trial.mechanism, market, (user,), bids)
+        market = trial.auction.with_bids(user, cost)
+        bids = (() if bid is None else (bid,),)
+        return Counterexample(self.name, trial.mechanism, market, users=(user,), bids=bids)
 
     def details(self, found: Counterexample) -> dict[str, str]:
         """Further placeholders of the sentence."""

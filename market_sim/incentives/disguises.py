@@ -49,7 +49,8 @@ def _defended(found: Counterexample) -> Mechanism:
 
 def _bonus(found: Counterexample, factor: float = 1.0, answer: str = "careful") -> float:
     """What the user can expect for one identity, among many honest winners."""
-    value, defences = found.auction.value, found.defences
+    value = found.auction.value
+    defences = found.defences
     if not (defences.bonus and defences.bonus_range):
         return 0.0
     if not (is_gaussian(value) or type(value) is PredictionGain):
@@ -57,14 +58,16 @@ def _bonus(found: Counterexample, factor: float = 1.0, answer: str = "careful") 
             "a bonus can be audited for InformationGain and PredictionGain values only"
         )
     everyone = value.z[:, :-1] if getattr(value, "has_intercept", False) else value.z
-    rule = PeerBonus(defences.bonus, defences.bonus_range, everyone, Assumptions(1.0, 1.0, False))
+    assumed = Assumptions(noise_sd=1.0, prior_cov=1.0, intercept=False)
+    rule = PeerBonus(defences.bonus, defences.bonus_range, everyone, assumed)
     own = everyone[list(found.users)]
     return float(getattr(rule.prospects(own, factor * own), answer)[0])
 
 
 def _market(found: Counterexample, factor: float) -> tuple[Auction, Indices]:
     """With any aliases present but priced out, so that all markets get the same coins."""
-    auction, user, aliases = found.auction, found.users[0], found.identities - 1
+    auction, user = found.auction, found.users[0]
+    aliases = found.identities - 1
     users = np.append(np.arange(len(auction.bids)), [user] * aliases).astype(np.intp)
     value = _as_claimed(auction.value, users, np.where(users == user, factor, 1.0))
     bids = np.append(auction.bids, [withdrawal(auction.budget)] * aliases)
@@ -88,7 +91,8 @@ def _honest_utility(found: Counterexample, market: Auction) -> float:
 
 def _lying_utility(found: Counterexample) -> tuple[float, float]:
     """In one round, on average over the checks and the answers, and the chance of being caught."""
-    (market, own), defences = _market(found, found.factor), found.defences
+    market, own = _market(found, found.factor)
+    defences = found.defences
     winners, payments = _defended(found).decide(market.with_bids(own, found.bids[0][0]))
     won = int(np.isin(own, winners).sum())
     is_found_out = found.factor != 1 or found.identities > 1

@@ -13,7 +13,8 @@ from market_sim.mechanisms.response import utility, withdrawal
 
 _FACTORS = np.array([0, 0.5, 0.8, 1.1, 1.25, 1.5, 2, 4])
 _BUDGET_SHARES = np.array([0.25, 0.5, 0.75, 0.99])
-_FIRST_LOOK, _AT_A_TIME = 10, 50
+_FIRST_LOOK = 10
+_AT_A_TIME = 50
 
 
 def _gains(
@@ -51,9 +52,11 @@ class ExpectedTruthfulness(Check):
 
     def _best_lie(self, trial: Trial, user: int) -> float | None:
         """After each doubling of the tosses, drop the worse half of the bids and all that lose."""
-        auction, cost = trial.auction, float(trial.auction.bids[user])
+        auction = trial.auction
+        cost = float(auction.bids[user])
         bids = np.r_[cost * _FACTORS, auction.scale * _BUDGET_SHARES, withdrawal(auction.budget)]
-        gains, done = np.zeros(len(bids)), 0
+        gains = np.zeros(len(bids))
+        done = 0
         while len(bids) and done < trial.options.tosses:
             start, done = done, min(trial.options.tosses, max(_FIRST_LOOK, 2 * done))
             for first in range(start, done, _AT_A_TIME):

@@ -17,7 +17,10 @@ from market_sim.value.gaussian import is_gaussian
 from market_sim.value.simple import is_additive
 
 _MOST_USERS = 16  # the exact optimum is then quick
-_STARTS, _STEPS, _TOSSES, _FEW_TOSSES = 30, 150, 2_000, 12
+_STARTS = 30
+_STEPS = 150
+_TOSSES = 2_000
+_FEW_TOSSES = 12
 _ODDS = 1_000 / FALSE_ALARMS  # so that an audit can afford a thousand such verdicts
 
 
@@ -110,10 +113,12 @@ class Ratio(Check):
         """Take the worst of some random markets, and keep each nudge that makes it worse."""
         if search.value != "information":
             return
-        kind, seed, budget = mechanism.promises().ratio_for, int(rng.integers(1_000)), search.budget
+        kind = mechanism.promises().ratio_for
+        seed = int(rng.integers(1_000))
 
         def market(X: Floats, shares: Floats) -> Auction:
-            return Auction(InformationGain(_rows_of_kind(X, kind)), budget * shares, budget, seed)
+            value = InformationGain(_rows_of_kind(X, kind))
+            return Auction(value, search.budget * shares, search.budget, seed=seed)
 
         def share_bought(numbers: tuple[Floats, Floats]) -> float:
             return _mean_bought(mechanism, auction := market(*numbers)) / _optimum(auction)

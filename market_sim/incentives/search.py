@@ -21,7 +21,8 @@ def random_market(
     """Norms alike or spread over orders of magnitude; sometimes a duplicate or a zero bid."""
     if rng.random() < 0.1:  # enough cheap, similar users that no single one dominates
         X = rng.standard_normal((rng.integers(10, 15), 12))
-        X, dearest = 0.5 * X / np.linalg.norm(X, axis=1, keepdims=True), 0.1
+        X = 0.5 * X / np.linalg.norm(X, axis=1, keepdims=True)
+        dearest = 0.1
     else:
         X = rng.standard_normal((rng.integers(2, 7), rng.integers(1, 4)))
         X *= 10 ** rng.uniform(-1, 2, (len(X) if rng.random() < 0.5 else 1, 1))
@@ -31,7 +32,7 @@ def random_market(
         X[-1], bids[-1] = X[0], bids[0]
     if rng.random() < 0.1:
         bids[rng.integers(len(bids))] = 0
-    return Auction(value_of(X), bids, budget, int(rng.integers(1_000)))
+    return Auction(value_of(X), bids, budget, seed=int(rng.integers(1_000)))
 
 
 def typical_market(
@@ -43,7 +44,7 @@ def typical_market(
     if rng.random() < 0.5:
         costs = np.ceil(2 * costs) / 2
     bought = max(1.5, users * rng.uniform(0.05, 0.4))
-    return Auction(value_of(X), costs * budget / bought, budget, int(rng.integers(1_000)))
+    return Auction(value_of(X), costs * budget / bought, budget, seed=int(rng.integers(1_000)))
 
 
 def squeeze(
@@ -56,7 +57,7 @@ def squeeze(
     X = rng.standard_normal((rng.integers(3, 6), 2))
     X *= 10 ** rng.uniform(0, 2, (len(X) if rng.random() < 0.5 else 1, 1))
     bids = budget * rng.uniform(0.02, 0.55, len(X))
-    auction = Auction(value_of(X), bids, budget, int(rng.integers(1_000)))
+    auction = Auction(value_of(X), bids, budget, seed=int(rng.integers(1_000)))
     winners, payments = mechanism.decide(auction)
     if len(winners) < 2:
         return
@@ -77,7 +78,7 @@ def tempt(
     market, the winner and the lower bid. It needs the information value.
     """
     X, bids = 3 * rng.standard_normal((10, 3)), budget * rng.uniform(0.1, 0.3, 10)
-    auction = Auction(InformationGain(X), bids, budget, int(rng.integers(1_000)))
+    auction = Auction(InformationGain(X), bids, budget, seed=int(rng.integers(1_000)))
     outcome = mechanism.clear(auction)
     for user in outcome.winners.tolist():
         lower = 0.8 * float(bids[user])
@@ -89,7 +90,8 @@ def tempt(
 
 
 VALUE_OF: dict[str, ValueOf] = {"information": InformationGain, "prediction": PredictionGain}
-_LARGE, _SMALL_FOR_EACH_LARGE = (400, 50), 25
+_LARGE = (400, 50)
+_SMALL_FOR_EACH_LARGE = 25
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,8 @@ def shrink(found: Counterexample) -> Counterexample:
 def _simpler(found: Counterexample) -> Iterator[Counterexample]:
     if (value := written(found.auction.value)) is None:
         return
-    X, targets, costs = value.features, value.targets, found.auction.bids
+    X, targets = value.features, value.targets
+    costs = found.auction.bids
 
     def rebuilt(value: WrittenValue, costs: Floats = costs) -> Counterexample:
         return replace(found, auction=replace(found.auction, value=value.build(), bids=costs))

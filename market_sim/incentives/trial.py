@@ -120,7 +120,8 @@ def tossed(auction: Auction, toss: int) -> Auction:
 def at_tosses(auction: Auction, tosses: range) -> Auctions:
     """The market at each of these tosses."""
     seeds = np.array([tossed(auction, toss).seed for toss in tosses])
-    return Auctions(auction.value, np.tile(auction.bids, (len(seeds), 1)), auction.budget, seeds)
+    bids = np.tile(auction.bids, (len(seeds), 1))
+    return Auctions(auction.value, bids, auction.budget, seeds=seeds)
 
 
 def proven_mean(draw: Callable[[range], Floats], worst: float, tosses: int, odds: float) -> float:

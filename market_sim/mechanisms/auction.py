@@ -79,7 +79,7 @@ class Auction:
                 f"there are {len(own_bids)} {name} for {len(value)} users; give one each"
             )
         check_count("seed", seed, 0)
-        return cls(value, own_bids, checked_budget(budget), int(seed))
+        return cls(value, own_bids, checked_budget(budget), seed=int(seed))
 
     def __post_init__(self) -> None:
         self.bids.flags.writeable = False
@@ -198,13 +198,13 @@ class Auctions:
         one_seed = 0 if np.ndim(seeds) else seeds
         first = Auction.checked(value, np.zeros(bids.shape[1]), budget, one_seed)
         if not np.ndim(seeds):
-            return cls(value, bids, first.budget, np.broadcast_to(first.seed, len(bids)))
+            return cls(value, bids, first.budget, seeds=np.broadcast_to(first.seed, len(bids)))
         seeds = np.asarray(seeds)
         if seeds.shape != (len(bids),):
             raise InputError(f"there are {seeds.size} seeds for {len(bids)} rows; give one each")
         if len(seeds):
             check_count("seed", min(seeds) if seeds.dtype.kind not in "iu" else seeds.min(), 0)
-        return cls(value, bids, first.budget, seeds)
+        return cls(value, bids, first.budget, seeds=seeds)
 
     def __len__(self) -> int:
         return len(self.bids)
@@ -212,7 +212,8 @@ class Auctions:
     def __iter__(self) -> Iterator[Auction]:
         focus = [None] * len(self) if self.focus is None else self.focus.tolist()
         for bids, seed, user in zip(self.bids, self.seeds.tolist(), focus, strict=True):
-            yield Auction(self.value, bids.astype(float), self.budget, seed, user, self._tosses)
+            own = bids.astype(float)
+            yield Auction(self.value, own, self.budget, seed=seed, focus=user, _tosses=self._tosses)
 
     def rows(self, chosen: slice | Mask | Indices) -> "Auctions":
         focus = None if self.focus is None else self.focus[chosen]

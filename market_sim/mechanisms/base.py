@@ -176,8 +176,8 @@ class Mechanism(Component):
             answer = rule(auction)
         try:
             chosen, paid = answer
-            listed = auction.value.indices(chosen)
-            winners, payments = np.sort(listed), amounts("payments", paid)
+            winners = np.sort(auction.value.indices(chosen))
+            payments = amounts("payments", paid)
             if (winners[1:] == winners[:-1]).any() or len(payments) != len(auction.bids):
                 raise InputError("a winner is repeated, or there is not one payment per user")
         except (TypeError, ValueError) as error:
@@ -198,9 +198,13 @@ class Mechanism(Component):
     def clear(self, auction: Auction) -> Outcome:
         tosses = auction._tosses.count
         winners, payments = self.decide(auction)
-        worth, chances = auction.value.evaluate(winners), self._checked_chances(auction, winners)
         return Outcome(
-            winners, payments, worth, auction.bids, chances, auction._tosses.count > tosses
+            winners=winners,
+            payments=payments,
+            value=auction.value.evaluate(winners),
+            bids=auction.bids,
+            chances=self._checked_chances(auction, winners),
+            used_coins=auction._tosses.count > tosses,
         )
 
     def allocate_many(self, auctions: Auctions) -> Allocations:
@@ -219,9 +223,11 @@ class Mechanism(Component):
         """`clear` for every row, a chunk at a time. Unless `valued`, the values are left as nan."""
         self.check(value := auctions.value)
         self.check_budget(auctions.budget)
-        is_compiled, tosses = self.is_compiled_for(value), auctions._tosses.count
+        is_compiled = self.is_compiled_for(value)
+        tosses = auctions._tosses.count
         rule = type(self).allocate_many if is_compiled else Mechanism.allocate_many
-        (won, payments), worths = auctions.nobody(), np.full(len(auctions), np.nan)
+        won, payments = auctions.nobody()
+        worths = np.full(len(auctions), np.nan)
 
         def clear_chunk(rows: slice) -> None:
             chunk = auctions.rows(rows)
@@ -239,7 +245,7 @@ class Mechanism(Component):
         else:
             for rows in chunks:
                 clear_chunk(rows)
-        return Outcomes(won, payments, worths, auctions._tosses.count > tosses)
+        return Outcomes(won, payments, value=worths, used_coins=auctions._tosses.count > tosses)
 
     def _checked_chances(self, auction: Auction, winners: Indices) -> Floats | None:
         with blamed_on(name := f"the mechanism {self.kind!r}"):

@@ -71,7 +71,8 @@ def _stretched(asks: Floats, active: Indices, unit: float, power: float) -> Floa
 
 def _leaps(auction: Auction, last: _Phase, prices: Floats) -> tuple[Indices, Floats]:
     """Go on from that phase many exits at a time, but never to where the prices fit the budget."""
-    active, boldness = last.stayed, 0.5
+    active = last.stayed
+    boldness = 0.5
     while prices.sum() > auction.budget:
         excess = 1 - auction.budget / prices.sum()
         if (stride := int(boldness * excess * len(active))) < _LEAST_LEAP:
@@ -105,7 +106,8 @@ class Clock:
     def at_the_start(cls, auction: Auction, power: float, dial: Dial) -> Self:
         active = auction.eligible
         prices = np.full(len(active), auction.budget)
-        return cls(auction, power, dial, auction.value.shrinking(active), active, prices)
+        basket = auction.value.shrinking(active)
+        return cls(auction, power, dial, basket=basket, active=active, prices=prices)
 
     @classmethod
     def with_head_start(cls, auction: Auction, power: float, dial: Dial) -> Self:
@@ -113,10 +115,12 @@ class Clock:
 
         Until then only the order of exits is needed, and afterwards the prices of those who stayed.
         """
-        value, bids, budget, active = auction.value, auction.bids, auction.budget, auction.eligible
+        value, bids, budget = auction.value, auction.bids, auction.budget
+        active = auction.eligible
         phases: list[_Phase] = []
         while power >= _LEAST_FAST_POWER:
-            asks, most = dial.asks(bids), int(min(dial.patience, len(active)))
+            asks = dial.asks(bids)
+            most = int(min(dial.patience, len(active)))
             unit = 1.0 if power == 1 else asks[active].max() or 1.0
             if power == 1 and dial.patience == np.inf:
                 left = value.early_exits(bids, active, budget)
@@ -126,7 +130,8 @@ class Clock:
             if not len(left[0]):
                 break
             active = exits.without(active, left[0])
-            phases.append(phase := _Phase(value, dial, unit, power, active, left))
+            phase = _Phase(value, dial, unit=unit, power=power, stayed=active, left=left)
+            phases.append(phase)
             dial = dial.after(bids[left[0]], active, phase.last_offers)
             if len(left[0]) < most:
                 break
@@ -135,7 +140,9 @@ class Clock:
             prices = phase.lowered(active, prices)
         if phases and dial.patience == np.inf:
             active, prices = _leaps(auction, phases[-1], prices)
-        return cls(auction, power, dial, value.shrinking(active), active, prices)
+        return cls(
+            auction, power, dial, basket=value.shrinking(active), active=active, prices=prices
+        )
 
     @property
     def fits(self) -> bool:
@@ -148,12 +155,13 @@ class Clock:
 
     def tick(self, frozen: Mask | None = None) -> None:
         """Lower the prices, except those of the `frozen`, until one user leaves."""
-        active, bids = self.active, self.auction.bids
+        active = self.active
+        bids = self.auction.bids[active]
         losses = self.basket.losses(active)
         worths = losses if self.power == 1 else (losses > 0) * losses**self.power
         # Whoever adds nothing leaves first, even at a bid of zero. If a zero bid kept them
         # in until their duplicate had left, bidding zero would pay.
-        scores = per(self.dial.asks(bids[active]), worths)
+        scores = per(self.dial.asks(bids), worths)
         if frozen is not None:
             scores[frozen] = -1
         place = len(active) - 1 - first_best(scores[::-1])
@@ -166,5 +174,5 @@ class Clock:
         self.basket.remove(int(active[place]))
         self.active, self.prices = active[stays], np.minimum(self.prices, offers)[stays]
         self.dial = self.dial.after(
-            bids[active[place : place + 1]], self.active, lambda u: offers[active.searchsorted(u)]
+            bids[place : place + 1], self.active, lambda u: offers[active.searchsorted(u)]
         )

@@ -43,7 +43,8 @@ class DeferredAcceptance(Mechanism):
         return Clock.at_the_start(auction, self.power, self._dial())
 
 
-_EXITS_PER_FIT, _MOST_STAYERS = 20, 1_000
+_EXITS_PER_FIT = 20
+_MOST_STAYERS = 1_000
 _STANDARD = np.linspace(-8, 8, 257)
 _FAR = 800.0  # beyond the logarithm of any float
 
@@ -114,7 +115,8 @@ def fit_censored_normal(seen: Floats, ceilings: Floats, weight: int = 1) -> tupl
     Each bound counts `weight` times. The likelihood is concave in (mean, 1) ÷ the standard
     deviation, so Newton's method finds it.
     """
-    origin, unit, count = float(seen.mean()), max(float(seen.std()), 0.01), len(seen)
+    origin, unit = float(seen.mean()), max(float(seen.std()), 0.01)
+    count = len(seen)
     rows = np.column_stack([-np.ones(len(ceilings)), (ceilings - origin) / unit])
     # The added 1 is a slight penalty, which keeps the spread above 0 if all bids are alike.
     of_seen = np.diag([count, count * seen.var() / unit**2 + 1])

@@ -41,11 +41,21 @@ class Table(NamedTuple):
 
 def by_rows(loop: Callable[..., None], auctions: Auctions, *parameters: Any) -> Allocations:
     """Run one of the loops below on every row, and return who won and what they are paid."""
-    size, results = len(auctions.value) + 1, auctions.nobody()
-    lists = *np.zeros((2, size), dtype=np.intp), *np.zeros((3, size))
-    table = Table(np.ascontiguousarray(auctions.bids), float(auctions.budget), *results, *lists)
+    size = len(auctions.value) + 1
+    won, payments = auctions.nobody()
+    table = Table(
+        bids=np.ascontiguousarray(auctions.bids),
+        budget=float(auctions.budget),
+        won=won,
+        payments=payments,
+        users=np.zeros(size, dtype=np.intp),
+        picks=np.zeros(size, dtype=np.intp),
+        scores=np.zeros(size),
+        amounts=np.zeros(size),
+        prices=np.zeros(size),
+    )
     loop(packed(auctions.value), table, *parameters)
-    return results
+    return won, payments
 
 
 def focus_of(auctions: Auctions) -> Indices:
@@ -118,15 +128,19 @@ def uniform_price(value: Packed, table: Table) -> None:
     """Buy as many of the cheapest as one price allows."""
     users, asked, ranks = table.users, table.amounts, table.picks
     for row in range(len(table.bids)):
-        count, bought, refused = _list_eligible(value, table, row), 0, np.inf
+        count = _list_eligible(value, table, row)
+        bought = 0
+        refused = np.inf
         for place in range(count):
             asked[place] = table.bids[row, users[place]]
         for place in range(count):  # counting has no branches to mispredict, as sorting would
-            bid, rank = asked[place], 1
+            bid = asked[place]
+            rank = 1
             for other in range(count):
                 rank += (asked[other] < bid) | ((asked[other] == bid) & (other < place))
             fits = bid * rank <= table.budget * (1 + TIE)
-            ranks[bought], bought = users[place], bought + fits
+            ranks[bought] = users[place]
+            bought += fits
             refused = min(refused, np.inf if fits else bid)
         for place in range(bought):
             _award(table, row, ranks[place], min(table.budget / bought, refused))
@@ -138,7 +152,8 @@ def _next_pick(value: Packed, table: Table, row: int, count: int, room: float) -
 
     `amounts` holds the bids of those who may still be picked, and nan for the others.
     """
-    scores, asked, size = table.scores, table.amounts, len(value.singles)
+    scores, asked = table.scores, table.amounts
+    size = len(value.singles)
     for user in range(size):
         bound = gain_bound(value, user, count) / asked[user] if asked[user] else np.inf
         scores[user] = bound if asked[user] <= room else -1.0
@@ -168,7 +183,8 @@ def _walk(
     the highest bid at which they would have been. It returns the number of picks, their value, and
     a value that it is sure to reach whatever a watched user bids.
     """
-    size, worth, spent, assured = len(value.singles), 0.0, 0.0, 0.0
+    size = len(value.singles)
+    worth = spent = assured = 0.0
     hold_nobody(value)
     for user in watched:
         table.prices[user] = 0.0
@@ -190,7 +206,8 @@ def _walk(
         if pot < np.inf and bid * (worth + added) > pot * added * (1 + TIE):
             break
         shift(value, pick, 1.0, size)
-        table.picks[count], table.amounts[pick] = pick, np.nan
+        table.picks[count] = pick
+        table.amounts[pick] = np.nan
         worth, spent = worth + added, spent + bid
     return count, worth, assured
 
@@ -202,7 +219,8 @@ def knapsack(value: Packed, table: Table) -> None:
         count, worth, _ = _walk(value, table, row, table.budget, np.inf, -1, table.users[:0])
         best = _best_single(value, table, row)
         if count and value.singles[best] > worth * (1 + TIE):
-            table.picks[0], count = best, 1
+            table.picks[0] = best
+            count = 1
         for user in table.picks[:count]:
             _award(table, row, user, table.bids[row, user])
 
@@ -218,8 +236,9 @@ def knapsack_limits(value: Packed, table: Table, users: Indices, limits: Floats)
         for user in table.picks[:count]:
             table.won[row, user] = True
         for place, user in enumerate(users):
-            assured, alone = shared, users[place : place + 1]
+            assured = shared
             if table.won[row, user]:  # the walk is the same without a loser
+                alone = users[place : place + 1]
                 assured = _walk(value, table, row, table.budget, np.inf, user, alone)[2]
             is_proven = assured > most * (1 + 1e-9) or least == most
             limits[row, place] = table.prices[user] if is_proven else np.nan
@@ -242,12 +261,15 @@ def proportional_share(value: Packed, table: Table, pot: float, focus: Indices) 
 @compiled_rows
 def _rank_by_rate(value: Packed, table: Table, row: int) -> int:
     """List the eligible in `users` by falling stand-alone value per bid, and count them."""
-    users, rates, count = table.users, table.scores, _list_eligible(value, table, row)
+    users, rates = table.users, table.scores
+    count = _list_eligible(value, table, row)
     for end in range(count):
-        user, place = users[end], end
+        user = users[end]
+        place = end
         rate = value.singles[user] / abs(table.bids[row, user])
         while place and rates[place - 1] < rate * (1 - TIE):
-            users[place], rates[place], place = users[place - 1], rates[place - 1], place - 1
+            users[place], rates[place] = users[place - 1], rates[place - 1]
+            place -= 1
         users[place], rates[place] = user, rate
     return count
 
@@ -263,7 +285,8 @@ def _highest_useful_bid(
     and may ask most for it where the others end with a whole user, or leave exactly their value.
     """
     own = value.singles[user] if user >= 0 else 0.0
-    missing, money, highest = target, table.budget, 0.0
+    missing, money = target, table.budget
+    highest = 0.0
     for other in table.users[:count]:
         if other in (best, user):
             continue
@@ -286,14 +309,16 @@ def sorted_rule(value: Packed, table: Table, factor: float) -> None:
     unless the others' fractional optimum is that many times their value.
     """
     for row in range(len(table.bids)):
-        count, best = _rank_by_rate(value, table, row), _best_single(value, table, row)
+        count = _rank_by_rate(value, table, row)
+        best = _best_single(value, table, row)
         if not count:
             continue
         target = factor * value.singles[best] * (1 + TIE)
         if factor and _highest_useful_bid(value, table, row, count, best, -1, target) < np.inf:
             _award(table, row, best, table.budget)
             continue
-        bought, total, rate = 0, 0.0, np.inf
+        bought, total = 0, 0.0
+        rate = np.inf
         for user in table.users[:count]:
             worth, bid = value.singles[user], table.bids[row, user]
             if bid > table.budget * worth / (total + worth) * (1 + TIE):
@@ -313,7 +338,8 @@ def clock(value: Packed, table: Table, power: float) -> None:
     """Deferred acceptance. The first `count` of `users` are active, and accept their `prices`."""
     users, worths, scores, prices = table.users, table.amounts, table.scores, table.prices
     for row in range(len(table.bids)):
-        count, lost = _list_eligible(value, table, row), np.inf
+        count = _list_eligible(value, table, row)
+        lost = np.inf
         for place in range(count):
             prices[place] = table.budget
         total = count * table.budget
@@ -321,7 +347,8 @@ def clock(value: Packed, table: Table, power: float) -> None:
             if lost > DRIFT_NATS:
                 hold(value, users, count)
                 lost = 0.0
-            best, leaver, last = 0.0, 0, -1
+            best = 0.0
+            leaver, last = 0, -1
             for place in range(count):
                 worths[place] = loss(value, users, place, count)
             for place in range(count if power != 1 else 0):
@@ -338,7 +365,8 @@ def clock(value: Packed, table: Table, power: float) -> None:
             lost += loss(value, users, leaver, count)
             if lost <= DRIFT_NATS:
                 shift(value, leaver, -1.0, count)
-            count, total = count - 1, 0.0
+            count -= 1
+            total = 0.0
             move(value, count, leaver)
             users[leaver], prices[leaver] = users[count], prices[count]
             for place in range(count):

@@ -49,11 +49,14 @@ class BestFixedPrice(Mechanism):
         # While the money lasts for all who accept, a higher price only adds people.
         first = max(0, int(at_most(prices * ends, auction.budget).sum()) - 1)
         start = int(ends[first - 1]) if first else 0
-        basket, values = auction.value.basket(users[by_bid[:start]]), []
+        basket = auction.value.basket(users[by_bid[:start]])
+        values = []
         # From there on, newcomers take the places of those who are latest in the queue.
-        latest_first, places = sorted((-by_bid[:start]).tolist()), by_bid.tolist()
+        latest_first = sorted((-by_bid[:start]).tolist())
+        places = by_bid.tolist()
         for price, end in zip(prices[first:].tolist(), ends[first:].tolist(), strict=True):
-            joining, start = set(places[start:end]), end
+            joining = set(places[start:end])
+            start = end
             for place in joining:
                 heapq.heappush(latest_first, -place)
             while len(latest_first) > places_at(price, auction.budget):

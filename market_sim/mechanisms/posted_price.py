@@ -91,7 +91,8 @@ class PostedPriceMarginal(Mechanism):
         return [{"rate": budget / 2}]
 
     def allocate(self, auction: Auction) -> Allocation:
-        users, basket = queue(auction), auction.value.basket()
+        users = queue(auction)
+        basket = auction.value.basket()
         if auction.value.submodular:  # nobody is then offered more than they are worth alone
             highest = self.rate * auction.value.singles[users] * (1 + 1e-9)
             users = users[auction.bids[users] <= highest]

@@ -24,7 +24,8 @@ class Potential(Mechanism):
         return Promises(truthful=True)
 
     def allocate(self, auction: Auction) -> Allocation:
-        users, budget = auction.eligible, auction.budget
+        users = auction.eligible
+        budget = auction.budget
         if len(users) > EXACT_USERS:
             raise InputError(
                 f"{self.kind} takes exponential time, so it is limited to {EXACT_USERS} users and "
@@ -63,7 +64,8 @@ class _Search:
     """Branch and bound. A user's toll is −log(1 − c/B), so the potential is V·exp(−tolls)."""
 
     def __init__(self, auction: Auction, factors: Floats) -> None:
-        self._value, self._tolls = auction.value, -np.log(factors.clip(min=1e-300))
+        self._value = auction.value
+        self._tolls = -np.log(factors.clip(min=1e-300))
         self._best: tuple[list[int], float] = [], 0.0
         self.branches = 0
 

@@ -73,7 +73,8 @@ class ClockWithQuotas(Mechanism):
 
     def _by_clock(self, auction: Auction, belongs: Mask, others: int) -> Allocation:
         """It keeps back for each of the `others` what it spends on an unfrozen bidder."""
-        clock, least = self.clock.started(auction), [quota.least for quota in self.quotas]
+        clock = self.clock.started(auction)
+        least = [quota.least for quota in self.quotas]
         clock.prices = clock.prices.clip(max=self.ceiling or np.inf)
         is_member = belongs.any(axis=0)
         while True:

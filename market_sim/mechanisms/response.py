@@ -49,7 +49,9 @@ class Response:
         cost: float,
         rule: Utility = utility,
     ) -> None:
-        self._mechanism, self._auction, self._rule = mechanism, auction, rule
+        self._mechanism = mechanism
+        self._auction = auction
+        self._rule = rule
         self.user, self.cost = user, cost
         self.tried: dict[float, tuple[bool, float]] = {}
 
@@ -64,7 +66,8 @@ class Response:
 
     def search(self) -> "Response":
         """Try a grid, then close in on each place where winning flips. There may be several."""
-        bids, budget = self._auction.bids, self._auction.scale
+        bids = self._auction.bids
+        budget = self._auction.scale
         grid = [
             [self.cost, withdrawal(self._auction.budget)],
             self.cost * _FACTORS,

@@ -39,7 +39,8 @@ class IterativePruning(Mechanism):
                 active[user] = False
 
         while active.sum() > len(previous) + len(current.members):
-            previous, current, target = list(current.members), value.basket(), 2 * target
+            previous, current = list(current.members), value.basket()
+            target *= 2
             waiting = np.setdiff1d(np.flatnonzero(active), previous)
             gains = current.gains(waiting)
             while len(waiting) and not at_most(target, current.value):
@@ -72,7 +73,8 @@ class TripleEagle(Mechanism):
         return Promises(truthful=True, ratio=2 + np.sqrt(6))
 
     def allocate(self, auction: Auction) -> Allocation:
-        best, basket = auction.best_single, auction.value.basket()
+        best = auction.best_single
+        basket = auction.value.basket()
         best_value = auction.value.singles[best]
         prices = []
 

@@ -60,7 +60,8 @@ def _least_rate(worths: Floats, costs: Floats, rises: Floats, money: float) -> f
     """λ, by bisection. A step up adds its rise for each of the rising `worths` that reaches it."""
     low, high = -50.0, 700.0  # of log λ
     for _ in range(40):
-        middle, spend = (low + high) / 2, 0.0
+        middle = (low + high) / 2
+        spend = 0.0
         for step in range(len(costs)):
             reached = len(worths) - np.searchsorted(worths, costs[step] * np.exp(middle))
             spend += rises[step] * reached
@@ -119,7 +120,8 @@ class SampledPrices(Mechanism):
 
     def _worths(self, auction: Auction) -> Floats:
         """From what each user adds to all the others. No bid is read."""
-        users, losses = np.flatnonzero(auction.value.useful), np.zeros(len(auction.bids))
+        users = np.flatnonzero(auction.value.useful)
+        losses = np.zeros(len(auction.bids))
         losses[users] = auction.value.shrinking(users).losses(users)
         return np.asarray((losses / (losses.max() or 1)).clip(min=_LEAST_WORTH) ** self.power)
 
@@ -128,12 +130,14 @@ def _sales(
     users: Indices, worths: Floats, bids: Floats, ladder: Ladder, money: float
 ) -> dict[int, float]:
     """Make the offers in turn, and now and then fit those still to come to the money left."""
-    paid, slack = {}, TIE * money
+    paid = {}
+    slack = TIE * money
     for places in filter(len, np.array_split(np.arange(len(users)), _RENEWALS)):
         offers = ladder.offers(worths[places[0] :], money)[: len(places)]
         accepts = at_most(bids[places], offers)
         takers = users[places[accepts]].tolist()
         for user, price in zip(takers, offers[accepts].tolist(), strict=True):
             if price <= money + slack:
-                paid[user], money = price, max(0.0, money - price)
+                paid[user] = price
+                money = max(0.0, money - price)
     return paid

@@ -48,7 +48,8 @@ class WelfareGreedy(ForWelfare):
         return [{"rule": rule, "worth": budget / 2} for rule in _RULES]
 
     def allocate(self, auction: Auction) -> Allocation:
-        score = Score(self.worth, *_RULES[self.rule])
+        multiple, is_rate = _RULES[self.rule]
+        score = Score(self.worth, multiple=multiple, is_rate=is_rate)
         walk = ProfitWalk(auction.value, auction.bids, auction.eligible, score)
         return _at_thresholds(auction, walk.chosen, walk.thresholds(auction.focus))
 
@@ -60,7 +61,8 @@ class Vcg(ForWelfare):
     kind = "vcg"
 
     def allocate(self, auction: Auction) -> Allocation:
-        value, bids, users = auction.value, auction.bids, auction.eligible
+        value, bids = auction.value, auction.bids
+        users = auction.eligible
         if not can_be_exact(value, len(users)):
             raise InputError(
                 f"vcg takes exponential time, so it is limited to {EXACT_USERS} users and there "

@@ -81,7 +81,8 @@ class Population:
 
     def in_order(self, users: Indices) -> "Population":
         """The same people, numbered anew."""
-        public, answers, costs = self.public, self.recorded_answers, self.recorded_costs
+        public = self.public
+        answers, costs = self.recorded_answers, self.recorded_costs
         return replace(
             self,
             public=replace(public, features=public.features[users], groups=public.groups[users]),

@@ -130,10 +130,11 @@ class Costs(Settings):
             ranks = np.lexsort((rng.random(shape), np.broadcast_to(answers, shape))).argsort()
             standing = scipy.special.ndtri((ranks + 0.5) / len(answers))
             latent = rho * standing + np.sqrt(1 - rho**2) * latent
+        shares = scipy.special.ndtr(latent)
         if self.law is None:
-            prices, shares = np.asarray(self.asking_prices), scipy.special.ndtr(latent)
+            prices = np.asarray(self.asking_prices)
             return np.asarray(np.quantile(prices, shares, method="inverted_cdf"))
-        costs = np.asarray(self.law.frozen().ppf(scipy.special.ndtr(latent)), dtype=np.float64)
+        costs = np.asarray(self.law.frozen().ppf(shares), dtype=np.float64)
         if not np.isfinite(costs).all():
             raise InputError(
                 f"costs: {self.distribution} gave an infinite cost; check its arguments"

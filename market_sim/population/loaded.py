@@ -14,7 +14,8 @@ from market_sim.population.references import Reference, References, lasso, least
 from market_sim.recovery.histograms import Scale
 
 _SMALLEST_BLOCK = 10
-_NEAR, _MOST_NEIGHBOURS = 5, 1_000  # as in a usual batch, out of a large study's winners
+_NEAR = 5  # as in a usual batch
+_MOST_NEIGHBOURS = 1_000  # as many as a large study's winners
 
 
 class FreshAnswers:
@@ -29,7 +30,8 @@ class FreshAnswers:
         if costs is not None:  # so that dear people go on answering as dear people did
             X = np.column_stack([X, np.searchsorted(np.sort(costs), costs)])
         fitted = y.mean() + (X - X.mean(axis=0)) @ least_squares(X, y)
-        order, rows = np.argsort(fitted, kind="stable"), len(y)
+        order = np.argsort(fitted, kind="stable")
+        rows = len(y)
         blocks = max(1, rows // max(_SMALLEST_BLOCK, int(np.sqrt(rows))))
         self._block = np.empty(rows, dtype=np.intp)
         self._block[order] = np.arange(rows) * blocks // rows
@@ -47,7 +49,8 @@ class FreshAnswers:
         self._kept, self._drawn = fitted + shared, own * residuals[order]
 
     def of(self, rows: Indices, rng: np.random.Generator) -> Floats:
-        starts, block = self._sizes.cumsum() - self._sizes, self._block[rows]
+        starts = self._sizes.cumsum() - self._sizes
+        block = self._block[rows]
         donors = starts[block] + rng.integers(self._sizes[block])
         return np.asarray(self._kept[rows] + self._drawn[donors])
 
@@ -59,7 +62,8 @@ def _shared_with_neighbours(X: Floats, residuals: Floats) -> Floats:
     """
     from sklearn.neighbors import NearestNeighbors
 
-    rows, points = np.arange(len(X)), standardised(X)
+    rows = np.arange(len(X))
+    points = standardised(X)
     sample = rows[:: len(rows) // _MOST_NEIGHBOURS + 1]
     finder = NearestNeighbors(n_neighbors=min(_NEAR, len(sample))).fit(points[sample])
     near = sample[finder.kneighbors(points, return_distance=False)]
@@ -123,11 +127,11 @@ class LoadedTable:
         spread = float(self.X.var(axis=0).sum()) or 1.0
         explained = spread if self.binary else float(self.y.var())
         public = Public(
-            features,
-            groups,
-            self.reference.noise_sd,
-            explained / spread,
-            self.binary,
+            features=features,
+            groups=groups,
+            noise_sd=self.reference.noise_sd,
+            prior_variance=explained / spread,
+            binary=self.binary,
             has_intercept=True,
             comparable_scales=self.standardized,
             answer_scale=Scale.of(answers if self.fresh_answers else self.y),

@@ -14,7 +14,8 @@ from market_sim.value.groups import means_by_label
 
 def checked_features(features: ArrayLike, public: Public) -> Floats:
     """One person's features, or an error that says what is wrong with them."""
-    row, size = finite_array("features", features, 1), public.features.shape[1]
+    row = finite_array("features", features, 1)
+    size = public.features.shape[1]
     if len(row) != size:
         raise InputError(f"there are {len(row)} features; give {size}")
     return row
@@ -44,7 +45,8 @@ class Newcomer:
         row = checked_features(features, public)
         if answer is None and population.recorded_answers is not None:
             raise InputError("answers come from a table here, so give the newcomer's answer")
-        present, labels = np.unique(public.groups), population.group_names.tolist()
+        present = np.unique(public.groups)
+        labels = population.group_names.tolist()
         if group is None:
             means = means_by_label(public.features, public.groups)[0]
             code = int(present[((means - row) ** 2).sum(axis=1).argmin()])
@@ -53,11 +55,12 @@ class Newcomer:
         else:
             raise InputError(f"there is no group {group!r}. {suggest(group, map(str, labels))}")
         stated = None if answer is None else checked_answer(answer, public)
-        return cls(row, float(amounts("cost", cost, 0)), stated, code)
+        return cls(features=row, cost=float(amounts("cost", cost, 0)), answer=stated, group=code)
 
     def join(self, population: Population) -> Population:
         """The population with this person at its end."""
-        public, ids = population.public, population.ids
+        public = population.public
+        ids = population.ids
         name = f"newcomer {len(ids)}" if ids.dtype == object else ids.max() + 1
         features = np.vstack([public.features, self.features])
         groups = np.r_[public.groups, self.group]

@@ -34,7 +34,8 @@ def recovery_on_table(
             "the cross-validated lasso keeps no coefficient, so there is nothing to recover; "
             "choose another target"
         )
-    rng, rows = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    rows = []
     for _ in range(trials):
         labels = cluster(X, groups, rng)
         members = [rng.permutation(np.flatnonzero(labels == g)) for g in np.unique(labels)]

@@ -143,10 +143,10 @@ class RealTable(TableFormat):
         y = yes_no.as_numbers(table, target) if is_worded else table.numbers(target)
         costs = table.amounts(cost) if cost else None
         return LoadedTable(
-            X,
-            y,
-            names,
-            _reference(self, table, target, X, y),
+            X=X,
+            y=y,
+            feature_names=names,
+            reference=_reference(self, table, target, X, y),
             ids=table.labels(person) if person else np.arange(len(table)),
             groups=table.categories(group) if group else self.groups,
             costs=costs,

@@ -61,7 +61,9 @@ class References:
     """Further fits to all of a population's rows, by family or by name, each made when needed."""
 
     def __init__(self, X: Floats, y: Floats, fits: Mapping[str, Fit]) -> None:
-        self.X, self._y, self._fits = X, y, fits
+        self.X = X
+        self._y = y
+        self._fits = fits
         self._fitted: dict[str, Floats] = {}
 
     def of(self, name: str) -> Floats | None:

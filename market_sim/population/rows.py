@@ -34,7 +34,8 @@ def _meets(table: Table, column: str, wanted: Any) -> Mask:
         numbers = table.numbers(column, None)
         low, high = wanted.get("min", -np.inf), wanted.get("max", np.inf)
         return np.asarray((numbers >= low) & (numbers <= high))
-    labels, kept = table.text(column), np.zeros(len(table), dtype=bool)
+    labels = table.text(column)
+    kept = np.zeros(len(table), dtype=bool)
     for option in _listed(wanted):
         rows = having(labels, option) if _is_text(option) else table.numbers(column, None) == option
         place = f"{table.name}: population.where lists {option!r}, which"

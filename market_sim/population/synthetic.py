@@ -60,7 +60,12 @@ class Synthetic(Settings):
         beta = sparse_coefficients(self.features, self.nonzeros, rng)
         _, strangers = self._people(_HELD_OUT, means, rng)
         blank = Public(
-            strangers, np.empty(0, np.intp), self.noise_sd, 1.0, self.binary, counts=self.counts
+            features=strangers,
+            groups=np.empty(0, np.intp),
+            noise_sd=self.noise_sd,
+            prior_variance=1.0,
+            binary=self.binary,
+            counts=self.counts,
         )
         their_answers = simulate_answers(strangers @ beta, self.noise_sd, blank.family, rng)
         groups, features = self._people(self.users, means, rng)

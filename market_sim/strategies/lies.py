@@ -66,7 +66,12 @@ class Lies(Settings):
         feature = -1 if self.slant_feature is None else self.slant_feature
         return [
             Conduct(
-                factor, answer, slant, count, self.effort * bool(answer), feature if slant else -1
+                exaggerate=factor,
+                answer=answer,
+                slant=slant,
+                identities=count,
+                saving=self.effort * bool(answer),
+                slant_feature=feature if slant else -1,
             )
             for factor, answer, slant, count in product(*lists)
         ]
@@ -87,10 +92,10 @@ class Conduct(NamedTuple):
     @classmethod
     def of_each(cls, options: Sequence["Conduct"], choices: Indices) -> "Conduct":
         """For users who have chosen these places among the `options`."""
-        return cls(*(np.array(column)[choices] for column in zip(*options, strict=True)))
+        return cls._make(np.array(column)[choices] for column in zip(*options, strict=True))
 
     def among(self, users: Any) -> "Conduct":
-        return Conduct(*(column[users] for column in self))
+        return Conduct._make(column[users] for column in self)
 
     @property
     def fails_a_check(self) -> Any:
@@ -120,11 +125,14 @@ class Liars:
     """Chooses its members' conduct in each round, among all combinations of the listed values."""
 
     def __init__(self, lies: Lies, members: int, rng: np.random.Generator) -> None:
-        self.is_calculating, self.rng, self._options = lies.calculating, rng, lies.options()
+        self.is_calculating = lies.calculating
+        self.rng = rng
+        self._options = lies.options()
         kind = Exp3 if lies.learner == "exp3" else QLearning
         self._learner: Learner = kind.parse({"factors": list(range(len(self._options)))})
         self._learner.start(members, rng)
-        self._earned, self._rounds = np.zeros(members), 0
+        self._earned = np.zeros(members)
+        self._rounds = 0
 
     def choose(self, situation: Situation) -> Conduct:
         self._situation = situation
@@ -132,7 +140,10 @@ class Liars:
 
     def learn(self, utilities: Floats, rounds_at_risk: Floats) -> None:
         """A ban comes too late to learn from, so each lie is charged its expected loss."""
-        self._earned, self._rounds = self._earned + utilities, self._rounds + 1
+        self._earned = self._earned + utilities
+        self._rounds += 1
         gains = utilities - rounds_at_risk * self._earned.clip(min=0) / self._rounds
         nothing = np.zeros(len(utilities))
-        self._learner.learn(Feedback(self._situation, nothing, nothing > 0, nothing, gains=gains))
+        self._learner.learn(
+            Feedback(self._situation, bids=nothing, won=nothing > 0, payments=nothing, gains=gains)
+        )

@@ -24,7 +24,8 @@ class Imitation(GridStrategy):
         return self._priced(self._held, situation.costs)
 
     def learn(self, feedback: Feedback) -> None:
-        rng, present = feedback.situation.rng, np.flatnonzero(feedback.situation.present)
+        rng = feedback.situation.rng
+        present = np.flatnonzero(feedback.situation.present)
         if not len(present):
             return
         peers = rng.choice(present, len(present))

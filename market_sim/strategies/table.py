@@ -132,7 +132,9 @@ class LieTable(BidTable):
 
     def choose(self, situation: Situation) -> Conduct:
         """Each user follows one of the two nearest costs, and moves its bid by the difference."""
-        costs, rng, types = situation.costs, situation.rng, self._types(situation)
+        costs = situation.costs
+        rng = situation.rng
+        types = self._types(situation)
         place = np.interp(costs, self.costs, np.arange(len(self.costs))) + rng.random(len(costs))
         levels = place.astype(int).clip(max=len(self.costs) - 1)
         cumulative = np.array(self.chances)[types, levels].cumsum(axis=1)[:, :-1]
@@ -157,7 +159,9 @@ class TableLiars(Liars):
     """Users whose conduct a table gives, and who learn nothing."""
 
     def __init__(self, table: LieTable, rng: np.random.Generator) -> None:
-        self.is_calculating, self.rng, self._table = False, rng, table
+        self.is_calculating = False
+        self.rng = rng
+        self._table = table
 
     def choose(self, situation: Situation) -> Conduct:
         return self._table.choose(situation)
