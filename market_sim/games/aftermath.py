@@ -14,7 +14,7 @@ from market_sim.market.observation.estimates import error_of
 from market_sim.market.observation.observer import true_worth
 from market_sim.market.rules.conduct import given_answers, with_lies
 from market_sim.market.rules.round import Effort
-from market_sim.strategies.lies import Conduct
+from market_sim.strategies.lies import Misreport
 
 
 class Aftermath(NamedTuple):
@@ -49,7 +49,7 @@ def played_out(lottery: Lottery, play: Play) -> Aftermath:
     world, worth = market.world, lottery.rules.experimenter.worth
     for costs, bids, lies in zip(*play, strict=True):
         offer, public = market.open(), world.population.public
-        world.costs, conduct = costs, Conduct.of_each(lottery.menu, lies)
+        world.costs, conduct = costs, Misreport.of_each(lottery.menu, lies)
         effort = Effort.of(conduct.answer > 0, costs * (1 - conduct.saving), offer.at_stake, 0.0)
         answers = given_answers(
             conduct, offer.answers, offer.sellers, world.answers, public, lottery.rng

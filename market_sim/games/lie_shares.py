@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import pandas as pd
 
 from market_sim.core.numeric import Floats, Indices
-from market_sim.strategies.lies import Conduct
+from market_sim.strategies.lies import Misreport
 
 _WORTH_TELLING = 0.0005  # of the sellers
 
 
-def who_lies(menu: Sequence[Conduct], lies: Indices, costs: Floats, worths: Floats) -> pd.DataFrame:
+def who_lies(
+    menu: Sequence[Misreport], lies: Indices, costs: Floats, worths: Floats
+) -> pd.DataFrame:
     """For each lie, the share `of_sellers` who choose it, and their mean `cost` and `worth`."""
     groups = pd.DataFrame({"cost": costs, "worth": worths}).groupby(lies)
     table = groups.mean().assign(of_sellers=groups.size() / len(lies)).reindex(range(len(menu)))

@@ -19,7 +19,7 @@ from market_sim.market.rules.schema import Followers
 from market_sim.market.rules.streams import Purpose
 from market_sim.market.rules.world import DrawnWorld
 from market_sim.population import Turnover
-from market_sim.strategies.lies import Conduct
+from market_sim.strategies.lies import Misreport
 from market_sim.study.expansion import Run
 
 _MOST_LIES, _MOST_IDENTITIES = 64, 10
@@ -120,13 +120,13 @@ class Lottery:
 
         return only_bids if self.is_about_bids else with_lies
 
-    def places_of(self, conduct: Conduct | None) -> Indices:
+    def places_of(self, conduct: Misreport | None) -> Indices:
         """Where each seller's conduct stands on the menu."""
         if conduct is None:
             return np.zeros(len(self._world.costs), dtype=np.intp)
         places = {way: place for place, way in enumerate(self.menu)}
         return np.array(
-            [places[Conduct(*own)] for own in zip(*(c.tolist() for c in conduct), strict=True)]
+            [places[Misreport(*own)] for own in zip(*(c.tolist() for c in conduct), strict=True)]
         )
 
 

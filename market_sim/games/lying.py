@@ -14,13 +14,13 @@ from market_sim.market.rules.defences import Defences
 from market_sim.market.rules.market import Market
 from market_sim.mechanisms.auction import Auctions
 from market_sim.mechanisms.response import TOLERANCE, withdrawal
-from market_sim.strategies.lies import Conduct
+from market_sim.strategies.lies import Misreport
 
 
 class _Others(NamedTuple):
     """One draw of what everyone does, with an entry for each seller."""
 
-    conduct: Conduct
+    conduct: Misreport
     bids: Floats
     is_doomed: Mask
     """Cheats who would be caught if they won."""
@@ -32,12 +32,12 @@ class _Others(NamedTuple):
 class LyingStage:
     """The `stage` of a `market` that has just opened, with every lie of the `menu` open too."""
 
-    def __init__(self, stage: Stage, market: Market, menu: list[Conduct]) -> None:
+    def __init__(self, stage: Stage, market: Market, menu: list[Misreport]) -> None:
         self._stage, self.menu, self.defences = stage, menu, market.defences
         self.grid, self.scale = stage.grid, stage.scale
         self._buyer, self._knowledge = market.buyer, market.buyer.knowledge
         self._people, self._bonus = market.world.population, market.aggregator.bonus
-        self._ways = Conduct.of_each(menu, np.arange(len(menu)))
+        self._ways = Misreport.of_each(menu, np.arange(len(menu)))
 
     def curves(
         self, play: Play, sellers: Indices, group_of: Indices, groups: int, rng: np.random.Generator

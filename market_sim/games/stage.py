@@ -12,7 +12,7 @@ from market_sim.games.curves import by_reruns, paid_as_bid, summed
 from market_sim.mechanisms import Mechanism
 from market_sim.mechanisms.auction import Auctions
 from market_sim.mechanisms.response import TOLERANCE, withdrawal
-from market_sim.strategies.lies import HONEST, Conduct
+from market_sim.strategies.lies import HONEST, Misreport
 from market_sim.value import ValueFunction
 
 _FINE, _COARSE = 600, 40
@@ -32,7 +32,7 @@ class Game(Protocol):
     """What solving and measuring need of a `Stage`, or of one with lies."""
 
     @property
-    def menu(self) -> Sequence[Conduct]: ...
+    def menu(self) -> Sequence[Misreport]: ...
 
     @property
     def grid(self) -> Floats: ...

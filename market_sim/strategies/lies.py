@@ -57,7 +57,7 @@ class Lies(Settings):
         }
         return [kind for kind, is_told in told.items() if is_told]
 
-    def options(self, with_the_truth: bool = False) -> list["Conduct"]:
+    def options(self, with_the_truth: bool = False) -> list["Misreport"]:
         """Every combination of the listed values, and if so asked of the true ones too."""
         answers = [ANSWERS.index(answer) for answer in self.answer]
         lists: list[Any] = [self.exaggerate, answers, self.slant, self.identities]
@@ -65,7 +65,7 @@ class Lies(Settings):
             lists = [[truth, *listed] for truth, listed in zip(HONEST, lists, strict=False)]
         feature = -1 if self.slant_feature is None else self.slant_feature
         return [
-            Conduct(
+            Misreport(
                 exaggerate=factor,
                 answer=answer,
                 slant=slant,
@@ -77,7 +77,7 @@ class Lies(Settings):
         ]
 
 
-class Conduct(NamedTuple):
+class Misreport(NamedTuple):
     """What one user does besides bidding or, with an array in each field, what several do."""
 
     exaggerate: Any = 1.0
@@ -90,12 +90,12 @@ class Conduct(NamedTuple):
     slant_feature: Any = -1
 
     @classmethod
-    def of_each(cls, options: Sequence["Conduct"], choices: Indices) -> "Conduct":
+    def of_each(cls, options: Sequence["Misreport"], choices: Indices) -> "Misreport":
         """For users who have chosen these places among the `options`."""
         return cls._make(np.array(column)[choices] for column in zip(*options, strict=True))
 
-    def among(self, users: Any) -> "Conduct":
-        return Conduct._make(column[users] for column in self)
+    def among(self, users: Any) -> "Misreport":
+        return Misreport._make(column[users] for column in self)
 
     @property
     def fails_a_check(self) -> Any:
@@ -118,7 +118,7 @@ class Conduct(NamedTuple):
         return " + ".join(words for words, is_told in told.items() if is_told) or "none"
 
 
-HONEST = Conduct()
+HONEST = Misreport()
 
 
 class Liars:
@@ -134,9 +134,9 @@ class Liars:
         self._earned = np.zeros(members)
         self._rounds = 0
 
-    def choose(self, situation: Situation) -> Conduct:
+    def choose(self, situation: Situation) -> Misreport:
         self._situation = situation
-        return Conduct.of_each(self._options, self._learner.choose(situation))
+        return Misreport.of_each(self._options, self._learner.choose(situation))
 
     def learn(self, utilities: Floats, rounds_at_risk: Floats) -> None:
         """A ban comes too late to learn from, so each lie is charged its expected loss."""

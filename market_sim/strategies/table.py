@@ -14,7 +14,7 @@ from market_sim.core.numeric import Floats, Indices
 from market_sim.core.parsing import from_json
 from market_sim.core.settings import folder_of, plain_errors
 from market_sim.strategies.base import STRATEGIES, Situation, Strategy
-from market_sim.strategies.lies import Conduct, Liars, Lies
+from market_sim.strategies.lies import Liars, Lies, Misreport
 
 
 @STRATEGIES.register
@@ -127,10 +127,10 @@ class LieTable(BidTable):
         return self
 
     @cached_property
-    def options(self) -> list[Conduct]:
+    def options(self) -> list[Misreport]:
         return [lies.options()[0] for lies in self.menu]
 
-    def choose(self, situation: Situation) -> Conduct:
+    def choose(self, situation: Situation) -> Misreport:
         """Each user follows one of the two nearest costs, and moves its bid by the difference."""
         costs = situation.costs
         rng = situation.rng
@@ -142,7 +142,7 @@ class LieTable(BidTable):
         nearest = np.array(self.costs)[levels]
         drawn = self._drawn(nearest, types * len(self.menu) + choices, rng)
         self._bids: Floats = (drawn + costs - nearest).clip(min=0) * (drawn > 0)  # zeros tie
-        return Conduct.of_each(self.options, choices)
+        return Misreport.of_each(self.options, choices)
 
     def bids(self, situation: Situation) -> Floats:
         return self._bids
@@ -163,7 +163,7 @@ class TableLiars(Liars):
         self.rng = rng
         self._table = table
 
-    def choose(self, situation: Situation) -> Conduct:
+    def choose(self, situation: Situation) -> Misreport:
         return self._table.choose(situation)
 
     def learn(self, utilities: Floats, rounds_at_risk: Floats) -> None:

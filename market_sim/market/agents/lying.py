@@ -10,7 +10,7 @@ from market_sim.market.rules.conduct import given_answers, with_lies
 from market_sim.market.rules.round import Effort, Offer, Reports
 from market_sim.market.rules.world import World
 from market_sim.strategies import Situation
-from market_sim.strategies.lies import ANSWERS, HONEST, Conduct
+from market_sim.strategies.lies import ANSWERS, HONEST, Misreport
 
 _CAREFUL = ANSWERS.index("careful")
 
@@ -23,7 +23,7 @@ class Intentions:
         self._liars = [(cohort.members, cohort.liars) for cohort in cohorts if cohort.liars]
         self._bonus, self._at_stake = np.zeros(users), np.ones(users)
         self._at_stake[offer.sellers] = offer.at_stake
-        self.conduct = Conduct(*(np.full(users, truth) for truth in HONEST))
+        self.conduct = Misreport(*(np.full(users, truth) for truth in HONEST))
         if self._liars or offer.bonus:
             self._decide(offer)
 

@@ -5,11 +5,11 @@ import numpy as np
 from market_sim.core.numeric import Floats, Indices
 from market_sim.market.rules.round import Reports
 from market_sim.population import Public
-from market_sim.strategies.lies import Conduct
+from market_sim.strategies.lies import Misreport
 
 
 def given_answers(
-    conduct: Conduct,
+    conduct: Misreport,
     own: Floats,
     users: Indices,
     true: Floats,
@@ -26,7 +26,7 @@ def given_answers(
     return np.floor(answers + rng.random(len(answers))).clip(0, 1 if public.binary else None)
 
 
-def with_lies(reports: Reports, conduct: Conduct, answers: Floats, public: Public) -> Reports:
+def with_lies(reports: Reports, conduct: Misreport, answers: Floats, public: Public) -> Reports:
     """The reports with these lies told on top. `conduct` and `answers` go by seller."""
     sellers, features = reports.sellers, reports.features
     if (conduct.exaggerate != 1).any():

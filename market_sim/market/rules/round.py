@@ -14,7 +14,7 @@ from market_sim.market.rules.register import Register
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 from market_sim.mechanisms.response import Utility, utility
 from market_sim.population import Population
-from market_sim.strategies.lies import Conduct
+from market_sim.strategies.lies import Misreport
 
 
 class Effort(NamedTuple):
@@ -56,7 +56,7 @@ class Reports:
     answers: Floats
     """Only a winner's answer is ever read."""
     effort: Effort
-    conduct: Conduct | None = None
+    conduct: Misreport | None = None
     """The lies that each seller's strategy told, if any has lies."""
 
     @property

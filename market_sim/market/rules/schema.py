@@ -26,7 +26,7 @@ from market_sim.market.rules.defences import Defences
 from market_sim.mechanisms import MECHANISMS, Mechanism, Terms
 from market_sim.population import Costs, Turnover
 from market_sim.strategies import STRATEGIES, Strategy
-from market_sim.strategies.lies import HONEST, Conduct, Lies
+from market_sim.strategies.lies import HONEST, Lies, Misreport
 from market_sim.strategies.table import LieTable
 
 
@@ -222,7 +222,7 @@ class Rules(Settings):
         return len(self.menu) > 1
 
     @property
-    def menu(self) -> list[Conduct]:
+    def menu(self) -> list[Misreport]:
         """Every way to behave that some strategy has, or part of one. The honest one is first."""
         tables = (lies for entry in self.strategies for lies in entry.every_lie)
         ways = (way for lies in tables for way in lies.options(with_the_truth=True))
