@@ -161,3 +161,20 @@ def test_a_least_payment_has_no_winning_limits():
 
 def test_a_fee_counts_from_within_other_wrappers():
     assert outlay(WRAPS["all"](create("knapsack")), np.array([3.0, 1.0])) == 5
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"terms": {"fee": 0.25}},
+        {"defences": {"check_rate": 1, "check_cost": 1}},
+        {"defences": {"bonus": 1, "bonus_range": [-9, 9]}},
+    ],
+)
+def test_summaries_over_the_coin_keep_fees_checks_and_bonuses(changes):
+    buyer = {"budget": 20, "worth": 10}
+    results = ms.run(ten_people(mechanisms=[Gambler], experimenter=buyer, rounds=300, **changes))
+    for name in ("payments", "spent", "budget_used", "surplus", "seller_gain"):
+        played = results.rounds[name]
+        mean = results.summary([name])["mean"].item()
+        assert mean == pytest.approx(played.mean(), abs=4 * played.sem()), name

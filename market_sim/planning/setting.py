@@ -35,7 +35,7 @@ class Setting:
 
     @property
     def has_costs(self) -> bool:
-        return "costs" in self.keys
+        return _gives_costs(self.keys)
 
     def risk_of_refusal(self) -> str | None:
         """Why a study might not release the exact means that this plan counts on."""
@@ -88,7 +88,7 @@ def setting_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Setting:
             "Every winner is taken to answer. If you expect a fifth not to, give --response-rate "
             "0.8, which is turnover.response_rate."
         )
-    if "costs" not in table:
+    if not _gives_costs(table):
         notes.append(
             "No costs were given, so they are lognormal with a median of 1. Read money here as "
             "multiples of the median cost."
@@ -187,6 +187,13 @@ def _recommended(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[st
     return sweep.overridden(keys, ours)[0]
 
 
+def _gives_costs(table: Mapping[str, Any]) -> bool:
+    """Keys such as `redraw` or `s` alone leave the amounts at the default's median of 1."""
+    costs = table.get("costs", {})
+    amounts = {"distribution", "column", "path", "scale", "loc"}
+    return not isinstance(costs, Mapping) or bool(costs.keys() & amounts)
+
+
 def _sets(name: str, overrides: Mapping[str, Any]) -> bool:
     return any(key.partition(".")[0] == name for key in overrides)
 
@@ -199,8 +206,8 @@ def pilot_scenario(path: Path, keys: dict[str, Any], format: TableFormat) -> dic
     table, people = read_table(path, format), format.model_dump(exclude_defaults=True)
     target = table.column(keys["population.target"], "Name the column of answers with --target.")
     usual = {role: [n for n in table.matches(role) if n != target][:1] for role in ("id", "cost")}
-    if usual["cost"] and not any(key.partition(".")[0] == "costs" for key in keys):
-        keys["costs"] = {"column": usual["cost"][0]}
+    if usual["cost"] and not _gives_costs(sweep.overridden({}, keys)[0]):
+        keys["costs.column"] = usual["cost"][0]
         log.info(f"The costs are the pilot's column {usual['cost'][0]!r}.")
     if "population.features" not in keys:
         costs = keys.get("costs", {})

@@ -11,7 +11,7 @@ from market_sim.study.manifest import Manifest
 
 HELPERS = (
     *("audited", "support_errors", "rmse_of_zero", "accuracy_of_zero", "budget"),
-    *("recovery_error", "recovery_bias", "sellers", "winners"),
+    *("recovery_error", "recovery_bias", "sellers", "winners", "fees", "check_costs"),
     *(name for name in ROUNDS if name.startswith("expected_")),
     *(
         "benchmark_value",

@@ -45,6 +45,7 @@ def over_the_coin(played: Round, worth: ValueFunction) -> Expected | None:
         total += chance * np.array([worth.evaluate(winners), payments.sum(), cost])
         # An experimenter of the user's own may have set the mechanism's outcome aside.
         is_theirs |= np.array_equal(payments, played.outcome.payments)
+    total[1] += played.settlement.bonuses.sum()  # as they fell: other winners gave no answers
     return Expected(*total.tolist()) if is_theirs else None
 
 

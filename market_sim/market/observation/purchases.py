@@ -15,6 +15,11 @@ def _ratio_to(yardstick: str) -> dict[str, Any]:
     return {"of_value": "ratio", "over_the_coin": lambda log: log.expected_value / log[yardstick]}
 
 
+def _expected_outlay(rows: Any) -> Any:
+    """Fees and checks count as they fell, which is right on average."""
+    return rows["expected_payments"] + rows["fees"].fillna(0) + rows["check_costs"].fillna(0)
+
+
 def _share(part: float, whole: float | None) -> float | None:
     return part / whole if whole and whole < inf else None
 
@@ -69,14 +74,14 @@ def true_cost(seen: Observation) -> float:
 
 @measure(
     "share of the budget spent",
-    over_the_coin=lambda rows: rows["expected_payments"] / rows["budget"],
+    over_the_coin=lambda rows: _expected_outlay(rows) / rows["budget"],
 )
 def budget_used(seen: Observation) -> float | None:
     """(payments + fees + check_costs) ÷ budget."""
     return _share(seen.paid + seen.played.overheads, budget(seen))
 
 
-@measure("total spent (money)", running=True, over_the_coin=itemgetter("expected_payments"))
+@measure("total spent (money)", running=True, over_the_coin=_expected_outlay)
 def spent(seen: Observation) -> float:
     """Money paid for all that is now known: a running total if cumulative."""
     return float(seen.ledger.paid.sum() + seen.ledger.overheads)

@@ -84,4 +84,6 @@ def expected_surplus(seen: Observation) -> float | None:
     """The same for `surplus`."""
     if seen.price is None or seen.expected is None:
         return None
-    return seen.price * seen.expected.value - seen.expected.payments
+    settled = seen.played.settlement
+    outlay = seen.expected.payments * (1 + settled.fee) + settled.check_costs
+    return seen.price * seen.expected.value - outlay
