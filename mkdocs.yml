@@ -79,6 +79,7 @@ nav:
       - model.md
       - mechanisms.md
       - scenarios.md
+      - tools.md
       - columns.md
       - api.md
       - upgrading.md

@@ -16,6 +16,8 @@ from threadpoolctl import threadpool_limits
 
 import market_sim as ms
 from market_sim.market import ESTIMATORS, VALUES
+from market_sim.market.rules.market import assemble
+from market_sim.market.rules.world import DrawnWorld
 from market_sim.mechanisms import MECHANISMS
 from market_sim.study.expansion import expand
 from market_sim.value import PredictionGain
@@ -54,9 +56,9 @@ def seconds(part, users, features, winners, rounds):
         "aggregation": {"release": "individual"},
     }
     scenario |= part | {"population": people | part.get("population", {})}
-    run, times = expand(scenario).runs[0], []
+    spec, times = expand(scenario).points[0].spec(), []
     for _ in range(3):  # the first may compile, at any size
-        market, start = run.bare_market(), time.perf_counter()
+        market, start = assemble(spec, DrawnWorld(spec, 0)), time.perf_counter()
         for _ in range(rounds):
             market.resolve(market.open().honest_reports())
             market.buyer.knowledge.estimate  # noqa: B018 (it is worked out when asked for)

@@ -21,7 +21,7 @@ from market_sim.value import PredictionGain
 from market_sim.value.linear_model import Explained
 
 BIDDERS, BUDGET = 1_500, 2_000
-WAYS = {
+CANDIDATES = {
     "the clock": {"kind": "deferred-acceptance", "power": 0.3},
     "sampled prices": {"kind": "sampled-prices"},
     "a uniform price": {"kind": "uniform-price"},
@@ -54,7 +54,9 @@ def errors(folder, tables=None, replicates=60):
         people = sample(population) | {"users": BIDDERS, "groups": 1}
         for condition, costs in conditions(folder).items():
             flat = {"kind": "posted-price", "price": flat_price(laws[condition], BIDDERS, BUDGET)}
-            ways = [way | {"label": name} for name, way in (WAYS | {"a flat price": flat}).items()]
+            ways = [
+                way | {"label": name} for name, way in (CANDIDATES | {"a flat price": flat}).items()
+            ]
             keys = {"population": people, "costs": costs, "mechanisms": ways}
             keys |= {"experimenter.budget": BUDGET, "turnover.response_rate": RESPONSE_RATE}
             results = run("your-table", f"{table}, {condition}", replicates=replicates, **keys)
@@ -80,7 +82,7 @@ def other_errors(folder):
 def variances(folder):
     """The variance of predictions that single rows would leave, ÷ the clock's."""
     rows, laws = [], prices_by_condition(folder)
-    ways = WAYS | {"the adaptive clock": {"kind": "deferred-acceptance-adaptive"}}
+    ways = CANDIDATES | {"the adaptive clock": {"kind": "deferred-acceptance-adaptive"}}
     for population in public_tables(folder).values():
         people = sample(population)["data"].drop(columns="target").to_numpy()
         for bidders, seed in ((n, seed) for n in (BIDDERS, 150, 60) for seed in range(4)):

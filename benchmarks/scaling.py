@@ -39,7 +39,8 @@ def curves():
                     x, [run.seconds for run in runs], "o-", color=style.hue_of(kind), gid=kind
                 )
     for ax, name in zip(axes, ["users", "features", "winners"], strict=True):
-        style.plain_log_ticks(ax.xaxis)
+        ax.xaxis.set_major_formatter("{x:,.10g}")
+        ax.xaxis.set_minor_formatter("")
         style.finish(
             ax, name, "seconds to clear and pay" * (name == "users"), legend=name == "users"
         )

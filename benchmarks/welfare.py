@@ -17,8 +17,10 @@ from measure import market
 
 import market_sim as ms
 from market_sim import report
-from market_sim.games.choice import one_run
+from market_sim.market.rules.market import assemble
+from market_sim.market.rules.world import DrawnWorld
 from market_sim.report import figures, style
+from market_sim.study.one_market import one_market
 from market_sim.study.summary import overview
 
 SHARE, SIZE, BUDGET = "costs.privacy_share", "aggregation.min_group_size", "experimenter.budget"
@@ -74,8 +76,9 @@ def gains():
     for kind in ("uniform-price", "deferred-acceptance"):
         for size in (1, 5):
             changes = {SHARE: 0.8, SIZE: size, "population.users": 200, BUDGET: 15}
+            spec = one_market("exposure", {"kind": kind}, changes)
             for replicate in range(5):
-                start = one_run("exposure", {"kind": kind}, changes, replicate).bare_market()
+                start = assemble(spec, DrawnWorld(spec, replicate))
                 rows += [(kind, size, *found) for found in _gains(start)]
     table = pd.DataFrame(rows, columns=["mechanism", "batches", "won", "gain", "ask", "utility"])
     table["gains"] = table.gain > 1e-9

@@ -14,20 +14,31 @@ from market_sim.core.limits import LIMITS
 from market_sim.core.parsing import bundled_scenarios, read_scenario
 from market_sim.core.registry import Registry
 from market_sim.core.wording import with_article
+from market_sim.envs import PARALLEL_ENV, VECTOR_ENV
+from market_sim.games.deterrence import DETERRENCE
+from market_sim.games.equilibrium import EQUILIBRIUM
+from market_sim.games.exploitability import EXPLOITABILITY, LEARNED_PLAY
 from market_sim.incentives.counterexample import CHECKS
 from market_sim.incentives.search import random_market
 from market_sim.incentives.trial import Options, Trial
 from market_sim.market import ESTIMATORS, RELEASES, VALUES, Valuation
 from market_sim.market.observation.columns import COEFFICIENTS, TOTALS, USERS
 from market_sim.market.observation.declaration import ROUNDS
-from market_sim.market.rules.schema import Contender, Followers
+from market_sim.market.schema import Contender, Followers
+from market_sim.market.spec import FOR_A_WHOLE_STUDY
 from market_sim.mechanisms import MECHANISMS
 from market_sim.mechanisms.catalogue import COLUMNS, promise_rows
+from market_sim.planning.problem import PLAN
 from market_sim.population import RealTable, Synthetic
 from market_sim.strategies import STRATEGIES
 from market_sim.strategies.lies import Lies
+from market_sim.study.first_rounds import AUCTIONS, AUDIT
 from market_sim.study.scenario import Scenario
 
+TOOLS = [
+    *(PLAN, EQUILIBRIUM, EXPLOITABILITY, LEARNED_PLAY, DETERRENCE),
+    *(PARALLEL_ENV, VECTOR_ENV, AUDIT, AUCTIONS),
+]
 BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
 
@@ -102,6 +113,22 @@ def scenario_reference():
     return "\n".join(parts)
 
 
+def tool_lists():
+    parts = []
+    for tool in TOOLS:
+        rows = [
+            (", ".join(f"`{key}`" for key in keys.split()), treatment, reason)
+            for treatment, reasons in (("passed over", tool.lists), ("refused", tool.refuses))
+            for keys, reason in reasons.items()
+            if keys not in FOR_A_WHOLE_STUDY and tool.treatment(keys.split()[0])[0] != "honoured"
+        ]
+        if rows:
+            title = tool.name if " " not in tool.name.replace(" --", "") else None
+            parts.append(f"## `{title}`\n" if title else f"## {tool.name.capitalize()}\n")
+            parts.append(table(["keys", "they are", "why"], rows))
+    return "\n".join(parts)
+
+
 def meanings(described):
     return table(
         ["column", "meaning"], [(f"`{name}`", column.meaning) for name, column in described.items()]
@@ -153,6 +180,7 @@ def blocks():
     scenarios = {name: read_scenario(path) for name, path in bundled_scenarios().items()}
     return {
         "api": api(),
+        "tools": tool_lists(),
         "reference": scenario_reference(),
         "promises": table([*COLUMNS, "withstands false features", "withstands sybils"], promises),
         "rounds": meanings(ROUNDS),

@@ -1,8 +1,5 @@
 """A real auction from the command line: designs, quotas, waves and batches."""
 
-from io import StringIO
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -136,51 +133,20 @@ def test_quotas_that_cannot_be_met_are_refused(clear, quota, mechanism, reason):
 def test_a_later_wave_buys_others_and_prints_what_it_adds(clear, rng):
     X = rng.normal(size=(60, 2))
     table, rule = bidders()[["id", "cost"]].assign(a=X[:, 0], b=X[:, 1]), "deferred-acceptance"
-    first = clear(table, "--no-standardize", mechanism=rule)
-    Path("first.csv").write_text(first.out)
-    second = clear(table, "--already", "first.csv", "--no-standardize", mechanism=rule)
+    first = clear(table, "--no-standardize", "--study", "s", "--features", "a,b", mechanism=rule)
+    second = clear(table, "--study", "s", budget=31)
     old, new = (np.flatnonzero(table.id.isin(wave.winners.index)) for wave in (first, second))
     assert len(new) and not set(old) & set(new)
     added = log_det(X, [*old, *new]) - log_det(X, old)
     assert f"value {added:.6g} nats, added to {len(old)} earlier winners" in second.err
-    assert "earlier wave" in clear(table, "--already", "first.csv", "--explain", f"p{old[0]}").out
-    missing = clear(table.drop(index=old[0]), "--already", "first.csv")
-    assert missing.code == 2 and f"'p{old[0]}' is not in bids.csv" in missing.err
-    assert "another wave too" in clear(table, *["--already", "first.csv"] * 2).err
+    assert "earlier wave" in clear(table, "--study", "s", "--explain", f"p{old[0]}", budget=9).out
 
 
-def test_ids_that_look_like_formulas_are_found_again(clear):
-    table = bidders().assign(id=[f"=p{number}" for number in range(60)])
-    first = clear(table)
-    Path("first.csv").write_text(first.out)
-    assert not set(first.winners.index) & set(clear(table, "--already", "first.csv").winners.index)
-
-
-def test_two_waves_of_batches_go_through_recover(clear, cli):
-    table = bidders(120).set_index("id", drop=False)
-    first = clear(table, "--batch-size", 4)
-    Path("first.csv").write_text(first.out)
-    second = clear(table, "--batch-size", 4, "--already", "first.csv", budget=50)
-    batch = pd.concat([first.winners.batch, second.winners.batch])
-    assert second.winners.batch.min() == first.winners.batch.max() + 1
-    answers = 7 + 0.5 * table.age - 3 * table.female + 2 * (table.site == "west")
-    sheet = pd.read_csv("batches-2.csv", index_col="group")
-    assert sheet["count"].tolist() == batch.value_counts().sort_index().tolist()
-    assert sheet["count"].min() == 4 and sheet.y.isna().all()
-    assert len(pd.read_csv("batches.csv")) == first.winners.batch.max()
-    assert cli("recover", "batches-2.csv", "--intercept").code == 2
-    sheet.assign(y=answers.groupby(batch).mean()).to_csv("batches-2.csv")
-    found = cli("recover", "batches-2.csv", "--intercept", "--method", "wls").out
-    found = pd.read_csv(StringIO(found), index_col="feature").coefficient
-    assert found[["age", "female"]].tolist() == pytest.approx([0.5, -3])
-    assert found.get("site=west", 0) - found.get("site=north", 0) == pytest.approx(2)
-
-
-def test_a_filled_template_is_never_overwritten(clear):
-    Path("means.csv").write_text("typed in")
-    result = clear(bidders(), "--batch-size", 4, "--template", "means.csv")
-    assert result.code == 2 and Path("means.csv").read_text() == "typed in"
-    assert "too few for one batch of 40" in clear(bidders(), "--batch-size", 40).err
+@pytest.mark.parametrize("flag", ["--already first.csv", "--template t.csv", "--batch-size 4"])
+def test_waves_and_batches_without_a_study_name_the_study(flag, clear):
+    result = clear(bidders(), *flag.split())
+    assert result.code == 2 and not result.out
+    assert flag.split()[0] in result.err and "--study DIR" in result.err
 
 
 def test_real_asking_prices_buy_men_and_women_however_they_are_coded(clear, shared_data):
@@ -191,16 +157,6 @@ def test_real_asking_prices_buy_men_and_women_however_they_are_coded(clear, shar
         found.append(clear(binary, "--skip-bad-rows", budget=500).winners)
     pd.testing.assert_frame_equal(*found)
     assert 0.3 < (sex[table.id.isin(found[0].index)] == "Female").mean() < 0.7
-
-
-def test_batches_with_no_features_are_refused_before_anyone_is_paid(clear):
-    refused = clear(bidders()[["id", "cost"]], "--batch-size", 3)
-    assert refused.code == 2 and "nothing to fit" in refused.err and not refused.out
-
-
-def test_a_forgotten_wave_is_noticed(clear):
-    Path("second.csv").write_text("id,batch\np1,2\np2,2\n")
-    assert "no --already file has batch 1" in clear(bidders(), "--already", "second.csv").err
 
 
 def test_a_skipped_bidder_is_told_why(clear):

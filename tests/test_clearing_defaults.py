@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import bidders
+from helpers import bidders, respondents
 from pandas.testing import assert_frame_equal
 
+import market_sim as ms
 from market_sim.field.bidders import lottery
 
 SAMPLING = "--set", 'cost_law={distribution="uniform", scale=4}'
@@ -47,7 +48,7 @@ def test_payments_above_the_budget_are_refused(clear):
 def test_the_order_of_rows_changes_nothing(mechanism, options, clear, rng):
     table = bidders().assign(cost=5, age=np.resize([30, 40, 50], 60))
     found = [
-        clear(rows, *options, "--batch-size", 3, budget=100, mechanism=mechanism).winners
+        clear(rows, *options, budget=100, mechanism=mechanism).winners
         for rows in (table, table.iloc[rng.permutation(60)])
     ]
     assert 9 <= len(found[0]) <= 20 and found[0].index.tolist() != found[1].index.tolist()
@@ -94,12 +95,12 @@ def test_a_rare_label_earns_no_premium(typists, earns_more, clear):
     assert paid[0] == 0 and (paid[1] > 0) == earns_more
 
 
-def test_the_model_does_not_mistake_rare_labels_for_the_commonest(clear):
-    table = bidders().assign(site=["east", "west"] + ["north"] * 38 + ["south"] * 20)
+def test_the_model_does_not_mistake_rare_labels_for_the_commonest(field):
+    table = respondents(60).assign(site=["east", "west"] + ["north"] * 38 + ["south"] * 20)
     table.loc[:1, "cost"] = 0
-    clear(table, "--batch-size", 3)
-    means = pd.read_csv("batches.csv")
-    assert means["site=(rare)"] @ means["count"] == pytest.approx(2)
+    study, winners = field(table, 60, batch_size=3, epsilon=np.inf)
+    study.collect(winners)
+    assert study.batches["site=(rare)"] @ study.batches["count"] == pytest.approx(2)
 
 
 def test_a_quota_counts_only_its_own_code(clear):
@@ -136,43 +137,49 @@ def test_columns_that_are_plainly_not_features_are_left_out(clear):
     assert clear(bidders().assign(**extra)).out == clear(bidders()).out
 
 
-def test_a_later_wave_s_batches_fill_in_what_the_earlier_ones_left_open(clear):
-    """The first wave's batches differ in a alone, so the second's should differ in b."""
+@pytest.mark.filterwarnings("ignore:even if all answer")
+@pytest.mark.parametrize(("known", "unknown"), ["ab", "ba"])
+def test_later_batches_fill_in_what_the_earlier_ones_left_open(known, unknown, field):
+    """The first batches differ in one feature alone, so the next should differ in the other."""
     a, b = np.tile([-1, -1, 1, 1], 10), np.tile([-1, 1], 20)
-    table = pd.DataFrame({"id": range(40), "cost": 1, "a": 1.0 * a, "b": 1.0 * b})
-    for known, open_ in ("ab", "ba"):
-        batch = np.where(table[known][:32] > 0, 1, 2)
-        pd.DataFrame({"id": range(32), "batch": batch}).to_csv("first.csv", index=False)
-        options = "--already", "first.csv", "--batch-size", 4, "--template", f"{known}.csv"
-        assert len(clear(table, *options, mechanism="uniform-price").winners) == 8
-        assert pd.read_csv(f"{known}.csv")[open_][2:].abs().tolist() == [1, 1]
+    table = pd.DataFrame({"id": range(40), "cost": 1, "a": 1.0 * a, "b": 1.0 * b, "y": range(40)})
+    settings = {"features": ["a", "b"], "batch_size": 4, "mechanism": "uniform-price"}
+    study, _ = field(table, 40, epsilon=np.inf, **settings)
+    for _, four in table[:32].groupby([table.index[:32] // 8, known]):
+        study.collect(four)
+    study.collect(table)
+    assert study.batches[unknown].abs().tolist() == [0] * 8 + [1, 1]
 
 
 def test_a_sample_has_its_chances_and_recover_uses_them(clear, cli, rng):
     """With costs uniform on (0, 4), the chance of being bought falls as 1/√cost."""
     table = pd.DataFrame({"id": range(4000), "cost": rng.uniform(0.2, 4, 4000).round(2)})
     table["x"] = rng.normal(size=4000).round(3)
-    options = *SAMPLING, "--batch-size", 5
+    options = *SAMPLING, "--study", "s", "--features", "x", "--epsilon", "inf"
     winners = clear(table, *options, budget=4500, mechanism="posted-price-random").winners
     sampled = winners[winners.chance < 1]
     assert np.ptp(sampled.chance * np.sqrt(sampled.bid)) < 1e-4 and len(sampled) > 500
-    means = pd.read_csv("batches.csv", index_col="group")
-    weights = (1 / winners.chance).groupby(winners.batch).mean()
-    assert means.sampling_weight.tolist() == pytest.approx(weights.tolist(), rel=1e-5)
-    answers = table.x + 10 * table.cost
-    means.assign(y=answers.groupby(winners.batch).mean()).to_csv("batches.csv")
-    model = pd.read_csv(StringIO(cli("recover", "batches.csv").out), index_col="feature")
+    study = ms.FieldStudy("s")
+    study.collect(table.assign(y=table.x + 10 * table.cost).loc[winners.index])
+    weights = (
+        (1 / winners.chance).groupby(study.members.astype({"id": int}).set_index("id").batch).mean()
+    )
+    assert study.batches.sampling_weight.tolist() == pytest.approx(weights.tolist(), rel=1e-5)
+    study.batches.to_csv("batches.csv", index=False)
     truth = 10 * table.cost.mean()
-    assert model.index.tolist() == ["x", "(intercept)"]
-    assert model.coefficient["(intercept)"] == pytest.approx(truth, abs=0.7)
+    for source in ("s", "batches.csv"):
+        model = pd.read_csv(StringIO(cli("recover", source).out), index_col="feature")
+        assert model.index.tolist() == ["x", "(intercept)"]
+        assert model.coefficient["(intercept)"] == pytest.approx(truth, abs=0.7)
     assert 10 * winners.bid.mean() < truth - 3
 
 
 def test_a_sample_is_not_spread_over_waves(clear):
-    Path("sample.csv").write_text(clear(bidders(), *SAMPLING, mechanism="posted-price-random").out)
-    Path("plain.csv").write_text(clear(bidders()).out)
-    later = clear(bidders(), *SAMPLING, "--already", "plain.csv", mechanism="posted-price-random")
-    for result in (later, clear(bidders(), "--already", "sample.csv")):
+    sampling = *SAMPLING, "--mechanism", "posted-price-random"
+    plain = "--mechanism", "uniform-price"
+    for study, first, second in (("a", sampling, plain), ("b", plain, sampling)):
+        assert clear(bidders(), "--study", study, "--features", "age", *first).code == 0
+        result = clear(bidders(), "--study", study, *second, budget=31)
         assert result.code == 2 and "do not make an unbiased sample" in result.err
 
 

@@ -61,5 +61,5 @@ def test_no_bid_would_have_paid_someone_who_does_not_answer():
 
 
 def test_a_game_is_not_solved_as_if_everyone_answered():
-    with pytest.raises(ms.InputError, match="leave out turnover.response_rate"):
+    with pytest.raises(ms.InputError, match="cannot honour turnover.response_rate"):
         ms.equilibrium(MARKET)

@@ -84,7 +84,7 @@ def test_misuse_is_explained(monkeypatch):
             env.step(actions)
     with pytest.raises(ms.InputError, match="from 0 to 9"):
         ms.parallel_env(ten_people(), controlled=[10])
-    monkeypatch.delitem(sys.modules, "market_sim.games.parallel")
+    monkeypatch.delitem(sys.modules, "market_sim.envs.parallel")
     monkeypatch.setitem(sys.modules, "pettingzoo", None)
     with pytest.raises(ms.InputError, match=r"\[rl\]"):
         ms.parallel_env(ten_people())

@@ -10,7 +10,8 @@ from helpers import awkward_bids, first_price, scenario, second_price
 import market_sim as ms
 from market_sim import report
 from market_sim.games.dual_averaging import type_edges
-from market_sim.games.stage import Play, Stage
+from market_sim.games.stage import Draws, Stage
+from market_sim.market import Experimenter, User
 from market_sim.mechanisms import create
 from market_sim.mechanisms.auction import Auctions
 from market_sim.strategies import STRATEGIES, Situation
@@ -72,7 +73,7 @@ def test_curves_agree_with_rerunning_at_every_bid(kind, rng):
     bids, sellers = rng.uniform(0.2, 1.5, (2, 12)), np.arange(3)
     auctions = stage.auctions(bids, np.random.default_rng(1))
     found = stage.curves(
-        Play(bids, bids, 0 * bids), sellers, sellers % 2, 2, np.random.default_rng(1)
+        Draws(bids, bids, 0 * bids), sellers, sellers % 2, 2, np.random.default_rng(1)
     )
     plain = np.array(
         [
@@ -226,6 +227,55 @@ def test_games_that_make_no_sense_are_refused(changes, message):
         ms.equilibrium(first_price(**changes), "knapsack")
 
 
+class OwnBuy(Experimenter):
+    def buy(self, sellers, bids, seed):
+        return super().buy(sellers, 2 * bids, seed)
+
+
+class OwnReport(User):
+    def report(self):
+        return super().report()
+
+
+class OwnBid(User):
+    def bid(self):
+        return 1.25 * self.cost
+
+
+LIARS = {"strategies": [{"kind": "truthful", "lies": {"identities": 2}}]}
+
+
+@pytest.mark.parametrize(
+    ("tool", "changes", "message"),
+    [
+        (ms.equilibrium, {"agents": {"user": OwnBid}}, "equilibrium cannot honour agents.user"),
+        (ms.equilibrium, {"agents": {"experimenter": OwnBuy}}, "honour agents.experimenter"),
+        (ms.deterrence, {"agents": {"user": OwnBid}} | LIARS, "deterrence cannot honour agents"),
+        (ms.exploitability, {"agents": {"experimenter": OwnBuy}}, "own `buy`"),
+        (ms.exploitability, {"agents": {"experimenter": Experimenter}} | LIARS, "there are lies"),
+        (ms.exploitability, {"agents": {"user": OwnReport}}, "override only `bid`"),
+        (ms.exploitability, {"turnover": {"response_rate": 0.5}}, "honour turnover.response_rate"),
+        (ms.exploitability, {"strategies": ["exp3"], "market": "cumulative"}, "honour market"),
+    ],
+)
+def test_what_a_game_would_pass_over_is_refused(tool, changes, message):
+    with pytest.raises(ms.InputError, match=message):
+        tool(first_price(**changes))
+
+
+def test_a_user_s_own_bids_are_measured():
+    assert ms.exploitability(first_price(agents={"user": OwnBid}), samples=100).utility > 0.01
+
+
+@pytest.mark.parametrize(("budget", "winners"), [(np.inf, 2), (1, 1)])
+def test_a_game_has_one_round_s_share_of_a_total_budget(budget, winners):
+    """All three sellers accept a price of 1, and a quarter of the total pays for two."""
+    money = {"budget": budget, "total_budget": 10}
+    study = first_price(costs={"distribution": "uniform"}, experimenter=money, rounds=4)
+    found = ms.equilibrium(study, {"kind": "posted-price", "price": 1}, samples=1_000)
+    assert found.payments == pytest.approx(winners)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("mechanism", "cheapest"),
@@ -270,5 +320,5 @@ def test_the_solver_sells_nobody_at_a_loss():
 
 @pytest.mark.slow
 def test_truthful_bids_that_fail_the_test_are_not_the_last_word(monkeypatch):
-    monkeypatch.setattr("market_sim.games.equilibria._truth_is_always_best", lambda lottery: True)
+    monkeypatch.setattr("market_sim.games.equilibrium._truth_is_always_best", lambda game: True)
     assert ms.equilibrium("ten-sellers", samples=1_000).bid(0.1) > 0.2

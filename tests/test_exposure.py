@@ -131,5 +131,5 @@ def test_rewards_include_the_loss_and_equilibria_refuse_it():
         env = ms.vector_env("ten-sellers", controlled=[0], overrides=changes)
     env.reset(seed=1)
     assert env.step([4])[1] < 0
-    with pytest.raises(ms.InputError, match="leave out costs.privacy_share"):
+    with pytest.raises(ms.InputError, match="cannot honour costs.privacy_share"):
         ms.equilibrium("ten-sellers", overrides=changes)

@@ -193,3 +193,17 @@ def test_the_report_has_the_estimates(field, cli):
     assert "is {:.4g}, with a 95% interval from {:.4g} to {:.4g}".format(*mean) in text
     assert f"age {age.coefficient:.4g} {age.low:.4g} {age.high:.4g}" in text
     assert age.low < 0.5 < age.high and "released exactly, with no noise" in text
+
+
+@pytest.mark.parametrize("rare", [0, 3, 12])
+def test_a_rare_no_is_treated_as_a_rare_yes_is(rare, field):
+    people = respondents(300)
+    is_rare = people.age.rank() > 300 - rare
+    found = []
+    for answers in (is_rare, ~is_rare):
+        study, _ = field(people, 900, mechanism="uniform-price", family="binomial", epsilon=np.inf)
+        study.collect(people.assign(y=answers.astype(int))[people.age > 30])
+        found.append(study.mean())
+    yes, no = found
+    assert list(no) == pytest.approx([1 - yes.estimate, 1 - yes.high, 1 - yes.low], abs=1e-6)
+    assert 0.01 < yes.high < 0.1

@@ -1,6 +1,5 @@
 """Bids and answers as survey platforms export them."""
 
-import re
 from pathlib import Path
 
 import pandas as pd
@@ -59,12 +58,3 @@ def test_redcap_has_a_row_for_each_event(names, field, cli):
     pd.concat([export, export[:1].assign(age=99)]).to_csv("redcap.csv", index=False)
     problem = f"row {len(export) + 2}, column 'age': an earlier row of this person"
     assert problem in cli(*clear, "t").err
-
-
-def test_fixed_batches_send_people_to_a_study(clear, cli):
-    assert "add --study DIR" in clear(respondents().drop(columns="y"), "--batch-size", 2).err
-    means = pd.read_csv("batches.csv")
-    means.assign(y=means.age.mask(means.index == 2)).to_csv("batches.csv", index=False)
-    for options in ((), ("--skip-bad-rows",)):
-        result = cli("recover", "batches.csv", *options)
-        assert result.code == 2 and re.search("row 4, .*a count but no mean.*--study", result.err)

@@ -8,6 +8,7 @@ import pytest
 from helpers import bidders, files_in, respondents
 
 import market_sim as ms
+from market_sim.incentives.auditor import Auditor
 from market_sim.report.methods import paragraph
 
 pytestmark = pytest.mark.filterwarnings("ignore:even if all answer")
@@ -18,17 +19,40 @@ def printed(result):
     return pd.read_csv(StringIO(result.out))
 
 
-def test_waves_match_those_of_the_command_without_a_study(cli):
-    respondents().to_csv("bids.csv", index=False)
-    clear = "clear", "bids.csv", "--budget", 60, "--features", "age,site", "--fee", 0.2
-    first = printed(cli(*clear, "--study", "s"))
-    pd.testing.assert_frame_equal(first, printed(cli(*clear)))
-    first.to_csv("first.csv", index=False)
-    quota = "--quota", "site=west:20"
-    second = printed(cli("clear", "bids.csv", "--budget", 60, "--study", "s", *quota))
-    pd.testing.assert_frame_equal(second, printed(cli(*clear, "--already", "first.csv", *quota)))
-    assert not set(first.id) & set(second.id) and len(second) > 20
-    assert ms.FieldStudy("s").winners.id.tolist() == [*first.id, *second.id]
+@pytest.mark.parametrize(
+    "noise", ["", "--clip 80,150", "--family binomial --epsilon 0.2", "--clip 0,9 --epsilon 0.5"]
+)
+def test_a_wave_is_the_same_without_a_study(noise, cli):
+    respondents(40).to_csv("bids.csv", index=False)
+    clear = "clear", "bids.csv", "--budget", 30, "--features", "age,site", "--fee", 0.2
+    first = printed(cli(*clear, *noise.split(), "--study", "s"))
+    pd.testing.assert_frame_equal(first, printed(cli(*clear, *noise.split())))
+    assert first.equals(printed(cli(*clear))) == (not noise)
+
+
+def test_an_audit_is_of_the_wave_that_the_study_will_run(cli, field, monkeypatch):
+    study, _ = field(respondents(40), 20, clip=(80, 150), batch_size=2, fee=0.2)
+    respondents(40).to_csv("bids.csv", index=False)
+    outcomes = []
+    examine = Auditor.examine
+
+    def watched(auditor, auction, users):
+        outcomes.append(auditor.mechanism.clear(auction).payments)
+        return examine(auditor, auction, users)
+
+    monkeypatch.setattr(Auditor, "examine", watched)
+    options = "--bids", "bids.csv", "--budget", 25, "--study", study.folder, "--users", 2
+    assert cli("audit", "recommended", *options).code == 0
+    [audited], paid = outcomes, study.clear(respondents(40), 25).payment
+    assert sorted(audited[audited > 0]) == pytest.approx(sorted(paid), abs=0.01) and len(paid) > 5
+
+
+def test_answers_that_are_held_back_count_as_bought_in_the_next_wave(field, caplog):
+    study, winners = field(respondents(60), 30, batch_size=5)
+    study.collect(winners[:3])
+    with caplog.at_level("INFO", "market_sim"):
+        study.clear(respondents(60), 31)
+    assert study.members.empty and "added to 3 earlier winners" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -111,7 +135,7 @@ def test_only_the_named_features_are_used_or_stored(field, cli, tmp_path):
     [
         (("--fee", 0.1), "this study's fee is 0.0"),
         (("--features", "female"), "this study's features is"),
-        (("--already", "bids.csv"), "--already has no effect in a study"),
+        (("--no-cents",), "--no-cents has no effect in a study"),
     ],
 )
 def test_a_later_wave_cannot_change_the_study(options, message, field, cli):

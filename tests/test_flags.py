@@ -20,11 +20,11 @@ TABLE_FLAGS = (
 )
 IDLE = {
     SEARCH: "--users 3 | --cost c | --id i | --features a | --noise-sd 2 | --prior-var 2 | "
-    f"--no-standardize | --categorical a | --quota a=b:1 | --market cumulative | {TABLE_FLAGS}",
+    f"--no-standardize | --categorical a | --quota a=b:1 | --market cumulative | "
+    f"--study s | --epsilon 1 | --family binomial | {TABLE_FLAGS}",
     GIVEN: "--markets 3 | --sizes 3 | --scenario s.toml | --sheet a",
     "audit uniform-price --scenario s.toml": "--budget 3 | --sizes 3 | --value prediction",
-    "clear bids.csv --budget 9": "--template t.csv | --overwrite | --sheet a",
-    "clear bids.csv --budget 9 --batch-size 2 --explain p1": "--template t.csv | --overwrite",
+    "clear bids.csv --budget 9": "--sheet a",
     "plan s.toml --excess-error 0.1": TABLE_FLAGS,
     "recover means.csv --noise-sd 1": "--xi 1 | --members bids.csv | --sheet a",
     "recover bins.csv": "--target z",
@@ -86,7 +86,7 @@ def test_every_command_reads_each_of_its_parameters(name):
         (
             "clear bids.csv --budget 9",
             "--features age | --noise-sd 9 | --prior-var 0.01 | --no-standardize | --no-cents | "
-            "--value information | --set power=1 | --batch-size 2 | --categorical age",
+            "--value information | --set power=1 | --categorical age",
         ),
     ],
     ids=["search", "defences", "bids", "clear"],

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -48,6 +49,43 @@ def test_an_overwrite_that_would_take_a_user_s_file_is_refused_whole(name, tmp_p
     with pytest.raises(ms.InputError, match=f"{path.name} is not market-sim's"):
         ms.run(scenario(seed=1), tmp_path, overwrite=True)
     assert (path.read_text(), len(ms.load(tmp_path).runs)) == ("mine", 2)
+
+
+@pytest.fixture
+def without_flock(monkeypatch):
+    def unsupported(*_):
+        raise OSError(errno.ENOSYS, "no flock here")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", unsupported)
+
+
+@pytest.mark.filterwarnings("ignore:flock not supported")
+def test_a_disk_without_flock_tells_a_live_lock_from_a_user_s_file(without_flock, tmp_path):
+    with files.locked(tmp_path, "busy"):
+        assert (tmp_path / ".lock").read_text().startswith(f"{os.getpid()}\n")
+        with pytest.raises(ms.InputError, match="another command is writing here"):
+            ms.run(scenario(), tmp_path)
+    (path,) = mine(tmp_path, ".lock")
+    with pytest.raises(ms.InputError, match="is not market-sim's"):
+        ms.run(scenario(), tmp_path)
+    assert path.read_text() == "mine"
+
+
+@pytest.mark.filterwarnings("ignore:flock not supported")
+def test_a_disk_without_flock_takes_over_the_lock_of_a_dead_command(without_flock, tmp_path):
+    with subprocess.Popen([sys.executable, "-c", ""]) as dead:
+        pass
+    with files.locked(tmp_path, "busy"):
+        host = (tmp_path / ".lock").read_text().splitlines()[1]
+    (tmp_path / ".lock").write_text(f"{dead.pid}\n{host}\n")
+    assert len(ms.run(scenario(), tmp_path).runs) == 1
+
+
+def test_the_lock_of_another_computer_is_left_alone(tmp_path):
+    (tmp_path / ".lock").write_bytes(holder := f"12\nnot-{socket.gethostname()}\n".encode())
+    with pytest.raises(ms.InputError, match="another command .* If none is running, delete"):
+        ms.run(scenario(), tmp_path)
+    assert (tmp_path / ".lock").read_bytes() == holder
 
 
 @pytest.mark.slow

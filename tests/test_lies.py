@@ -8,7 +8,7 @@ from helpers import log_det, scenario, ten_people
 import market_sim as ms
 from market_sim.aggregation.bonus import PeerBonus
 from market_sim.aggregation.design import Assumptions
-from market_sim.market.rules.defences import Defences
+from market_sim.market.defences import Defences
 from market_sim.mechanisms import MECHANISMS, Mechanism, create
 from market_sim.strategies import Strategy
 from market_sim.study import build_model

@@ -13,13 +13,16 @@ from scipy.optimize import brentq
 import market_sim as ms
 from market_sim import report
 from market_sim.aggregation.bonus import PeerBonus, Prospects
-from market_sim.games.choice import one_run
-from market_sim.games.lottery import Lottery
+from market_sim.games.bayesian_game import BayesianGame
+from market_sim.games.outcomes import outcomes_of_bids, outcomes_with_lies
+from market_sim.games.stage import Draws
 from market_sim.incentives import load_counterexample
 from market_sim.market import Report, User
-from market_sim.market.rules.defences import Defences
-from market_sim.market.rules.schema import followers_of
+from market_sim.market.defences import Defences
+from market_sim.market.schema import followers_of
+from market_sim.mechanisms.posted_price import PostedPrice
 from market_sim.study import build_model
+from market_sim.study.one_market import one_market
 
 
 def offer(lies, rate=0.0, fine=1.0, **changes):
@@ -91,15 +94,20 @@ def test_an_equilibrium_in_which_only_the_cheap_lie(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("kind", "respend", "identities"),
-    [("deferred-acceptance", False, 1), ("deferred-acceptance", True, 2), ("knapsack", False, 2)],
+    ("kind", "respend", "identities", "check_cost", "fine"),
+    [
+        ("deferred-acceptance", False, 1, 0.1, 0.5),
+        ("deferred-acceptance", True, 2, 0.1, 2),
+        ("deferred-acceptance", True, 1, 1, 0),  # a third of the budget is kept for each cheat
+        ("knapsack", False, 2, 0.1, 2),
+    ],
 )
-def test_the_game_pays_what_the_market_pays(kind, respend, identities):
+def test_the_game_pays_what_the_market_pays(kind, respend, identities, check_cost, fine):
     lies = {"exaggerate": 2, "identities": identities, "answer": "random"}
     defences = {
         "check_rate": 0.2,
-        "check_cost": 0.1,
-        "fine": 2 if identities > 1 else 0.5,  # so that neither mean is near zero
+        "check_cost": check_cost,
+        "fine": fine,  # chosen so that no mean is near zero
         "bonus": 0.1,
         "bonus_range": [-1, 1],
     }
@@ -116,11 +124,11 @@ def test_the_game_pays_what_the_market_pays(kind, respend, identities):
         rounds=1_000,
     )
     earned = ms.run(study).users.utility
-    lottery = Lottery(one_run(study, 0, None, 0))
-    play = lottery.player([followers_of(study["strategies"][0])])(120)
+    game = BayesianGame(one_market(study), 0)
+    play = game.sampler([followers_of(study["strategies"][0])])(120)
     lie = play.lies[0, 0]
-    curves = lottery.game.curves(play, np.arange(6), np.arange(6), 6, lottery.rng)[:, lie] / 120
-    fresh, grid = lottery.player([followers_of(study["strategies"][0])])(500), lottery.game.grid
+    curves = game.stage.curves(play, np.arange(6), np.arange(6), 6, game.rng)[:, lie] / 120
+    fresh, grid = game.sampler([followers_of(study["strategies"][0])])(500), game.stage.grid
     expected = [
         np.interp(bids, grid, paid) - np.interp(bids, grid, borne) * costs
         for (borne, paid), bids, costs in zip(curves, fresh.bids.T, fresh.costs.T, strict=True)
@@ -128,6 +136,49 @@ def test_the_game_pays_what_the_market_pays(kind, respend, identities):
     assert abs(earned.mean()) > 0.03 and np.mean(expected) == pytest.approx(
         earned.mean(), abs=0.025
     )
+
+
+def test_respending_keeps_back_the_cost_of_catching_the_withdrawn():
+    """Checks cost 0.5. Two cheats withdraw, so the third seller is offered 6 − 2·0.5 − 0.5."""
+    defences = {"check_rate": 1, "check_cost": 0.5, "respend": True}
+    study = offer({"identities": 2}, defences=defences, experimenter={"budget": 6})
+    game = BayesianGame(one_market(study, "uniform-price"), 0)
+    bids = np.full((1, 3), 0.1)
+    draws = Draws(costs=bids, bids=bids, lies=np.array([[0, 1, 1]]))
+    first = np.array([0])
+    _, paid = game.stage.curves(draws, first, first, 1, game.rng)[0, 0]
+    assert paid[0] == pytest.approx(4.5)
+
+
+@pytest.mark.parametrize("lies", [None, {"exaggerate": 2}])
+@pytest.mark.parametrize(
+    ("fee", "check_cost", "payments", "surplus"), [(0.25, 0, 3, 5.25), (0, 0.25, 2.25, 6)]
+)
+def test_a_game_s_surplus_is_net_of_fees_and_checks(lies, fee, check_cost, payments, surplus):
+    """Three sellers are each worth 3 and cost ½. A fee is on top of the price, a check within."""
+    study = offer(
+        lies,
+        costs={"distribution": "uniform", "loc": 0.5, "scale": 1e-9},
+        experimenter={"budget": 100, "worth": 3},
+        defences={"check_rate": 1, "check_cost": check_cost},
+        terms={"fee": fee},
+    )
+    game = BayesianGame(one_market(study), 0)
+    draws = game.sampler([followers_of("truthful")])(2)
+    means = (outcomes_with_lies if lies else outcomes_of_bids)(game, draws).rounds.mean()
+    assert game.bids_only == (lies is None)
+    assert means["payments"] == pytest.approx(payments)
+    assert (means["surplus"], means["welfare"]) == pytest.approx((surplus, 7.5))
+
+
+def test_a_mechanism_does_not_learn_from_one_draw_of_a_game_to_the_next():
+    class Rising(PostedPrice):
+        def after(self, auction):
+            return self.model_copy(update={"price": self.price + 1})
+
+    game = BayesianGame(one_market(offer({"identities": 2}), Rising(price=1)), 0)
+    draws = game.sampler([followers_of("truthful")])(3)
+    assert outcomes_with_lies(game, draws).rounds.payments.tolist() == [3, 3, 3]
 
 
 @pytest.mark.parametrize(("winners", "excess"), [(4, 0.04), (40, 0.0041)])

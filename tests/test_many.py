@@ -7,7 +7,7 @@ import pytest
 from helpers import assert_rows_agree, awkward_bids, second_price
 
 import market_sim as ms
-from market_sim.market.rules.defences import Defences
+from market_sim.market.defences import Defences
 from market_sim.mechanisms import create
 from market_sim.mechanisms.auction import Auctions
 from market_sim.mechanisms.knapsack import Knapsack

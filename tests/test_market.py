@@ -304,6 +304,12 @@ def test_a_market_is_played_and_audited_without_mesa():
 
 
 @pytest.mark.slow
+def test_results_are_read_and_plotted_without_mesa():
+    code = "import sys, market_sim.report.behaviour; print('mesa' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["knapsack", "posted-price", "proportional-share-random"])
 @pytest.mark.parametrize(
     "changes",
@@ -325,3 +331,10 @@ def test_a_runs_audit_searches_in_full_if_a_built_ins_threshold_is_wrong(monkeyp
     monkeypatch.setattr(MECHANISMS.find("uniform-price"), "allocate", pay_bids)
     study = ten_people(mechanisms=["uniform-price"], audit={"users": "all"})
     assert ms.run(study).users.regret[:5].tolist() == pytest.approx([3, 2, 1, 0, 0])
+
+
+def test_the_public_cost_buyer_pays_no_fee_from_a_total_budget():
+    """It buys costs 1 to 3 and then 4 and 5, which with a fee would pass the total of 15."""
+    money = {"experimenter": {"total_budget": 15}, "terms": {"fee": 0.25}}
+    rounds = ms.run(ten_people(market="cumulative", rounds=2, **money)).rounds
+    assert rounds.total_benchmark_value.tolist() == [3, 5]

@@ -1,25 +1,22 @@
 """Rules that several parts share, each against something independent."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import bidders, first_price, respondents, ten_people
+from helpers import first_price, respondents, ten_people
 from scipy import stats
 
 import market_sim as ms
+from market_sim.aggregation import noise
 from market_sim.core import recommended, statistics
 from market_sim.core.files import free_path
-from market_sim.field.bidders import Bidding
-from market_sim.field.fitting import recover
-from market_sim.field.means import Columns
-from market_sim.field.unrecorded import UnrecordedWave
-from market_sim.incentives.trial import Options
 from market_sim.market import User
+from market_sim.market.rules.streams import Purpose
 from market_sim.mechanisms import Auction, create
 from market_sim.mechanisms.terms import WithOverhead
-from market_sim.recovery.model import AggregateModel
 from market_sim.study import build_model
-from market_sim.tables import from_frame, read_table
 
 
 def test_group_means_and_effective_sizes(rng):
@@ -71,13 +68,18 @@ def test_an_outcome_says_whether_coins_were_used(kind, expected):
     ("terms", "family"),
     [({}, "gaussian"), ({"fee": 0.33, "max_payment": 2.2}, "gaussian"), ({}, "binomial")],
 )
-def test_a_real_study_and_a_simulated_round_agree(terms, family, tmp_path, monkeypatch):
+@pytest.mark.parametrize("epsilon", [np.inf, 3])
+def test_a_real_study_and_a_simulated_round_agree(terms, family, epsilon, tmp_path, monkeypatch):
     table, features = respondents(400), ["age", "female", "site"]
     people = {"target": "y", "id": "id", "features": features, "holdout": 0, "groups": 1}
     recovery, prior = {"method": "blend"}, table.y.var(ddof=0)
     if family == "binomial":
         table["y"] = 1 * (table.y + 20 * np.sin(np.arange(400)) > table.y.median())
         people["binary"], recovery, prior = True, {"method": "logistic", "blend": True}, 4
+    clip = (0, 1) if family == "binomial" else (100, 150)
+    release = {"batches": "designed", "min_group_size": 3}
+    if epsilon < np.inf:
+        release |= {"epsilon": epsilon, "clip": clip, "whole_noise": family == "binomial"}
     model = build_model(
         {
             "population": people | {"data": table},
@@ -87,14 +89,18 @@ def test_a_real_study_and_a_simulated_round_agree(terms, family, tmp_path, monke
             "value": "prediction",
             "mechanisms": [recommended.MECHANISM],
             "turnover": {"response_rate": 0.8},
-            "aggregation": {"batches": "designed", "min_group_size": 3},
+            "aggregation": release,
             "recovery": recovery,
         }
     )
     played = model.play()
     ids, known = played.population.ids, model.experimenter.knowledge
-    beliefs = {"noise_sd": 1.5, "prior_var": prior, "family": family, "epsilon": np.inf}
-    # Both must have the same luck: the order of the people, and the auction's coins.
+    beliefs = {"noise_sd": 1.5, "prior_var": prior, "family": family, "epsilon": epsilon}
+    beliefs["clip"] = clip
+    # Both must have the same luck: the order of the people, the auction's coins and the noise.
+    monkeypatch.setattr(
+        noise, "secure", partial(noise.seeded, model.world.luck(Purpose.RELEASE, 1))
+    )
     monkeypatch.setattr(
         "market_sim.field.bidders.lottery", lambda n, _: pd.Index(n).get_indexer(ids)
     )
@@ -109,6 +115,7 @@ def test_a_real_study_and_a_simulated_round_agree(terms, family, tmp_path, monke
     simulated = pd.Series(ids[released.members]).groupby(released.batch_of).agg(set).tolist()
     assert study.members.groupby("batch").id.agg(set).tolist() == simulated and len(simulated) > 30
     assert study.batches.y.tolist() == pytest.approx(released.answers)
+    assert released.added_variance.all() == (epsilon < np.inf)
     units = pd.get_dummies(table[features], prefix_sep="=")[played.population.feature_names]
     expected = known.estimate.coef / units.astype(float).std(ddof=0)
     assert study.recover().coefficient[:-1].tolist() == pytest.approx(expected.tolist(), rel=1e-6)
@@ -125,23 +132,6 @@ def test_a_feature_in_which_batches_barely_differ_gets_no_slope(rng):
     study["value"] = {"kind": "additive", "values": [1.0] * 200}
     found = ms.run(study | {"recovery": {"method": "blend"}}).coefficients.set_index("feature")
     assert found.estimate["bill"] == 0 and found.estimate["x"] > 0.3
-
-
-def test_python_reaches_cents_quotas_waves_batches_audits_and_recovery(tmp_path):
-    table, bidding = bidders(), Bidding(features=["age", "female"])
-    bids, rest = from_frame(table, "bids"), {"quotas": ["site=west:6"], "batch_size": 2}
-    first = UnrecordedWave(bids, 30, bidding, **rest).clear()
-    assert (table.set_index("id").site[first.id] == "west").sum() >= 6
-    assert 25 < first.payment.sum() <= 30 and first.payment.equals(first.payment.round(2))
-    earlier = [from_frame(first[["id", "batch"]], "first")]
-    wave = UnrecordedWave(bids, 30, bidding, already=earlier, **rest)
-    second = wave.clear()
-    assert not set(first.id) & set(second.id) and second.batch.min() == first.batch.max() + 1
-    assert "earlier wave" in wave.explain(first.id.iloc[0]) and wave.wave.audit(Options(), 2).passed
-    means = pd.read_csv(path := wave.save_template(tmp_path / "batches.csv"))
-    means.assign(y=1 + 2 * means.age - 3 * means.female).to_csv(path, index=False)
-    found = recover(read_table(path), AggregateModel("wls"), Columns())
-    assert found.coefficient.tolist() == pytest.approx([2, -3, 1])
 
 
 class Shy(User):

@@ -35,7 +35,7 @@ def test_own_output_is_replaced_until_it_is_edited(name, cli):
 
 def test_the_refusal_comes_before_the_work(cli, monkeypatch):
     monkeypatch.setattr("market_sim.recovery.experiments.phase_diagram", None)
-    monkeypatch.setattr("market_sim.games.equilibrium", None)
+    monkeypatch.setattr("market_sim.study.games.equilibrium", None)
     Path("f.png").write_text("mine")
     assert cli("experiment", "phase-diagram", "--out", "f.png").code == 2
     assert "not a folder" in cli("equilibrium", "ten-sellers", "--out", "f.png").err

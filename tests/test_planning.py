@@ -13,9 +13,9 @@ from market_sim import report
 from market_sim.core import recommended
 from market_sim.core.parsing import find_scenario, read_scenario
 from market_sim.planning.advice import advise
+from market_sim.planning.candidates import CANDIDATES
 from market_sim.planning.search import Search
 from market_sim.planning.targets import Target
-from market_sim.planning.ways import WAYS
 from market_sim.study.expansion import expand as runs_of
 
 PEOPLE = {"users": 400, "features": 8, "nonzeros": 8, "group_means": "zero", "noise_sd": 4.0}
@@ -114,7 +114,7 @@ def test_privacy_costs_money_and_gets_larger_batches():
 )
 def test_the_advice_is_the_simplest_way_that_is_not_clearly_dearer(budgets, spread, expected):
     budgets = np.array(budgets, dtype=float)
-    table = pd.DataFrame({"mechanism": list(WAYS), "budget": budgets})
+    table = pd.DataFrame({"mechanism": list(CANDIDATES), "budget": budgets})
     table = table.assign(low=(1 - spread) * budgets, high=(1 + spread) * budgets)
     table = table.assign(winners=50, answers=40, payment=2, spent=96, fees=16)
     assert expected in advise(table, Target("excess error", 0.1, None), 400)

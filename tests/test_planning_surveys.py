@@ -6,6 +6,8 @@ import pytest
 from scipy.special import expit
 
 import market_sim as ms
+from market_sim.planning.problem import problem_of
+from market_sim.planning.trials import Trials
 
 pytestmark = pytest.mark.slow
 
@@ -108,3 +110,57 @@ def test_a_plan_says_when_the_greatest_payment_is_what_stands_in_the_way():
     found = planned("y", {"terms.max_payment": 5}, half_width=0.1)
     assert found["winners"][0] == pytest.approx(1_200 * (people(400).cost == 5).mean(), rel=0.1)
     assert f"buying the {found['winners'][0]:.0f} who ask no more than the greatest" in found.advice
+
+
+def trials_for(**keys):
+    """A hundred people, of whom a quarter each ask 1, 2, 3 and 4."""
+    rng = np.random.default_rng(0)
+    pilot = pd.DataFrame({"x": rng.normal(size=100), "target": rng.normal(size=100)})
+    people = {"data": pilot.assign(cost=[1.0, 2, 3, 4] * 25), "holdout": 0, "groups": 1}
+    problem = problem_of({"population": people, "costs": {"column": "cost"}} | keys, {})
+    return Trials(problem.spec, lambda: None)
+
+
+@pytest.mark.parametrize(
+    ("keys", "price"),
+    [
+        ({}, 2),  # 40 people at 2, against 25 at 1
+        ({"terms": {"fee": 1}}, 1),  # only 20 at 2
+        ({"defences": {"check_rate": 1, "check_cost": 2}}, 3),  # 1 for them and 2 for the check
+    ],
+)
+def test_the_flat_price_allows_for_fees_and_checks(keys, price):
+    assert trials_for(**keys).flat_price(80) == price
+
+
+def test_a_plan_pays_for_its_checks_and_starts_no_study_without_them(tmp_path):
+    study = {
+        "population": {"users": 200, "features": 2, "nonzeros": 2},
+        "costs": {"s": 0.1, "scale": 1},
+    }
+    checked = study | {"defences": {"check_rate": 1, "check_cost": 3}}
+    plain, dear = (ms.plan(keys, half_width=0.4, replicates=4) for keys in (study, checked))
+    uniform = [plan.set_index("mechanism").loc["uniform price"] for plan in (plain, dear)]
+    assert 3 < uniform[1].budget / uniform[0].budget < 6
+    assert uniform[1].spent == pytest.approx(uniform[1].winners * (uniform[1].payment + 3), 0.05)
+    assert plain.next_steps and not (dear.next_steps or dear.settings)
+    assert "a real study cannot honour defences.check_rate" in " ".join(dear.notes)
+    with pytest.raises(ms.InputError, match="a real study cannot honour defences.check_rate"):
+        ms.plan(checked, half_width=0.4, study=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("aggregation.release", "histogram"),
+        ("aggregation.batches", "groups"),
+        ("value", "symmetric"),
+        ("value", {"kind": "prediction", "transform": "sqrt"}),
+        ("recovery.xi", 2),
+        ("recovery.guard", 0),
+    ],
+)
+def test_a_real_study_refuses_what_it_could_not_carry_out(key, value, tmp_path):
+    study = {"population": {"users": 50, "features": 3}, "costs": {"scale": 5}}
+    with pytest.raises(ms.InputError, match=f"a real study cannot honour (this )?{key};"):
+        ms.plan(study, half_width=1, overrides={key: value}, study=tmp_path)

@@ -7,11 +7,11 @@ from helpers import aggregator_for, first_price, scenario, ten_people
 import market_sim as ms
 from market_sim.aggregation.releases import Aggregation
 from market_sim.games import Equilibrium
-from market_sim.games.choice import one_run
-from market_sim.games.lottery import Lottery
+from market_sim.games.bayesian_game import BayesianGame
 from market_sim.population import Public
 from market_sim.strategies import Strategy
 from market_sim.study import build_model
+from market_sim.study.one_market import one_market
 
 QUIET = {"recovery": {"method": "none"}, "audit": {"users": 0}}
 
@@ -132,14 +132,14 @@ def test_two_cohorts_do_not_share_their_dice():
 def test_the_game_has_the_costs_of_the_market_with_their_group_factors():
     costs = {"distribution": "uniform", "loc": 1, "scale": 1e-9, "group_spread": 1}
     study = scenario(costs=costs, **QUIET)
-    drawn = Lottery(one_run(study, 0, None, 0)).costs(1)[0]
+    drawn = BayesianGame(one_market(study), 0).costs(1)[0]
     assert drawn == pytest.approx(build_model(study).world.costs) and drawn.std() > 0.1
 
 
 def test_a_game_is_played_in_the_replicate_that_was_asked_for():
     study = scenario(population={"users": 4, "groups": 1}, **QUIET)
     for mechanism in (0, "uniform-price"):  # the scenario's own, and another
-        value = Lottery(one_run(study, mechanism, None, 1)).stage.value
+        value = BayesianGame(one_market(study, mechanism), 1).value
         market = build_model(study, replicate=1).market
         assert value.singles == pytest.approx(market.true_value().singles)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import bidders
+from helpers import bidders, respondents
 
 import market_sim as ms
 from market_sim.field.bidders import lottery
@@ -29,12 +29,14 @@ def test_an_audit_holds_the_lottery_that_clear_holds(clear, cli):
         assert f"User 0 is {winner}." in found.out
 
 
-def test_the_beliefs_reach_the_design_of_batches(clear):
-    def batches(noise_sd):
-        options = "--batch-size", 5, "--noise-sd", noise_sd
-        return clear(bidders(), *options, budget=60, mechanism="uniform-price").winners.batch
+def test_the_beliefs_reach_the_design_of_batches(field):
+    def members(noise_sd):
+        settings = {"mechanism": "uniform-price", "noise_sd": noise_sd, "epsilon": float("inf")}
+        study, winners = field(respondents(60), 60, **settings)
+        study.collect(winners)
+        return study.members.set_index("id").batch.sort_index()
 
-    precise, noisy = batches(0.01), batches(100)
+    precise, noisy = members(0.01), members(100)
     assert precise.index.equals(noisy.index) and not precise.equals(noisy)
 
 

@@ -1,11 +1,13 @@
 """Commands that audit a mechanism, and replay a fault."""
 
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from market_sim import study, tables
+import market_sim as ms
+from market_sim import tables
 from market_sim.cli.options import (
     KIND,
     Overrides,
@@ -14,6 +16,7 @@ from market_sim.cli.options import (
     names,
     option,
     refuse_unused,
+    study_settings,
 )
 from market_sim.cli.printing import say
 from market_sim.core import recommended
@@ -22,7 +25,11 @@ from market_sim.core.wording import assigned, quoted
 
 if TYPE_CHECKING:
     from market_sim.field.bidders import Bidding
-_FOR_BIDS = "users cost id features noise_sd prior_var standardize categorical quota format"
+    from market_sim.field.wave import Wave
+
+_FOR_BIDS = (
+    "study users cost id features noise_sd prior_var standardize categorical quota release format"
+)
 
 
 def audit(
@@ -30,6 +37,7 @@ def audit(
     mechanism: Annotated[str, typer.Argument(help=KIND)],
     parameters: Overrides = None,
     bids: Path | None = option(None, "Audit this market; default: search."),
+    study: Path | None = option(None, "With --bids, audit this study's next wave.", metavar="DIR"),
     budget: float | None = option(None, "Default for a search: 10."),
     markets: int | None = option(
         None, "How many to search. Default: 200, or 20 of a scenario.", min=1
@@ -53,47 +61,55 @@ def audit(
     quota: Quotas = None,
     *,
     bidding: "Bidding",
+    release: dict[str, Any],
     format: "tables.TableFormat",
 ) -> None:
     """Try to break a mechanism. Exits 1 if a violation is found, and 0 if none is found."""
-    from market_sim.field.unrecorded import UnrecordedWave
     from market_sim.incentives.auditor import Auditor
     from market_sim.incentives.search import Search
     from market_sim.incentives.trial import Options
-    from market_sim.market.rules.defences import Defences
-    from market_sim.mechanisms import MECHANISMS, suited
-    from market_sim.mechanisms.welfare import ForWelfare
-    from market_sim.study.expansion import expand
+    from market_sim.market.defences import Defences
+    from market_sim.mechanisms import suited
 
     kind, given, value = recommended.resolved(mechanism, assignments(parameters))
     with located("--defence"):
         defences = Defences.parse(assignments(defence))
-    options = Options(pairs, rounds, market, coins, notion, false_features, sybils, defences)
+    options = partial(
+        Options,
+        pairs=pairs,
+        rounds=rounds,
+        market=market,
+        coins=coins,
+        notion=notion,
+        features=false_features,
+        sybils=sybils,
+    )
     ids = None
     if bids is not None:
         refuse_unused(context, ["markets", "sizes", "scenario"], "on the one market of --bids")
         if budget is None:
             raise InputError("--bids needs --budget")
-        table = tables.read_table(bids, format)
-        wave = UnrecordedWave(table, budget, bidding, (mechanism, given), quota or ()).wave
-        found, ids = wave.audit(options, users), wave.bidders.ids
+        settings = study_settings(bidding, release, mechanism, parameters)
+        wave = _wave(tables.read_table(bids, format), budget, quota, settings, study)
+        found = wave.audit(options(defences=defences), users)
+        ids = wave.bidders.ids
     elif scenario is not None:
         refuse_unused(context, _FOR_BIDS.split(), "without --bids")
         refuse_unused(context, ["budget", "sizes", "value"], "on a scenario's markets")
-        drawn = study.auctions(scenario, markets or 20)
-        worth = expand(scenario).points[0].scenario.experimenter.worth
-        if worth is not None and issubclass(MECHANISMS.find(kind), ForWelfare):
-            given = {"worth": worth} | given
-        rule, given = suited(kind, given, drawn[0].budget)
-        found = Auditor(bidding.around(rule), options, progress=True).go_through(
-            drawn, bidding.seed
+        from market_sim.study.first_rounds import audit_scenario
+
+        terms = bidding.model_dump(exclude={"seed"}, exclude_unset=True)
+        typed = {"terms": terms, "defences": assignments(defence)}
+        found, given = audit_scenario(
+            scenario, typed, (kind, given), options, markets or 20, bidding.seed
         )
     else:
         refuse_unused(context, _FOR_BIDS.split(), "without --bids")
         budget = 10.0 if budget is None else budget
         search = Search(markets or 200, budget, bidding.value or value, _sizes(sizes))
         rule, given = suited(kind, given, budget)
-        found = Auditor(bidding.around(rule), options, progress=True).search(search, bidding.seed)
+        auditor = Auditor(bidding.around(rule), options(defences=defences), progress=True)
+        found = auditor.search(search, bidding.seed)
     if given:
         say(f"parameters: {given}")
     print(found)
@@ -106,6 +122,19 @@ def audit(
         else:
             print(f"Replay with: market-sim replay {quoted(path)}")
     raise typer.Exit(0 if found.passed else 1)
+
+
+def _wave(
+    bids: "tables.Table", budget: float, quotas: Any, settings: dict[str, Any], study: Path | None
+) -> "Wave":
+    """The very auction that `clear` would run."""
+    from market_sim.field.settings import StudySettings
+    from market_sim.field.stored_waves import next_wave
+    from market_sim.field.wave import Wave
+
+    if study:
+        return next_wave(ms.FieldStudy(study).history(), bids, budget, quotas, settings)
+    return Wave(bids, budget, StudySettings.given(settings), quotas)
 
 
 def _sizes(typed: str | None) -> list[int] | None:
@@ -133,7 +162,7 @@ def replay(
         from market_sim.study.replay import replay_violation
 
         refuse_unused(context, ["mechanism"], "on a stored run")
-        fault = replay_violation(results := study.load(source), run, round)
+        fault = replay_violation(results := ms.load(source), run, round)
         print(f"Round {round}, with {assigned(results.runs.set_index('run').loc[run])}:")
     if not fault.holds:
         print(f"{fault.mechanism.kind} shows no violation of {fault.check} here.")

@@ -11,15 +11,15 @@ from market_sim import tables
 from market_sim.cli.options import (
     KIND,
     Overrides,
-    Overwrite,
     Quotas,
-    assignments,
     names,
     option,
     refuse_unused,
+    study_settings,
     typed,
 )
 from market_sim.cli.printing import say
+from market_sim.core.errors import InputError
 from market_sim.core.wording import quoted
 
 if TYPE_CHECKING:
@@ -39,25 +39,25 @@ def clear(
     parameters: Overrides = None,
     quota: Quotas = None,
     explain: str | None = option(None, "Say why this person won or lost, instead.", metavar="ID"),
-    batch_size: int | None = option(None, "The least batch. Default in a study: 5.", min=1),
+    batch_size: int | None = option(None, "For a study: the least batch. Default: 5.", min=1),
     cents: bool | None = option(None, "Pay whole cents, which is the default."),
-    already: list[Path] | None = option(
-        None, "With no study: what an earlier wave printed; repeatable.", metavar="WINNERS"
-    ),
-    template: Path | None = option(None, "With no study: the batches' file. Default: batches.csv."),
-    overwrite: Overwrite = False,
+    already: str | None = option(None, "", hidden=True),
+    template: str | None = option(None, "", hidden=True),
     *,
     bidding: "Bidding",
     release: dict[str, Any],
     format: "tables.TableFormat",
 ) -> None:
     """Run one real auction, and print id,bid,payment for the winners."""
+    if already or template or (batch_size and not study):
+        flag = "--already" if already else "--template" if template else "--batch-size"
+        raise InputError(f"{flag}: only a study keeps earlier waves and batches; use --study DIR")
+    settings = study_settings(bidding, release, mechanism, parameters)
     if study:
-        refuse_unused(context, ["already", "template", "overwrite", "cents"], "in a study")
-        entry = typed(kind=mechanism) | assignments(parameters)
-        settings = bidding.model_dump(exclude_unset=True) | release
-        settings |= typed(batch_size=batch_size, mechanism=entry or None)
-        field, bids = ms.FieldStudy(study, missing_ok=True), tables.read_table(file, format)
+        refuse_unused(context, ["cents"], "in a study")
+        settings |= typed(batch_size=batch_size)
+        field = ms.FieldStudy(study, missing_ok=True)
+        bids = tables.read_table(file, format)
         if explain is not None:
             print(field.explain(explain, bids, budget, quota, **settings))
             return
@@ -67,30 +67,16 @@ def clear(
             say(f"  market-sim collect {quoted(study)} ANSWERS --answer COLUMN")
         return
 
-    from market_sim.field.unrecorded import UnrecordedWave
+    from market_sim.field.settings import StudySettings
+    from market_sim.field.wave import Wave
 
-    refuse_unused(context, ["release"], "without --study, as only a study handles answers")
-    if not batch_size:
-        refuse_unused(context, ["template", "overwrite"], "without --batch-size")
-    if explain is not None:
-        refuse_unused(context, ["template", "overwrite"], "with --explain, which writes no file")
-    bids = tables.read_table(file, format)
-    rule = mechanism or "recommended", assignments(parameters)
-    as_printed = tables.TableFormat.parse({"skip_bad_rows": format.skip_bad_rows})
-    earlier = [tables.read_table(path, as_printed) for path in already or []]
-    wave = UnrecordedWave(bids, budget, bidding, rule, quota or (), earlier, batch_size)
+    wave = Wave(tables.read_table(file, format), budget, StudySettings.given(settings), quota)
     winners = wave.clear(cents)
-    if explain is not None:
+    wave.tell_totals(wave.table.unassigned(wave.bidders.roles))
+    if explain is None:
+        _print_winners(winners, in_cents=cents is not False)
+    else:
         print(wave.explain(explain))
-        return
-    if batch_size:
-        path = wave.save_template(template, overwrite)
-        say(f"Fill in its column y, then run:\n  market-sim recover {quoted(path)}")
-        say(
-            "warning: these batches are right only if every winner answers, and their means get no "
-            "privacy noise. For real people, add --study DIR, which batches those who answer."
-        )
-    _print_winners(winners, in_cents=cents is not False)
 
 
 def _print_winners(winners: "pd.DataFrame", in_cents: bool) -> None:

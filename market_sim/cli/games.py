@@ -37,11 +37,11 @@ def exploitability(
     samples: int | None = option(None, "More take longer and narrow the interval."),
 ) -> None:
     """Measure what a seller could gain by a best reply to everyone's way of bidding."""
-    from market_sim import games, study
+    from market_sim.study import games, load
 
     is_bundled = source in bundled_scenarios()
     found = games.exploitability(
-        study.load(source) if Path(source).is_dir() and not is_bundled else source,
+        load(source) if Path(source).is_dir() and not is_bundled else source,
         mechanism or 0,
         _saved(Path(strategy)) if strategy and strategy.lower().endswith(".json") else strategy,
         overrides=assignments(overrides),
@@ -65,8 +65,9 @@ def deterrence(
     overwrite: Overwrite = False,
 ) -> None:
     """Find the least check rate at which no lie pays. Exits 1 if no rate is enough."""
-    from market_sim import games, report
+    from market_sim import report
     from market_sim.report.figures import drawn, save
+    from market_sim.study import games
 
     if figure:
         check_figure(figure, overwrite)
@@ -91,8 +92,9 @@ def equilibrium(
     overwrite: bool = option(False, "Replace equilibrium.json and its figure.", "--overwrite"),
 ) -> None:
     """Find how sellers bid once each replies best to the rest. Exits 1 if ε stays large."""
-    from market_sim import games, report
+    from market_sim import report
     from market_sim.report.figures import drawn, save
+    from market_sim.study import games
 
     path = out / "equilibrium.json"
     check_output(path if overwrite else _unused(path), overwrite)

@@ -73,6 +73,14 @@ def _release(
     return typed(family=family, epsilon=epsilon, clip=names(clip) or None)
 
 
+def study_settings(
+    bidding: Any, release: dict[str, Any], kind: str | None, parameters: list[str] | None
+) -> dict[str, Any]:
+    """The settings of a real auction that were typed."""
+    mechanism = typed(kind=kind) | assignments(parameters)
+    return typed(**bidding.model_dump(exclude_unset=True), **release, mechanism=mechanism or None)
+
+
 def typed(**options: Any) -> dict[str, Any]:
     """Those that were given."""
     return {key: value for key, value in options.items() if value is not None}

@@ -86,7 +86,7 @@ def plan(
     }
     keys = {key: value for key, value in keys.items() if value is not None} | assignments(overrides)
 
-    from market_sim.planning.setting import pilot_scenario
+    from market_sim.planning.problem import pilot_scenario
     from market_sim.report.figures import drawn, save
 
     is_scenario = source.lower().endswith(".toml") or source in bundled_scenarios()

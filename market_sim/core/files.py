@@ -7,8 +7,10 @@ hidden list of the names and SHA-256 digests of what we wrote there.
 
 import hashlib
 import os
+import re
+import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 from uuid import uuid4
@@ -16,6 +18,8 @@ from uuid import uuid4
 from market_sim.core.errors import InputError
 
 RECORD = ".market-sim-files"
+# Where a disk has no flock, filelock writes the holder's process id, host and start time.
+_LOCK_HOLDER = re.compile(rb"\d+\n(?P<host>\S+)\n(\d+\n)?")
 
 
 def is_ours(path: Path) -> bool:
@@ -71,6 +75,33 @@ def write_whole(path: Path, content: bytes) -> None:
     """For a results folder's own bookkeeping. Anything that a user names goes through `save`."""
     with _replacing(path) as scratch:
         scratch.write_bytes(content)
+
+
+@contextmanager
+def locked(folder: Path, if_busy: str) -> Iterator[None]:
+    """Hold a folder against other commands, making it if need be. A second one does not wait.
+
+    Locking may empty or delete the lock file, so it is tried only on one that is empty or that
+    names a process on this computer. If that process has died, the lock is taken over.
+    """
+    from filelock import FileLock, Timeout  # slow to import
+
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / ".lock"
+    busy = InputError(f"{folder}: {if_busy}. If none is running, delete {path}")
+    with suppress(FileNotFoundError):
+        if path.stat().st_size:
+            holder = path.is_file() and _LOCK_HOLDER.fullmatch(path.read_bytes())
+            if not holder:
+                raise InputError(f"{path} is not market-sim's; move it, or choose another folder")
+            if not holder["host"].startswith(os.fsencode(socket.gethostname())):
+                raise busy
+    try:
+        held = FileLock(path, timeout=0).acquire()
+    except Timeout:
+        raise busy from None
+    with held:
+        yield
 
 
 def sync(path: Path) -> None:

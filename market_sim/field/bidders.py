@@ -50,7 +50,8 @@ class Bidders:
 
     def only(self, kept: Mask) -> Self:
         features = self.features[kept]
-        table, ids = self.table.where(kept), features.index.tolist()
+        table = self.table.where(kept)
+        ids = features.index.tolist()
         return replace(self, table=table, ids=ids, bids=self.bids[kept], features=features)
 
     def in_file_order(self, users: Indices) -> Indices:
@@ -78,7 +79,8 @@ def read_bidders(table: Table, bidding: Bidding, words_are_labels: bool = True) 
     table = with_whole_features(table, features, labelled, cost, person)
     log.info("%s bidders; id: %s; cost: %s", f"{len(table):,}", person, cost)
     table = table.ordered(lottery(table.labels(person).tolist(), bidding.seed))
-    ids, fix = table.labels(person).tolist(), "leave it out of --features"
+    ids = table.labels(person).tolist()
+    fix = "leave it out of --features"
     columns = read_features(table, features, declared, fix) if ids else {}
     frame = pd.DataFrame(columns, pd.Index(ids, dtype=object), features)
     return Bidders(table, ids, table.amounts(cost), frame, labelled, (person, cost))

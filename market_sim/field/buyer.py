@@ -9,7 +9,7 @@ import pandas as pd
 from market_sim.aggregation.batches import Batches
 from market_sim.aggregation.design import Pool
 from market_sim.aggregation.releases import Aggregation
-from market_sim.core.errors import check_known, log
+from market_sim.core.errors import log
 from market_sim.core.numeric import Floats, Indices
 from market_sim.core.statistics import standardised
 from market_sim.field.bidders import Bidding
@@ -25,16 +25,17 @@ REAL_VALUES = ("information", "prediction")
 
 @dataclass(frozen=True, eq=False)
 class RealBuyer:
-    """It knows `everyone` who has bid, and the `rules` by which answers will be released."""
+    """Values `everyone` who has bid, and designs batches that suit the `rules` of release."""
 
     everyone: People
     bidding: Bidding
     rules: Aggregation
 
-    def value(self, kind: str, bought: Indices) -> ValueFunction:
-        """The market's value of that `kind`, on top of those who are already `bought`."""
-        check_known("value", kind, REAL_VALUES)
-        public, entry = self._public(self.bidding.standardize), dict[str, Any](kind=kind)
+    def value(self, bought: Indices) -> ValueFunction:
+        """The value function over everyone, on top of those who are already `bought`."""
+        kind = self.bidding.value
+        entry: dict[str, Any] = {"kind": kind}
+        public = self._public(self.bidding.standardize)
         if not self.everyone.coded[1]:
             log.info("With no features, everyone's data counts the same.")
             if kind == "prediction":
@@ -48,10 +49,11 @@ class RealBuyer:
 
     def batches(self, users: Indices, earlier: Batches, chances: Floats | None) -> Indices:
         """A batch for each of `users`, who must fill one. They are numbered on from `earlier`."""
-        public, size = self._public(standardize=True), self.rules.batch_size
+        public = self._public(standardize=True)
+        size = self.rules.batch_size
         formed = earlier.with_features(public.features)
         assumptions = Knowledge.of(public).assumptions
-        for stratum in [users] if chances is None else _of_like_chances(users, chances, size):
+        for stratum in [users] if chances is None else _strata(users, chances, size):
             pool = Pool(stratum, public, formed, assumptions)
             labels = pool.designed_batches(size, self.rules.added_variance)
             formed = formed.followed_by(Batches.of(stratum, labels, public.features))
@@ -60,8 +62,9 @@ class RealBuyer:
     def _public(self, standardize: bool) -> Public:
         """The people as a simulated buyer would see them. With no features, all are alike."""
         X, names = self.everyone.coded
-        noise_sd, prior = self.bidding.noise_sd or self._usual_spread(), self.bidding.prior_var
-        prior = self._usual_spread() ** 2 if prior is None else prior
+        noise_sd = self.bidding.noise_sd or self._assumed_sd()
+        prior = self.bidding.prior_var
+        prior = self._assumed_sd() ** 2 if prior is None else prior
         groups = np.zeros(len(X), dtype=np.intp)
         public = Public(X if names else np.ones((len(X), 1)), groups, noise_sd, prior, binary=False)
         if standardize and names:
@@ -69,15 +72,15 @@ class RealBuyer:
             return replace(public, explained_variance=prior)
         return public
 
-    def _usual_spread(self) -> float:
-        """Of the answers. It matters only beside privacy noise, whose range then hints at it."""
+    def _assumed_sd(self) -> float:
+        """A guess at the answers' standard deviation, to weigh against any privacy noise."""
         if not (self.rules.epsilon and self.rules.clip):
             return 1.0
         return (self.rules.clip[1] - self.rules.clip[0]) / (2 if self.rules.whole_noise else 4)
 
 
-def _of_like_chances(users: Indices, chances: Floats, size: int) -> list[Indices]:
-    """A batch has one sampling weight, so its members must have had nearly the same chance.
+def _strata(users: Indices, chances: Floats, size: int) -> list[Indices]:
+    """Strata of users with nearly the same inclusion chance, as a batch has one sampling weight.
 
     With √k strata for k batches, a larger study has narrower strata and more to design in each.
     """

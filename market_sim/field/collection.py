@@ -39,7 +39,8 @@ class Collection:
     ) -> None:
         if not history.waves:
             raise InputError("nobody has been invited yet; clear a wave first")
-        self._history, everyone = history, history.everyone.ids
+        self._history = history
+        everyone = history.everyone.ids
         self._settings = history.settings.changed({k: v for k, v in changes.items() if k != "id"})
         person = id_column(table, changes.get("id", self._settings.id))
         self._answer = _answer_column(history, table, answer)
@@ -53,17 +54,21 @@ class Collection:
         self._payments = history.winners.set_index("id").loc[newly, ["payment", "fee"]]
         settled = [*history.members["id"], *history.withdrawn, *self._leaving]
         waiting = answered[~answered.isin(settled)]
-        self._members, self._means = history.members[:0], history.means[:0]
+        self._members = history.members[:0]
+        self._means = history.means[:0]
         self._rules = self._settings.release()
         if len(waiting) >= self._settings.batch_size:
-            self._settings, self._rules = _suited(self._settings, answers)
+            self._settings, self._rules = _infer_family(self._settings, answers)
             self._release(answers.values, waiting)
 
     def _release(self, answers: pd.Series, waiting: pd.Index) -> None:
-        history, rules, values = self._history, self._rules, answers[waiting].to_numpy()
+        history = self._history
+        rules = self._rules
+        values = answers[waiting].to_numpy()
         if rules.epsilon:
             noise.require_opendp()
-        buyer, before = RealBuyer(history.everyone, self._settings, rules), len(history.means)
+        buyer = RealBuyer(history.everyone, self._settings, rules)
+        before = len(history.means)
         users = history.everyone.ids.get_indexer(waiting)
         batch_of = buyer.batches(users, history.released, history.chances(waiting)) - before
         if not rules.epsilon and self._settings.epsilon != math.inf:
@@ -91,7 +96,8 @@ class Collection:
 
     def save(self, folder: Folder) -> None:
         """A collection that adds nothing leaves no trace, unless it is the first since a wave."""
-        history, rules = self._history, self._rules
+        history = self._history
+        rules = self._rules
         is_new = len(self._payments) or len(self._means) or self._leaving
         is_again = history.steps[-1] in history.collections
         if is_again and not is_new and dict(self._settings) == dict(history.settings):
@@ -163,7 +169,8 @@ def _answer_column(history: History, table: Table, named: str | None) -> str:
 def _refuse_another_question(history: History, settings: StudySettings, answers: pd.Series) -> None:
     """All the means are pooled, so a new family or clip must hold for the released ones too."""
     for step in history.collections if settings != history.settings else ():
-        means, was = step.table("means")["y"], step.record.clip or (-math.inf, math.inf)
+        means = step.table("means")["y"]
+        was = step.record.clip or (-math.inf, math.inf)
         if means.empty:
             continue
         low, high = was if step.record.epsilon else (means.min(), means.max())
@@ -194,7 +201,7 @@ def _leaving(history: History, withdrawn: Iterable[Any]) -> list[str]:
     return sorted(set(ids) - history.withdrawn)
 
 
-def _suited(settings: StudySettings, answers: Answers) -> tuple[StudySettings, Aggregation]:
+def _infer_family(settings: StudySettings, answers: Answers) -> tuple[StudySettings, Aggregation]:
     """Yes/no answers get noise even if undeclared. The first release settles the family."""
     has_both = set(answers.values) == set(noise.YES_NO) and settings.family != "poisson"
     is_yes_no = (answers.are_words or has_both) and settings.clip in (None, noise.YES_NO)

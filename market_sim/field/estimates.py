@@ -21,7 +21,7 @@ from market_sim.recovery.model import AggregateModel
 from market_sim.tables import Table
 
 _EVENTS_FOR_A_CURVE = 10  # for each coefficient, which is the usual rule
-_FAR = 0.25  # standard deviations; for a category, that is about one person in sixteen
+_EXTRAPOLATION = 0.25  # standard deviations; for a category, about one person in sixteen
 
 
 class Mean(NamedTuple):
@@ -52,7 +52,7 @@ def coefficients(history: History, model: AggregateModel) -> pd.DataFrame:
 
 
 def mean(history: History, population: Table | None) -> Mean:
-    """That of `population`, or else of all who bid."""
+    """The mean answer of `population`, or else of all who bid."""
     batches, everyone = _released(history)
     people = _population(history, population, batches, batches.shows(everyone))
     found = mean_of(people, batches, everyone, history.settings.family or "gaussian")
@@ -66,7 +66,8 @@ def mean(history: History, population: Table | None) -> Mean:
 
 def mean_of(people: Floats, batches: Batches, everyone: Floats, family_name: str) -> Mean | None:
     """These people's mean, or None if the batches leave it open. A plan measures its interval."""
-    used, family = batches.shows(everyone), FAMILIES.get(family_name)
+    used = batches.shows(everyone)
+    family = FAMILIES.get(family_name)
     if len(batches.sizes) <= (unknowns := (used & varies(everyone)).sum() + 1):
         return None
     if family is None:
@@ -87,8 +88,9 @@ def mean_of(people: Floats, batches: Batches, everyone: Floats, family_name: str
 def _predicted(
     people: Floats, batches: Batches, everyone: Floats, used: Mask, family_name: str
 ) -> Mean | None:
-    """With the features measured from these people's centre, their mean is the intercept's."""
-    family, centre = FAMILIES.get(family_name), people.mean(axis=0)
+    """These people's mean prediction, which is the intercept once the features are centred."""
+    family = FAMILIES.get(family_name)
+    centre = people.mean(axis=0)
     # Shrinking the slopes would leave part of the difference between the bought and the rest.
     model = AggregateModel("ridge" if family else "wls", family=family_name)
     if family:  # the centre is then that of the people who move the mean most
@@ -119,17 +121,18 @@ def _released(history: History) -> tuple[Batches, Floats]:
 
 
 def _population(history: History, table: Table | None, batches: Batches, used: Mask) -> Floats:
-    """Its features. It is refused if many in it have one that no batch tells anything about."""
+    """The population's design matrix. Raises if it would need extrapolation."""
     if history.everyone.features.columns.empty:
         return np.zeros((1, 1))
-    study = history.everyone.for_the_model()
+    study = history.everyone.design_matrix()
     people = study if table is None else _read_population(history, table)
     seen = study.iloc[batches.members].mean()
     spread = np.maximum(study.std(ddof=0), people.std(ddof=0))
     fitted = [name for name, is_used in zip(history.columns, used, strict=False) if is_used]
     gaps = (people.mean() - seen).abs().drop(fitted)
     gaps = gaps[gaps > 1e-9 * seen[gaps.index].abs()]
-    names, is_far = [repr(name) for name in gaps.index], gaps > _FAR * spread[gaps.index]
+    names = [repr(name) for name in gaps.index]
+    is_far = gaps > _EXTRAPOLATION * spread[gaps.index]
     if is_far.any():
         raise InputError(
             f"those who answered do not differ in {gaps[is_far].index[0]!r}, and are unlike this "
@@ -151,9 +154,9 @@ def _read_population(history: History, table: Table) -> pd.DataFrame:
     people = everyone.like(features)
     for name in everyone.levels:
         labels = people.features[name]
-        if (is_new := ~labels.isin(everyone.features[name])).mean() > _FAR**2:
+        if (is_new := ~labels.isin(everyone.features[name])).mean() > _EXTRAPOLATION**2:
             raise InputError(
                 f"{table.name}: in {name!r}, no bidder has {labels[is_new].mode()[0]!r}, so the "
                 "study says nothing of such people; spell it as the bids do, or leave them out"
             )
-    return people.for_the_model()
+    return people.design_matrix()

@@ -24,7 +24,8 @@ def explain(
     def money(amount: float) -> str:
         return f"{amount:.2f}" if cents else f"{amount:.8g}"
 
-    bid, won = float(auction.bids[user]), user in outcome.winners
+    bid = float(auction.bids[user])
+    won = user in outcome.winners
     response = Response(mechanism, auction, user, bid).search()
     result = f"won, and is paid {money(outcome.payments[user])}" if won else "lost"
     rounded = ", in whole cents," if cents else ""
@@ -46,13 +47,15 @@ def explain(
     if terms.max_payment and bid > terms.max_payment:
         lines.append(f"Their bid is above the greatest payment, {money(terms.max_payment)}.")
     elif at_most(net.bids[user], net.budget):
-        worths, setting = auction.value.singles, "Alone"
+        values = auction.value.singles
+        setting = "Alone"
         if not auction.value.submodular:  # one answer alone may teach nothing
-            worths, setting = _beside(auction, outcome), "Beside the winners"
-        merit = per(worths, net.bids)
+            values = _marginal_values(auction, outcome)
+            setting = "Beside the winners"
+        merit = per(values, net.bids)
         rank = 1 + int(np.sum(merit[net.eligible] > merit[user]))
         lines.append(
-            f"{setting}, their data is worth {worths[user]:.4g} {unit}, which ranks "
+            f"{setting}, their data is worth {values[user]:.4g} {unit}, which ranks "
             f"{rank} of {len(net.eligible)} eligible bidders in value for money. "
             "It adds less next to people with similar data. "
             f"The auction had {counted(len(outcome.winners), 'winner')}."
@@ -78,9 +81,11 @@ def explain(
     return "\n".join(lines)
 
 
-def _beside(auction: Auction, outcome: Outcome) -> Floats:
+def _marginal_values(auction: Auction, outcome: Outcome) -> Floats:
     """What each user adds to the winners other than themselves."""
-    basket, worths = auction.value.basket(outcome.winners), np.zeros(len(auction.bids))
-    losers = np.setdiff1d(np.arange(len(worths)), outcome.winners)
-    worths[outcome.winners], worths[losers] = basket.losses(outcome.winners), basket.gains(losers)
-    return worths
+    basket = auction.value.basket(outcome.winners)
+    values = np.zeros(len(auction.bids))
+    losers = np.setdiff1d(np.arange(len(values)), outcome.winners)
+    values[outcome.winners] = basket.losses(outcome.winners)
+    values[losers] = basket.gains(losers)
+    return values

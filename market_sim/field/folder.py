@@ -8,25 +8,25 @@ import hashlib
 import json
 import re
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from io import BytesIO, StringIO
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import pandas as pd
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
 
 from market_sim import __version__
 from market_sim.core.errors import InputError
-from market_sim.core.files import sync, write_whole
+from market_sim.core.files import locked, sync, write_whole
 from market_sim.field.settings import StudySettings
 from market_sim.tables import write_csv
 
 FORMAT = 1
-FILE, BONUSES = "study.json", "prolific-bonuses.csv"
+FILE = "study.json"
+BONUSES = "prolific-bonuses.csv"
 _STEP = "step.json"
 _DAMAGED = "this file is missing, damaged or edited; restore it from a backup"
 
@@ -82,7 +82,8 @@ class Step:
     record: Any
 
     def table(self, name: str) -> pd.DataFrame:
-        path, expected = self.path / f"{name}.csv", self.record.files.get(name)
+        path = self.path / f"{name}.csv"
+        expected = self.record.files.get(name)
         content = path.read_bytes() if path.is_file() else b""
         if expected is None or _digest(content) != expected.sha256:
             raise InputError(f"{path}: {_DAMAGED}")
@@ -135,19 +136,13 @@ class Folder:
         if self.path.is_file() or any(self.path.glob("[!.]*")):
             raise InputError(f"{self.path} is in use; give the study a new or empty folder")
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[None]:
         """Around every change, from before its first read. A second command does not wait."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            held = FileLock(self.path / ".lock", timeout=0).acquire()
-        except Timeout:
-            raise InputError(
-                f"{self.path}: another command is changing this study; wait for it, and see what "
-                "it did before you repeat yours"
-            ) from None
-        with held:
-            yield
+        return locked(
+            self.path,
+            "another command is changing this study; wait for it, and see what it did before you "
+            "repeat yours",
+        )
 
     def start(self, settings: StudySettings) -> None:
         write_whole(self.path / FILE, _as_json(_Start(format=FORMAT, settings=settings)))
@@ -157,7 +152,8 @@ class Folder:
     ) -> Path:
         """Store a step while the folder is `locked`. Returns where it is."""
         kind = next(name for name, model in _KINDS.items() if isinstance(record, model))
-        final, staging = self.path / f"{len(self.steps()) + 1}-{kind}", self.path / ".staging"
+        final = self.path / f"{len(self.steps()) + 1}-{kind}"
+        staging = self.path / ".staging"
         contents = {BONUSES: bonuses.encode()} if bonuses else {}
         for name, frame in tables.items():
             content = contents[f"{name}.csv"] = _as_csv(frame)

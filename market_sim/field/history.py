@@ -1,17 +1,18 @@
 """Where a real study stands, worked out from its stored steps."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from market_sim.aggregation.batches import Batches, Held
+from market_sim.field.bidders import Bidders
 from market_sim.field.folder import CollectionRecord, Step, WaveRecord
 from market_sim.field.people import People, lottery
 from market_sim.field.settings import StudySettings
-from market_sim.field.wave import Past
 
 _COLUMNS: dict[str, dict[str, type]] = {
     "winners": {"id": str, "bid": float, "payment": float, "fee": float},
@@ -20,6 +21,15 @@ _COLUMNS: dict[str, dict[str, type]] = {
     "means": {"batch": int, "count": int, "y": float, "added_variance": float},
     "withdrawn": {"id": str},
 }
+
+
+class Past(NamedTuple):
+    """What earlier waves leave to the next."""
+
+    bought: Collection[str]
+    """Whose answers have come, or are still expected."""
+    closed: Collection[str]
+    """Who may not be bought now."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,25 +89,33 @@ class History:
         """All who have bid, with their latest features. A winner's are those they won with."""
         tables = [step.table("bids") for step in self.waves]
         features = [bids.set_index(bids.columns[0]).iloc[:, 1:] for bids in tables]
-        return self.people(pd.concat(features), self.waves[-1].record.bases)
+        return self._people(pd.concat(features), self.waves[-1].record.bases)
 
-    def people(self, features: pd.DataFrame, bases: dict[str, str]) -> People:
+    def joined_by(self, bidders: Bidders) -> tuple[pd.DataFrame, People]:
+        """These bidders' features, named and spelt as in the study; and all who have ever bid."""
+        if not self.waves:
+            return bidders.features, bidders.people()
+        features = self.everyone.like(bidders.features).features
+        bases = self.waves[-1].record.bases
+        return features, self._people(pd.concat([self.everyone.features, features]), bases)
+
+    def _people(self, features: pd.DataFrame, bases: dict[str, str]) -> People:
         """From rows in the order of their waves, among which an id may repeat."""
         features = features[~features.index.duplicated(keep="last")]
         order = lottery(features.index.tolist(), self.settings.seed)
         return People.of(features.iloc[order], bases, bases)
 
     def past(self) -> Past:
-        """A winner is expected to answer until a collection has passed without them."""
+        """Who is bought. A winner counts until a collection has passed without their answer."""
         since = self.steps.index(self.collections[-1]) + 1 if self.collections else 0
         expected = set(self._joined("winners", self.steps[since:])["id"])
         bought = expected | self.held | set(self.members["id"])
-        return Past(len(self.waves), bought, set(self.winners["id"]) | self.withdrawn)
+        return Past(bought=bought, closed=set(self.winners["id"]) | self.withdrawn)
 
     @cached_property
     def columns(self) -> pd.DataFrame:
         """Everyone's features, as the model takes them."""
-        return self.everyone.in_the_model(self.everyone.ids.get_indexer(self.members["id"]))
+        return self.everyone.design_matrix_for(self.everyone.ids.get_indexer(self.members["id"]))
 
     def chances(self, ids: pd.Index) -> np.ndarray | None:
         """These winners' chances of being bought, if the mechanism samples."""
@@ -107,7 +125,7 @@ class History:
 
     @cached_property
     def released(self) -> Batches:
-        """As a simulated buyer holds them, but in the table's own units."""
+        """The released batches, as a simulated buyer holds them but in the table's own units."""
         users = self.everyone.ids.get_indexer(self.members["id"])
         batch_of = self.members["batch"].to_numpy(np.intp) - 1
         batches = Batches.of(users, batch_of, self.columns.to_numpy())
@@ -127,14 +145,16 @@ class History:
         return pd.concat([self.means[["batch", "count"]], features, self.means["y"]], axis=1)
 
     def money(self) -> pd.DataFrame:
-        """By wave. A later one may offer what an earlier one left, so budgets do not add up."""
+        """The accounts of each wave. One may offer what another left, so budgets do not add up."""
         rows = []
         for wave, step in enumerate(self.waves, 1):
             winners = step.table("winners")
             has_answered = winners["id"].isin(self.payments["id"])
             paid, fees = winners.loc[has_answered, ["payment", "fee"]].sum()
-            promised, budget = winners["payment"].sum() + winners["fee"].sum(), step.record.budget
-            unclaimed, left = promised - paid - fees, budget - paid - fees
+            promised = winners["payment"].sum() + winners["fee"].sum()
+            budget = step.record.budget
+            unclaimed = promised - paid - fees
+            left = budget - paid - fees
             counts = len(winners), has_answered.sum()
             rows.append([wave, *counts, budget, promised, paid, fees, unclaimed, left])
         columns = "wave bought answered budget promised paid fees unclaimed left"

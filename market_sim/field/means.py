@@ -13,12 +13,6 @@ from market_sim.recovery.histograms import Scale
 from market_sim.recovery.members import check_agreement, gathered
 from market_sim.tables import Table
 
-# Leaving such batches out would waste their other members' answers, and bias the estimate.
-_NO_MEAN = (
-    "this batch has a count but no mean; fill it in. If some of its people never answered, use a "
-    "study (clear --study DIR), which forms batches among those who did"
-)
-
 
 class Aggregates(NamedTuple):
     """A row for each group: its mean features, mean answer, size, name and sampling weight."""
@@ -72,8 +66,6 @@ def read_aggregates(table: Table, named: Columns) -> Aggregates:
         raise InputError(f"{table.name}: there is no numeric column of feature means; add one")
     if binned and not (group and count):
         raise InputError(f"{table.name}: histograms need columns named by --group and --count")
-    if roles.is_a_template(table) and (unfilled := table.blanks("y", numeric=True)).any():
-        table.refuse("y", unfilled, _NO_MEAN)
     table = table.checked(
         numbers=dict.fromkeys(filter(None, [*answers, count, weight, *names]), "fill it in"),
         amounts=[count, weight],
@@ -108,12 +100,13 @@ def _from_histograms(
             fix = "{cell} differs within its group; repeat the group's mean on each of its rows"
             table.refuse(name, differs.to_numpy(), fix)
     group_of = by_group.ngroup().to_numpy()
-    y, sizes = group_means((lows + highs) / 2, group_of, counts), np.bincount(group_of, counts)
+    y = group_means((lows + highs) / 2, group_of, counts)
+    sizes = np.bincount(group_of, counts)
     return Aggregates(by_group.first(), y, sizes.astype(float), _bin_width(lows, highs))
 
 
 def _bin_width(lows: Floats, highs: Floats) -> float:
-    """Bins such as 1 to 5 and 6 to 10 list whole numbers. Bins that touch are ranges."""
+    """The width that binning blurs by. Bins such as 1 to 5 and 6 to 10 list whole numbers."""
     widest = float((highs - lows).max())
     if (lows % 1).any() or (highs % 1).any():
         return widest
@@ -134,7 +127,7 @@ class People(NamedTuple):
 
 
 def read_members(table: Table, means: Aggregates, group: str | None) -> People:
-    """From a table with a row per person, who must agree with their group's `means`."""
+    """Each group's members, from a table with a row per person. They must agree with `means`."""
     column = roles.column_for(table, group, "group", "batch", "id")
     if column is None or means.groups is None:
         raise InputError(
@@ -144,7 +137,8 @@ def read_members(table: Table, means: Aggregates, group: str | None) -> People:
     weight = roles.column_for(table, None, roles.SAMPLING_WEIGHT)
     numbers = dict.fromkeys(filter(None, [*names, weight]), "fill it in")
     table = table.checked(numbers=numbers, amounts=[weight], labels=[column])
-    labels, features = table.labels(column), table.matrix(names)
+    labels = table.labels(column)
+    features = table.matrix(names)
     rows = pd.Series(labels).groupby(labels).indices
     if absent := [name for name in means.groups if name not in rows]:
         raise InputError(

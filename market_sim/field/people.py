@@ -52,8 +52,8 @@ class People:
         columns = {name: cells.to_numpy() for name, cells in self.features.items()}
         return coded(columns, self.levels, len(self.features))
 
-    def for_the_model(self) -> pd.DataFrame:
-        """With a further column for each category's rare labels, which the value ignores."""
+    def design_matrix(self) -> pd.DataFrame:
+        """The design matrix, with a column for each category's rare labels. The value has none."""
         X, names = self.coded
         names = [f"{name} (feature)" if name.casefold() in _RESERVED else name for name in names]
         rare = {
@@ -62,9 +62,9 @@ class People:
         }
         return pd.DataFrame(X, columns=names).assign(**rare).astype(float)
 
-    def in_the_model(self, members: Indices) -> pd.DataFrame:
-        """The same, without a column of rare labels that none of these `members` has."""
-        columns = self.for_the_model()
+    def design_matrix_for(self, members: Indices) -> pd.DataFrame:
+        """The design matrix, without any column of rare labels that none of `members` has."""
+        columns = self.design_matrix()
         rare = columns.iloc[members, len(self.coded[1]) :]
         return columns.drop(columns=rare.columns[~rare.any().to_numpy(bool)])
 

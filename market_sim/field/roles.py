@@ -62,18 +62,14 @@ def feature_columns(table: Table, named: list[str] | None, used: list[str | None
     if named is not None:
         return table.features(named, used)
     labels = [name for name in table.others(used) if _is_a_label(table, name)]
-    if is_a_template(table):  # a feature of the bidders may go by any name, but it will repeat
-        labels = [name for name in labels if len(set(table.text(name))) == len(table)]
-        return table.features(table.others([*used, *labels]), used)
     return table.features(None, [*used, *labels])
 
 
 def refuse_doubtful(table: Table, features: list[str], has_sizes: bool) -> None:
     """Refuse features, chosen by us and not by the user, that may be something else."""
-    if is_a_template(table):  # `clear` wrote its features, so their names mean nothing
-        return
     for name in sorted(features, key=lambda name: not re.search(_LIKE_A_SIZE, words_of(name))):
-        words, numbers = words_of(name), table.numbers(name)
+        words = words_of(name)
+        numbers = table.numbers(name)
         # Means of people are rarely whole in every group, but counts and codes always are.
         is_whole = _are_whole(numbers) and numbers.max() > 1
         if re.search(_LIKE_A_SUMMARY, words):
@@ -109,15 +105,6 @@ def _doubt(table: Table, name: str, reason: str, may_be_sizes: bool = False) -> 
     return InputError(f"{table.name}: {name!r} {reason}, so it is not plainly a feature. {fix}")
 
 
-def is_a_template(table: Table) -> bool:
-    """Is it laid out as `clear` writes it, with numbered groups and no text?"""
-    names = [name for name in table.names if name != SAMPLING_WEIGHT]
-    if names[:2] != ["group", "count"] or names[-1] != "y" or any(map(table.is_text, names)):
-        return False
-    groups = _numbers(table, "group")
-    return groups is not None and _are_whole(groups) and bool((np.diff(groups) > 0).all())
-
-
 def _is_a_label(table: Table, name: str) -> bool:
     if not re.fullmatch(_LABEL, words_of(name)):
         return False
@@ -126,7 +113,7 @@ def _is_a_label(table: Table, name: str) -> bool:
 
 
 def _numbers_the_rows(numbers: Floats) -> bool:
-    """All different, from about 1 or 101 upwards, and with few gaps."""
+    """Are they row numbers: all different, from about 1 or 101 upwards, and with few gaps?"""
     distinct = np.unique(numbers)
     is_long = len(distinct) == len(numbers) >= _LONG_RUN
     return bool(is_long and distinct[0] % 100 <= 2 and np.ptp(distinct) < 1.25 * len(distinct))

@@ -49,13 +49,11 @@ class StudySettings(Bidding):
 
     @classmethod
     def given(cls, settings: Mapping[str, Any]) -> Self:
-        """From what a user gave. All that could stop the study later is checked now."""
+        """From what a user gave."""
         entry, usual_value = _as_stored(settings.get("mechanism", "recommended"))
         checked = cls.parse({**settings, "mechanism": entry})
         checked = checked.model_copy(update={"value": checked.value or usual_value})
         check_known("value", checked.value, REAL_VALUES)
-        checked.in_cents()
-        checked.check_noise()
         return checked
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
@@ -67,7 +65,9 @@ class StudySettings(Bidding):
         rules = protection(self.epsilon, self.clip, is_yes_no or self.family == "binomial")
         return Aggregation.parse(rules | {"batches": "designed", "min_group_size": self.batch_size})
 
-    def check_noise(self) -> None:
+    def check_for_a_study(self) -> None:
+        """Refuse now what would stop a study later."""
+        self.in_cents()
         if self.release().epsilon:
             require_opendp()
 

@@ -13,8 +13,8 @@ from market_sim.field.collection import Collection, tell_standing
 from market_sim.field.estimates import Mean
 from market_sim.field.folder import Folder
 from market_sim.field.history import History
-from market_sim.field.recorded import RecordedWave, explained
 from market_sim.field.settings import StudySettings
+from market_sim.field.stored_waves import explained, next_wave, store
 from market_sim.mechanisms.auction import checked_budget
 from market_sim.recovery.model import AggregateModel
 from market_sim.tables.reader import as_table
@@ -52,7 +52,8 @@ class FieldStudy:
 
     def __init__(self, folder: Path | str, *, missing_ok: bool = False) -> None:
         self.folder = Path(folder)
-        self._folder, self._missing_ok = Folder(self.folder), missing_ok
+        self._folder = Folder(self.folder)
+        self._missing_ok = missing_ok
         if missing_ok and not self._folder.exists:
             self._folder.check_unused()
         self.history()
@@ -75,7 +76,9 @@ class FieldStudy:
             `family`, `epsilon` and `clip` say how answers are released. `seed` decides ties.
             `value`, `noise_sd`, `prior_var` and `standardize` are as in `market-sim clear`.
         """
-        checked, place = StudySettings.given(settings), Folder(Path(folder))
+        checked = StudySettings.given(settings)
+        checked.check_for_a_study()
+        place = Folder(Path(folder))
         place.check_unused()
         with place.locked():
             place.check_unused()
@@ -103,11 +106,10 @@ class FieldStudy:
             The `id`, `bid` and `payment` of each person to invite.
         """
         with self._folder.locked():
-            history, table = self.history(), as_table(bids, "bids")
-            wave = RecordedWave(history, table, budget, quotas, settings)
-            person = wave.wave.bidders.roles[0]
-            wave.save(self._folder, has_integer_ids=table.holds_integers(person))
-        return self._with_own_ids(wave.winners)
+            wave = next_wave(self.history(), as_table(bids, "bids"), budget, quotas, settings)
+            winners = wave.clear()
+            store(wave, winners, self._folder)
+        return self._with_own_ids(winners)
 
     def explain(
         self, id: Any, bids: Any, budget: float, quotas: Any = None, **settings: Any
@@ -166,7 +168,8 @@ class FieldStudy:
 
         They are in the table's own units. The arguments are those of `market-sim recover`.
         """
-        model, history = AggregateModel(method, noise_sd=noise_sd), self.history()
+        model = AggregateModel(method, noise_sd=noise_sd)
+        history = self.history()
         model.fit_intercept = intercept
         model.check_parameters()
         return estimates.coefficients(history, model)

@@ -16,7 +16,8 @@ from market_sim.mechanisms.sampled_prices import SampledPrices
 from market_sim.tables import Table
 from market_sim.tables.cells import having, spelt_alike
 
-_MOST_LABELS, _MOST_NUMBERS = 25, 6
+_MOST_LABELS = 25
+_MOST_NUMBERS = 6
 """A column with more values than these is not a way of sorting people into a few groups."""
 _A_GLANCE = 1_000  # rows, which are enough to rule most columns out
 
@@ -31,7 +32,8 @@ def with_quotas(rule: Mechanism, written: Sequence[str], table: Table, terms: Te
             "recommended or, for one price in each subgroup, --mechanism deferred-acceptance "
             "--set power=0"
         )
-    quotas, ceiling = [_quota(text, table) for text in written], terms.max_payment
+    quotas = [_quota(text, table) for text in written]
+    ceiling = terms.max_payment
     if isinstance(rule, SampledPrices):
         return ClockWithQuotas(clock=rule.clock, quotas=quotas, ceiling=ceiling, others=rule)
     return ClockWithQuotas(clock=rule, quotas=quotas, ceiling=ceiling)
@@ -41,7 +43,8 @@ def _quota(text: str, table: Table) -> Quota:
     parts = re.fullmatch(r"([^=]+)=(.*):\s*([0-9]{1,9})\s*", text)
     if parts is None or not int(parts[3]):
         raise InputError(f"--quota {text}: write COLUMN=VALUE:N, with N at least 1, as in sex=F:20")
-    column, wanted = table.column(parts[1].strip()), parts[2].strip()
+    column = table.column(parts[1].strip())
+    wanted = parts[2].strip()
     members = having(table.text(column), wanted)
     if not members.any():
         guess = suggest(wanted, filter(None, sorted(set(table.text(column)))))
@@ -51,12 +54,14 @@ def _quota(text: str, table: Table) -> Quota:
 
 def shares(bidders: Bidders, winners: Indices, columns: list[str]) -> pd.DataFrame:
     """For each category of each column that has a few: how many bid, and how many were bought."""
-    table, rows = bidders.table, []
+    table = bidders.table
+    rows = []
     for column in columns:
         if table.typed(column).head(_A_GLANCE).nunique() > 2 * _MOST_LABELS:
             continue
         cells = pd.Series(spelt_alike(table.text(column)))
-        bid, bought = cells.value_counts().sort_index(), cells[winners].value_counts()
+        bid = cells.value_counts().sort_index()
+        bought = cells[winners].value_counts()
         is_category = column in bidders.labelled or column not in bidders.features
         if 1 < len(bid) <= min(len(cells) / 2, _MOST_LABELS if is_category else _MOST_NUMBERS):
             rows += [

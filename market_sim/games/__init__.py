@@ -1,17 +1,7 @@
-"""The market as a game: how far from equilibrium people are, and where it lies."""
+"""One round of a market as a Bayesian game: exploitability, equilibria and deterrence."""
 
-from market_sim.games.deterring import Deterrence, deterrence
-from market_sim.games.environment import parallel_env, vector_env
-from market_sim.games.equilibria import Equilibrium, equilibrium
-from market_sim.games.exploiting import Exploitability, exploitability
+from market_sim.games.deterrence import Deterrence
+from market_sim.games.equilibrium import Equilibrium
+from market_sim.games.exploitability import Exploitability
 
-__all__ = [
-    "Deterrence",
-    "Equilibrium",
-    "Exploitability",
-    "deterrence",
-    "equilibrium",
-    "exploitability",
-    "parallel_env",
-    "vector_env",
-]
+__all__ = ["Deterrence", "Equilibrium", "Exploitability"]

@@ -1,119 +1,134 @@
-"""A round as a game in which each seller picks a lie from a menu, together with a bid."""
+"""The stage game with lies, in which each seller picks a lie from a menu, together with a bid."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from market_sim.core.numeric import Floats, Indices, Mask
-from market_sim.games.curves import Pieces, by_reruns, summed
-from market_sim.games.stage import Play, Stage
-from market_sim.market.rules.conduct import given_answers, seats_of
-from market_sim.market.rules.defences import Defences
+from market_sim.games.curves import Segments, by_bisection, summed
+from market_sim.games.stage import Draws, Stage
+from market_sim.market.defences import Defences
 from market_sim.market.rules.market import Market
+from market_sim.market.rules.misreports import given_answers, seats_of
 from market_sim.mechanisms.auction import Auctions
 from market_sim.mechanisms.response import TOLERANCE, withdrawal
 from market_sim.strategies.lies import Misreport
 
 
-class _Others(NamedTuple):
-    """One draw of what everyone does, with an entry for each seller."""
+class _Profile(NamedTuple):
+    """One draw of everyone's actions and of chance, with an entry for each seller."""
 
-    conduct: Misreport
+    misreport: Misreport
     bids: Floats
-    is_doomed: Mask
-    """Cheats who would be caught if they won."""
-    tickets: Floats
+    would_be_caught: Mask
+    """Cheats who are checked if they win."""
+    tie_breakers: Floats
     """Ties go by these, so that no seller is favoured by their number."""
     seed: int
 
 
 class LyingStage:
-    """The `stage` of a `market` that has just opened, with every lie of the `menu` open too."""
+    """The `bidding` in a `market` that has just opened, with every lie of the `menu` open too."""
 
-    def __init__(self, stage: Stage, market: Market, menu: list[Misreport]) -> None:
-        self._stage, self.menu, self.defences = stage, menu, market.defences
-        self.grid, self.scale = stage.grid, stage.scale
-        self._buyer, self._knowledge = market.buyer, market.buyer.knowledge
-        self._people, self._bonus = market.world.population, market.aggregator.bonus
-        self._ways = Misreport.of_each(menu, np.arange(len(menu)))
+    def __init__(self, bidding: Stage, market: Market, menu: list[Misreport]) -> None:
+        self.menu = menu
+        self.defences = market.defences
+        self.grid = bidding.grid
+        self.scale = bidding.scale
+        self._bidding = bidding
+        self._buyer = market.buyer
+        self._public = market.world.population.public
+        self._bonus = market.aggregator.bonus
+        self._lies = Misreport.of_each(menu, np.arange(len(menu)))
 
     def curves(
-        self, play: Play, sellers: Indices, group_of: Indices, groups: int, rng: np.random.Generator
+        self, draws: Draws, sellers: Indices, group_of: Indices, groups: int, rng: Generator
     ) -> Floats:
-        """As for a `Stage`, on average over the checks."""
-        return self.checked(self.tallies(play, sellers, group_of, groups, rng), self.defences)
+        """The interim allocation and payment, as for a `Stage`, on average over the checks."""
+        unchecked = self.unchecked_curves(draws, sellers, group_of, groups, rng)
+        return self.with_checks(unchecked, self.defences)
 
-    def checked(self, tallies: Floats, defences: Defences) -> Floats:
-        """The curves that these tallies give under this rate of checks and this fine."""
-        ways, won = self._ways, np.arange(tallies.shape[-3])
-        caught = defences.chance_caught(won, ways.identities[:, None]) * ways.fails_a_check[:, None]
-        wins, paid, first_wins = np.moveaxis(tallies, -2, 0)
-        fined, spared = (first_wins * caught[..., None]).sum(axis=-2), 1 - caught[..., None]
-        borne = ((wins * spared).sum(axis=-2) + fined) * (1 - ways.saving[:, None])
+    def with_checks(self, unchecked: Floats, defences: Defences) -> Floats:
+        """The curves that `unchecked_curves` become under this check rate and this fine."""
+        lies = self._lies
+        won = np.arange(unchecked.shape[-3])
+        caught = defences.chance_caught(won, lies.identities[:, None]) * lies.fails_a_check[:, None]
+        spared = 1 - caught[..., None]
+        wins, paid, first_wins = np.moveaxis(unchecked, -2, 0)
+        fined = (first_wins * caught[..., None]).sum(axis=-2)
+        borne = ((wins * spared).sum(axis=-2) + fined) * (1 - lies.saving[:, None])
         return np.stack([borne, (paid * spared).sum(axis=-2) - defences.fine * fined], axis=-2)
 
-    def tallies(
-        self, play: Play, sellers: Indices, group_of: Indices, groups: int, rng: np.random.Generator
+    def unchecked_curves(
+        self, draws: Draws, sellers: Indices, group_of: Indices, groups: int, rng: Generator
     ) -> Floats:
-        """For each group, lie, number of winning identities and bid, before the seller's own check:
-        the wins, the money, and the wins before any respending.
-        """
-        shape = groups, len(self.menu), self._ways.identities.max() + 1
-        final, first = list[Pieces](), list[Pieces]()
-        for bids, lies in zip(play.bids, play.lies, strict=True):
-            conduct = self._ways.among(lies)
-            risks = self.defences.chance_caught(conduct.identities, conduct.identities)
-            is_doomed = conduct.fails_a_check & (rng.random(len(bids)) < risks)
-            others = _Others(
-                conduct, bids, is_doomed, rng.random(len(bids)), int(rng.integers(2**32))
-            )
-            bonuses = self._bonuses(others, sellers, rng)
-            for seller, group, own_bonuses in zip(sellers, group_of, bonuses, strict=True):
-                for lie, at_last, at_first in self._sales(others, seller):
-                    cell = (group * shape[1] + lie) * shape[2]
-                    final.append(_filed(at_last, cell, own_bonuses[lie]))
-                    first.append(_filed(at_first, cell, 0.0))
-        cells = np.arange(np.prod(shape))
-        at_the_end, before = (
-            summed(pieces, cells, len(cells), self.grid) for pieces in (final, first)
-        )
-        return np.concatenate([at_the_end, before[:, :1]], axis=1).reshape(*shape, 3, -1)
+        """The wins, the payments, and the wins before any respending, if a seller is not checked.
 
-    def _sales(self, others: _Others, seller: int) -> Iterator[tuple[int, Pieces, Pieces]]:
-        """For each lie, what the seller sells in the final auction and in the first."""
-        found: dict[tuple[float, int], tuple[Pieces, Pieces]] = {}
-        for lie, way in enumerate(self.menu):
-            if (claim := (way.exaggerate, way.identities)) not in found:
-                factors, counts = others.conduct.exaggerate.copy(), others.conduct.identities.copy()
+        The axes are the group, the lie, the number of winning identities, those three, and the bid.
+        """
+        shape = groups, len(self.menu), self._lies.identities.max() + 1
+        final, first = list[Segments](), list[Segments]()
+        for bids, lies in zip(draws.bids, draws.lies, strict=True):
+            misreport = self._lies.among(lies)
+            risks = self.defences.chance_caught(misreport.identities, misreport.identities)
+            profile = _Profile(
+                misreport=misreport,
+                bids=bids,
+                would_be_caught=misreport.fails_a_check & (rng.random(len(bids)) < risks),
+                tie_breakers=rng.random(len(bids)),
+                seed=int(rng.integers(2**32)),
+            )
+            bonuses = self._bonuses(profile, sellers, rng)
+            for seller, group, own_bonuses in zip(sellers, group_of, bonuses, strict=True):
+                for lie, (in_first, in_final) in enumerate(self._deviations(profile, seller)):
+                    cell = (group * shape[1] + lie) * shape[2]
+                    final.append(_by_identities_won(in_final, cell, own_bonuses[lie]))
+                    first.append(_by_identities_won(in_first, cell, 0.0))
+        cells = np.arange(np.prod(shape))
+        final_sums = summed(final, cells, len(cells), self.grid)
+        first_wins = summed(first, cells, len(cells), self.grid)[:, :1]
+        return np.concatenate([final_sums, first_wins], axis=1).reshape(*shape, 3, -1)
+
+    def _deviations(self, profile: _Profile, seller: int) -> Iterator[tuple[Segments, Segments]]:
+        """For each lie, the seller's curve in the first clearing and in the final one."""
+        found: dict[tuple[float, int], tuple[Segments, Segments]] = {}
+        withdrawn = profile.would_be_caught & (np.arange(len(profile.bids)) != seller)
+        for lie in self.menu:
+            if (claim := (lie.exaggerate, lie.identities)) not in found:
+                factors = profile.misreport.exaggerate.copy()
+                counts = profile.misreport.identities.copy()
                 factors[seller], counts[seller] = claim
-                auction, seats = self._auction(others, factors, counts)
-                is_own = seats == seller
-                at_last = at_first = self._sold(auction, is_own)
-                if self.defences.respend and (is_out := others.is_doomed[seats] & ~is_own).any():
-                    auction.bids[0, is_out] = withdrawal(auction.budget)
-                    at_last = self._sold(auction, is_own)
-                found[claim] = at_last, at_first
-            yield lie, *found[claim]
+                auction, owners = self._auction(profile, factors, counts)
+                in_final = in_first = self._curve(auction, owners == seller)
+                if self.defences.respend and withdrawn.any():
+                    kept = self.defences.kept_for_catches(profile.bids[withdrawn], auction.budget)
+                    bids = np.where(withdrawn[owners], withdrawal(auction.budget), auction.bids)
+                    second = replace(auction, bids=bids, budget=auction.budget - kept)
+                    in_final = self._curve(second, owners == seller)
+                found[claim] = in_first, in_final
+            yield found[claim]
 
     def _auction(
-        self, others: _Others, factors: Floats, counts: Indices
+        self, profile: _Profile, factors: Floats, counts: Indices
     ) -> tuple[Auctions, Indices]:
-        """The one auction with these claims, and whose each of its identities is."""
-        seats, truth = seats_of(counts), self._people.public
-        features = truth.features[seats] * factors[seats, None]
-        claimed = replace(truth, features=features, groups=truth.groups[seats])
-        value = self._buyer.appraise(
-            replace(self._knowledge, public=claimed), np.arange(len(seats))
-        )
-        order = np.argsort(others.tickets[seats], kind="stable")
-        bids, seeds = others.bids[None, seats[order]], np.array([others.seed])
-        return Auctions(value.subset(order), bids, self._stage.budget, seeds), seats[order]
+        """The auction with these exaggerations and counts of identities, and each row's owner."""
+        owners = seats_of(counts)
+        features = self._public.features[owners] * factors[owners, None]
+        claimed = replace(self._public, features=features, groups=self._public.groups[owners])
+        knowledge = replace(self._buyer.knowledge, public=claimed)
+        value = self._buyer.appraise(knowledge, np.arange(len(owners)))
+        order = np.argsort(profile.tie_breakers[owners], kind="stable")
+        bids = profile.bids[None, owners[order]]
+        seeds = np.array([profile.seed])
+        return Auctions(value.subset(order), bids, self._bidding.budget, seeds), owners[order]
 
-    def _sold(self, auction: Auctions, is_own: Mask) -> Pieces:
+    def _curve(self, auction: Auctions, is_own: Mask) -> Segments:
         """What the identities of one seller get, if all make each bid of the grid."""
-        mechanism, is_single = self._stage.mechanism, is_own.sum() == 1
+        mechanism = self._bidding.mechanism
+        is_single = is_own.sum() == 1
 
         def rerun(cases: Indices, bids: Floats) -> tuple[Indices, Floats]:
             focus = np.full(len(cases), is_own.argmax()) if is_single else None
@@ -122,38 +137,41 @@ class LyingStage:
             outcomes = mechanism.clear_many(tried, valued=False)
             return outcomes.won[:, is_own].sum(axis=1), outcomes.payments[:, is_own].sum(axis=1)
 
-        one = np.zeros(1, dtype=np.intp)
+        case = np.zeros(1, dtype=np.intp)
         if is_single and mechanism.is_built_in() and mechanism.promises().truthful:
-            won, threshold = rerun(one, np.zeros(1))  # every bid up to it wins, and is paid that
+            won, threshold = rerun(case, np.zeros(1))  # every bid up to it wins, and is paid that
             end = self.grid.searchsorted(threshold, "right")
-            return Pieces(one, one, end, won.astype(float), threshold, np.zeros(1))
-        parts = by_reruns(rerun, one, self.grid, TOLERANCE * self.scale)
-        return Pieces(*map(np.concatenate, zip(*parts, strict=True)))
+            return Segments.from_zero(case, end, won=won, base=threshold, slope=0)
+        return Segments.joined(by_bisection(rerun, case, self.grid, TOLERANCE * self.scale))
 
-    def _bonuses(self, others: _Others, sellers: Indices, rng: np.random.Generator) -> Floats:
-        """What each of the `sellers` gets for one identity by each lie, beside the winners."""
-        bonuses, public = np.zeros((len(sellers), len(self.menu))), self._people.public
+    def _bonuses(self, profile: _Profile, sellers: Indices, rng: Generator) -> Floats:
+        """For each seller and lie, the bonus of one identity, with the winners as its peers."""
+        bonuses = np.zeros((len(sellers), len(self.menu)))
         if self._bonus is None:
             return bonuses
-        auction, seats = self._auction(others, others.conduct.exaggerate, others.conduct.identities)
-        won = self._stage.mechanism.clear_many(auction, valued=False).won[0]
-        peers = seats[won & ~others.is_doomed[seats]]
+        public = self._public
+        misreport = profile.misreport
+        auction, owners = self._auction(profile, misreport.exaggerate, misreport.identities)
+        won = self._bidding.mechanism.clear_many(auction, valued=False).won[0]
+        winners = owners[won & ~profile.would_be_caught[owners]]
         true = self._bonus.imagined_answers(public.features, rng)  # no seller knows the real β
-        theirs = given_answers(others.conduct, true, np.arange(len(true)), true, public, rng)
-        claimed = public.features * others.conduct.exaggerate[:, None]
+        theirs = given_answers(misreport, true, np.arange(len(true)), true, public, rng)
+        claimed = public.features * misreport.exaggerate[:, None]
         for row, seller in enumerate(sellers):
-            rest, own = peers[peers != seller], np.full(len(self.menu), seller)
-            answers = given_answers(self._ways, true[own], own, true, public, rng)
-            for lie, way in enumerate(self.menu):
-                features = [public.features[seller] * way.exaggerate] * way.identities
-                given = np.append(theirs[rest], [answers[lie]] * way.identities)
-                bonuses[row, lie] = self._bonus.pay(np.vstack([claimed[rest], *features]), given)[
-                    -1
-                ]
+            peers = winners[winners != seller]
+            own = np.full(len(self.menu), seller)
+            answers = given_answers(self._lies, true[own], own, true, public, rng)
+            for column, lie in enumerate(self.menu):
+                own_features = [public.features[seller] * lie.exaggerate] * lie.identities
+                features = np.vstack([claimed[peers], *own_features])
+                given = np.append(theirs[peers], [answers[column]] * lie.identities)
+                bonuses[row, column] = self._bonus.pay(features, given)[-1]
         return bonuses
 
 
-def _filed(pieces: Pieces, cell: int, bonus: float) -> Pieces:
-    """With a cell of the tallies for a case, and the bonus of each winning identity added."""
-    count, base = pieces.won.astype(np.intp), pieces.base + pieces.won * bonus
-    return pieces._replace(case=cell + count, won=np.minimum(pieces.won, 1), base=base)
+def _by_identities_won(curve: Segments, cell: int, bonus: float) -> Segments:
+    """The curve with bonuses added, and `cell` plus the identities won as each segment's case."""
+    case = cell + curve.won.astype(np.intp)
+    return curve._replace(
+        case=case, won=np.minimum(curve.won, 1), base=curve.base + curve.won * bonus
+    )

@@ -19,7 +19,7 @@ from market_sim.incentives.report import Audit
 from market_sim.incentives.search import Search, in_words
 from market_sim.incentives.shrink import shrink
 from market_sim.incentives.trial import Options, Trial, tossed
-from market_sim.market.rules.defences import Defences
+from market_sim.market.defences import Defences
 from market_sim.mechanisms import MECHANISMS, Auction, Mechanism, create
 from market_sim.value import ValueFunction
 

@@ -17,7 +17,7 @@ from market_sim.core.numeric import Floats, amounts, finite_array
 from market_sim.core.settings import Settings, plain_errors
 from market_sim.incentives.search import Search
 from market_sim.incentives.trial import Options, Trial
-from market_sim.market.rules.defences import NO_DEFENCES, Defences
+from market_sim.market.defences import NO_DEFENCES, Defences
 from market_sim.mechanisms import MECHANISMS, Auction, Mechanism, create
 from market_sim.mechanisms.response import TOLERANCE
 from market_sim.mechanisms.terms import Terms, WithTerms

@@ -15,7 +15,6 @@ from market_sim.incentives.counterexample import Check, Counterexample, register
 from market_sim.incentives.trial import Options, Trial
 from market_sim.mechanisms import Auction, Mechanism
 from market_sim.mechanisms.response import Response, utility, withdrawal
-from market_sim.mechanisms.terms import WithTerms
 from market_sim.strategies.lies import ANSWERS
 from market_sim.value import Additive, PredictionGain, ValueFunction
 from market_sim.value.gaussian import is_gaussian
@@ -37,14 +36,6 @@ def _as_claimed(value: ValueFunction, users: Indices, factors: Floats) -> ValueF
     features = claimed.z[:, :-1] if getattr(value, "has_intercept", False) else claimed.z
     features *= factors[:, None]
     return claimed
-
-
-def _defended(found: Counterexample) -> Mechanism:
-    """As in a market, the defences go inside any terms."""
-    mechanism = found.mechanism
-    if isinstance(mechanism, WithTerms):
-        return mechanism.model_copy(update={"inner": found.defences.around(mechanism.inner)})
-    return found.defences.around(mechanism)
 
 
 def _bonus(found: Counterexample, factor: float = 1.0, answer: str = "careful") -> float:
@@ -80,7 +71,7 @@ def _searched(found: Counterexample, market: Auction, bonus: float) -> Response:
 
     user = found.users[0]
     cost = found.auction.bids.item(user)
-    return Response(_defended(found), market, user, cost, with_bonus).search()
+    return Response(found.defences.around(found.mechanism), market, user, cost, with_bonus).search()
 
 
 def _honest_utility(found: Counterexample, market: Auction) -> float:
@@ -93,7 +84,8 @@ def _lying_utility(found: Counterexample) -> tuple[float, float]:
     """In one round, on average over the checks and the answers, and the chance of being caught."""
     market, own = _market(found, found.factor)
     defences = found.defences
-    winners, payments = _defended(found).decide(market.with_bids(own, found.bids[0][0]))
+    mechanism = defences.around(found.mechanism)
+    winners, payments = mechanism.decide(market.with_bids(own, found.bids[0][0]))
     won = int(np.isin(own, winners).sum())
     is_found_out = found.factor != 1 or found.identities > 1
     caught = defences.chance_caught(won, found.identities) * is_found_out

@@ -10,7 +10,7 @@ import scipy
 from market_sim.core.errors import InputError, check_known
 from market_sim.core.limits import check_count
 from market_sim.core.numeric import Floats, Indices, Mask
-from market_sim.market.rules.defences import NO_DEFENCES, Defences
+from market_sim.market.defences import NO_DEFENCES, Defences
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 from market_sim.mechanisms.auction import Auctions
 from market_sim.mechanisms.response import TOLERANCE, Response, responses

@@ -8,7 +8,7 @@ import numpy as np
 
 from market_sim.core.numeric import Floats, Indices, Mask, at_most, first_best, per
 from market_sim.mechanisms.auction import Allocation, Auction
-from market_sim.value import Basket, ValueFunction, elimination_order as exits
+from market_sim.value import Basket, ValueFunction, elimination_order
 
 _LEAST_FAST_POWER = 0.1  # below it, asks to the power 1/α can underflow
 _LEAST_LEAP = 16  # fewer exits are quicker one by one
@@ -41,7 +41,7 @@ class _Phase(NamedTuple):
     unit: float
     power: float
     stayed: Indices
-    left: exits.Exits
+    left: elimination_order.Exits
 
     def lowered(self, users: Indices, prices: Floats) -> Floats:
         """These prices, or the lowest offers that the users met, if those are less."""
@@ -126,10 +126,12 @@ class Clock:
                 left = value.early_exits(bids, active, budget)
             else:
                 stretched = _stretched(asks, active, unit, power)
-                left = exits.while_over_budget(value, stretched, bids, active, budget, most)
+                left = elimination_order.while_over_budget(
+                    value, stretched, bids, active, budget, most
+                )
             if not len(left[0]):
                 break
-            active = exits.without(active, left[0])
+            active = elimination_order.without(active, left[0])
             phase = _Phase(value, dial, unit=unit, power=power, stayed=active, left=left)
             phases.append(phase)
             dial = dial.after(bids[left[0]], active, phase.last_offers)

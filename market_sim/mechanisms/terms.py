@@ -272,10 +272,12 @@ class Without(_Wrapper):
 
     absent: Any
     """A mask of the users."""
+    less: float = 0.0
+    """What comes off the budget. It must not depend on the bids of those who stay."""
 
     def inner_auction(self, auction: _OneOrMany) -> _OneOrMany:
         bids = np.where(self.absent, withdrawal(auction.budget), auction.bids)
-        return replace(auction, bids=bids)
+        return replace(auction, bids=bids, budget=auction.budget - self.less)
 
     def _follow(self, decide: _Decide, auction: Auction) -> Allocation:
         return decide(self.inner_auction(auction))

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from market_sim.core.wording import with_article
+from market_sim.planning.candidates import CANDIDATES, advised
 from market_sim.planning.targets import Target
-from market_sim.planning.ways import WAYS, advised
 
 
 def amount(number: float) -> str:
@@ -24,7 +24,8 @@ def advise(table: pd.DataFrame, target: Target, pool: int) -> str:
         best = rows["error"].min()
         reach = f"gives {best:.3g}" if np.isfinite(best) else "gives no interval"
         batches = "allow smaller batches, " if rows["batch_size"].min() > 1 else ""
-        everyone, bought = "everyone", rows["winners"].max()
+        everyone = "everyone"
+        bought = rows["winners"].max()
         if bought < 0.99 * pool:
             everyone = f"the {bought:,.0f} who ask no more than the greatest payment"
             batches += "raise that payment, "
@@ -40,8 +41,9 @@ def advise(table: pd.DataFrame, target: Target, pool: int) -> str:
     fees = f", of which {amount(row.fees)} is fees" if row.fees else ""
     return (
         f"For {goal}, budget about {amount(row.budget)} ({amount(row.low)} to {amount(row.high)}) "
-        f"and use {WAYS[pick].words}. You will invite about {row.winners:,.0f} people at {price} "
-        f"each{answer}. The whole cost is about {amount(row.spent)}{fees}. {_why(rows, pick)}"
+        f"and use {CANDIDATES[pick].words}. You will invite about {row.winners:,.0f} people at "
+        f"{price} each{answer}. The whole cost is about {amount(row.spent)}{fees}. "
+        f"{_why(rows, pick)}"
     )
 
 
@@ -49,8 +51,12 @@ def _why(rows: pd.DataFrame, pick: str) -> str:
     budgets = rows["budget"].dropna()
     if (cheapest := budgets.idxmin()) != pick and budgets[cheapest] < budgets[pick]:
         saving = 1 - budgets[cheapest] / budgets[pick]
-        return f"It is simpler than {WAYS[cheapest].words}, which would save only {saving:.0%}."
-    simpler = [name for name in rows.index if WAYS[name].complexity < WAYS[pick].complexity]
+        return (
+            f"It is simpler than {CANDIDATES[cheapest].words}, which would save only {saving:.0%}."
+        )
+    simpler = [
+        name for name in rows.index if CANDIDATES[name].complexity < CANDIDATES[pick].complexity
+    ]
     if not simpler:
         return "No other way is simpler or cheaper."
     if budgets.index.intersection(simpler).empty:
@@ -59,4 +65,4 @@ def _why(rows: pd.DataFrame, pick: str) -> str:
     is_close = rows["low"][other] <= rows["high"][pick]
     doubt = ", though the two intervals overlap" if is_close else ""
     times = budgets[other] / budgets[pick]
-    return f"With {WAYS[other].words} you would need {times:.1f} times as much{doubt}."
+    return f"With {CANDIDATES[other].words} you would need {times:.1f} times as much{doubt}."

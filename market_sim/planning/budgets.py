@@ -12,14 +12,21 @@ from market_sim.core.errors import InputError, suggest
 from market_sim.core.limits import check_count
 from market_sim.core.numeric import Floats
 from market_sim.core.running import one_thread, progress_bar
+from market_sim.field.planned import settings_of
 from market_sim.field.study import FieldStudy
 from market_sim.planning.advice import advise, amount
-from market_sim.planning.search import FEW, Crossing, Search, band, three_digits
-from market_sim.planning.setting import Setting, setting_of
-from market_sim.planning.steps import check_can_start, next_steps, study_settings
+from market_sim.planning.candidates import CANDIDATES, advised
+from market_sim.planning.problem import Problem, problem_of
+from market_sim.planning.search import (
+    ROUGH_REPLICATES,
+    Crossing,
+    Search,
+    mean_with_interval,
+    three_digits,
+)
+from market_sim.planning.steps import check_can_start, next_steps
 from market_sim.planning.targets import Target, check_choice, target_of
 from market_sim.planning.trials import Trials
-from market_sim.planning.ways import WAYS, advised
 from market_sim.study import sweep
 from market_sim.study.expansion import ScenarioLike
 
@@ -29,9 +36,9 @@ class BudgetPlan(pd.DataFrame):
 
     `budget`, `low` and `high` are the least budget and its 95% interval, or null if the target is
     out of reach. The other columns are means at that budget, or else those of buying everyone:
-    the `winners` to invite and their `answers`, the money `spent` with its `fees`, the median
-    `payment`, the `batch_size` and the `error`. `chance` is the share of the simulated studies that
-    met the target.
+    the `winners` to invite and their `answers`, the money `spent` with its `fees` and any checks,
+    the median `payment`, the `batch_size` and the `error`. `chance` is the share of the simulated
+    studies that met the target.
 
     Attributes
     ----------
@@ -42,7 +49,8 @@ class BudgetPlan(pd.DataFrame):
     notes
         What the plan assumes.
     next_steps
-        The commands that carry out the advice. It is empty if the target is out of reach.
+        The commands that carry out the advice. It is empty if the target is out of reach, or if a
+        real study cannot do what was planned.
     settings
         The keywords of `FieldStudy.create` for the advised study. It may be empty likewise.
     curve
@@ -87,8 +95,8 @@ def plan(
     Parameters
     ----------
     scenario
-        A file, a bundled name or a dict. Its population, costs, beliefs, terms, response rate and
-        rules of release are used. It needs no budget or mechanisms.
+        A file, a bundled name or a dict. It needs no budget or mechanisms. Its value, batches and
+        estimator are the recommended ones unless it sets others.
     excess_error, recovery_error
         A target for that column of the results. Give one target only.
     coefficient, half_width
@@ -106,7 +114,7 @@ def plan(
     Returns
     -------
     BudgetPlan
-        A row for each way to pay. All use the recommended batches and estimator.
+        A row for each way to pay.
 
     Examples
     --------
@@ -118,100 +126,114 @@ def plan(
     sizes = {"excess_error": excess_error, "recovery_error": recovery_error}
     name, size = check_choice(coefficient, **sizes, half_width=half_width)
     check_count("replicates", replicates, 3, "trials")
-    setting = setting_of(scenario, overrides or {})
-    each = 5 * replicates + 4 * FEW  # about as many studies as one search needs
+    problem = problem_of(scenario, overrides or {})
+    each = 5 * replicates + 4 * ROUGH_REPLICATES  # about as many studies as one search needs
     # Single studies with too few batches warn, and the search tries such budgets on purpose.
     quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
-    with progress_bar("planning", each * len(WAYS), progress) as advance, one_thread(), quiet:
-        trials = Trials(setting, advance)
-        target = target_of(
-            name, size, coefficient, setting.point.source, trials.world(0).population
-        )
+    with progress_bar("planning", each * len(CANDIDATES), progress) as advance, one_thread(), quiet:
+        trials = Trials(problem.spec, advance)
+        target = target_of(name, size, coefficient, problem.spec.source, trials.world(0).population)
         if folder := None if study is None else Path(study):
-            check_can_start(setting, folder, trials.is_in_cents)
-        table = _Planner(setting, trials, target, replicates).plan()
-    table.settings, table.next_steps = {}, ""
-    if pick := table.advised:
-        row = table.set_index("mechanism").loc[pick]
-        settings = study_settings(setting, trials.entry(pick, row.budget), int(row.batch_size))
+            check_can_start(problem, folder, trials.is_in_cents)
+        table = _Planner(problem, trials, target, replicates).plan()
+    table.settings = {}
+    table.next_steps = ""
+    if not table.advised:
         if folder:
-            FieldStudy.create(folder, **settings)
-        table.settings = settings
-        table.next_steps = next_steps(setting, settings, row.budget, folder, trials.is_in_cents)
-    elif folder:
-        table.notes.append(f"With the target out of reach, no study was started in {folder}.")
+            table.notes.append(f"With the target out of reach, no study was started in {folder}.")
+        return table
+    row = table.set_index("mechanism").loc[table.advised]
+    spec = trials.spec(table.advised, row.budget, int(row.batch_size))
+    try:
+        table.settings = settings_of(spec, problem.is_exact)
+    except InputError as error:
+        table.notes += [f"There are no next steps: {line}" for line in str(error).splitlines()]
+        return table
+    if folder:
+        FieldStudy.create(folder, **table.settings)
+    table.next_steps = next_steps(spec, table.settings, folder, trials.is_in_cents)
     return table
 
 
 class _Planner:
     """Searches each way to pay for its least budget, and keeps all that it tried for the figure."""
 
-    def __init__(self, setting: Setting, trials: Trials, target: Target, replicates: int) -> None:
-        self._setting, self._trials = setting, trials
-        self._target, self._replicates = target, replicates
+    def __init__(self, problem: Problem, trials: Trials, target: Target, replicates: int) -> None:
+        self._problem = problem
+        self._trials = trials
+        self._target = target
+        self._replicates = replicates
         self._tried: dict[tuple[str, float], pd.DataFrame] = {}
-        costs, self._pool = trials.costs[trials.costs > 0], setting.point.source.shape[0]
+        costs = trials.costs[trials.costs > 0] + problem.spec.defences.per_winner
+        self._pool = problem.spec.source.shape[0]
         self._typical = float(np.median(costs))
         # Other replicates have dearer users than these, and a clock pays more than a flat price.
         self._limits = costs.min() / 2, three_digits(100 * self._pool * costs.max())
 
     def plan(self) -> BudgetPlan:
-        rows, scenarios, is_open = [], {}, self._is_within_reach()
-        start = self._typical * min(self._pool / 4, 10 * self._setting.point.source.shape[1])
-        for pipeline in WAYS:
-            found = self._search(pipeline, start) if is_open else self._survey(pipeline)
-            rows.append({"mechanism": pipeline} | self._row(pipeline, found))
+        rows = []
+        scenarios = {}
+        is_open = self._is_within_reach()
+        start = self._typical * min(self._pool / 4, 10 * self._problem.spec.source.shape[1])
+        for candidate in CANDIDATES:
+            found = (
+                self._search(candidate, start) if is_open else self._try_for_the_figure(candidate)
+            )
+            rows.append({"mechanism": candidate} | self._row(candidate, found))
             if found:
-                start, scenarios[pipeline] = found.budget, self._scenario(pipeline, found.budget)
+                start = found.budget
+                scenarios[candidate] = self._scenario(candidate, found.budget)
         table = BudgetPlan(rows)
         table.advised = advised(table) if scenarios else None
         table.advice = advise(table, self._target, self._pool)
-        table.notes = [*_doubts(table, self._target), *self._setting.notes]
-        table.curve, table._scenarios = self._curve(), scenarios
+        table.notes = [*_caveats(table, self._target), *self._problem.notes]
+        table.curve = self._curve()
+        table._scenarios = scenarios
         table.target = self._target.name, self._target.size
         return table
 
     def _size(self, budget: float) -> int:
         return self._trials.batch_size(budget, self._target.least_batches)
 
-    def _studies(self, pipeline: str, budget: float, count: int) -> pd.DataFrame:
-        arguments = pipeline, budget, self._size(budget), self._target.measure
+    def _studies(self, candidate: str, budget: float, count: int) -> pd.DataFrame:
+        arguments = candidate, budget, self._size(budget), self._target.measure
         studies = pd.DataFrame([self._trials.study(*arguments, trial) for trial in range(count)])
-        if count >= len(self._tried.get((pipeline, budget), ())):
-            self._tried[pipeline, budget] = studies
+        if count >= len(self._tried.get((candidate, budget), ())):
+            self._tried[candidate, budget] = studies
         return studies
 
     def _everyone(self, count: int) -> pd.DataFrame:
         return self._studies("uniform price", self._limits[1], count)
 
     def _is_within_reach(self) -> bool:
-        first_look = self._everyone(min(FEW, self._replicates))["error"].to_numpy()
-        if band(first_look)[2] < self._target.size:
+        first_look = self._everyone(min(ROUGH_REPLICATES, self._replicates))["error"].to_numpy()
+        if mean_with_interval(first_look)[2] < self._target.size:
             return True
         return bool(self._everyone(self._replicates)["error"].mean() <= self._target.size)
 
-    def _search(self, pipeline: str, start: float) -> Crossing | None:
+    def _search(self, candidate: str, start: float) -> Crossing | None:
         def errors(budget: float, count: int) -> Floats:
-            return np.asarray(self._studies(pipeline, budget, count)["error"])
+            return np.asarray(self._studies(candidate, budget, count)["error"])
 
         search = Search(errors, self._target.size, self._limits, self._replicates)
         found = search.least_budget(start)
         if found and not self._trials.costs.all():  # those who ask nothing may be enough
-            mean, _, high = band(errors(0.0, self._replicates))
+            mean, _, high = mean_with_interval(errors(0.0, self._replicates))
             if mean <= self._target.size:
                 return Crossing(0.0, 0.0, found.high if high > self._target.size else 0.0)
         return found
 
-    def _survey(self, pipeline: str) -> Crossing | None:
+    def _try_for_the_figure(self, candidate: str) -> Crossing | None:
         """With the target out of reach, try some budgets for the figure."""
         for share in (1 / 27, 1 / 9, 1 / 3, 1, 3):
             budget = three_digits(share * self._pool * self._typical)
-            self._studies(pipeline, budget, min(2 * FEW, self._replicates))
+            self._studies(candidate, budget, min(2 * ROUGH_REPLICATES, self._replicates))
         return None
 
-    def _row(self, pipeline: str, found: Crossing | None) -> dict[str, Any]:
-        budget, count = found.budget if found else self._limits[1], self._replicates
-        studies = self._studies(pipeline, budget, count) if found else self._everyone(count)
+    def _row(self, candidate: str, found: Crossing | None) -> dict[str, Any]:
+        budget = found.budget if found else self._limits[1]
+        count = self._replicates
+        studies = self._studies(candidate, budget, count) if found else self._everyone(count)
         return (found or Crossing(np.nan, np.nan, np.nan))._asdict() | {
             "winners": studies["winners"].mean(),
             "answers": studies["answers"].mean(),
@@ -223,40 +245,40 @@ class _Planner:
             "chance": (studies["error"] <= self._target.size).mean(),
         }
 
-    def _scenario(self, pipeline: str, budget: float) -> dict[str, Any]:
+    def _scenario(self, candidate: str, budget: float) -> dict[str, Any]:
         changes = {
-            "seed": self._setting.point.scenario.seed + 1,
+            "seed": self._problem.spec.seed + 1,
             "replicates": self._replicates,
             "experimenter.budget": budget,
             "aggregation.min_group_size": self._size(budget),
-            "mechanisms": [self._trials.entry(pipeline, budget) | {"label": pipeline}],
+            "mechanisms": [self._trials.entry(candidate, budget) | {"label": candidate}],
         }
-        return sweep.overridden(self._setting.keys, changes)[0]
+        return sweep.overridden(self._problem.keys, changes)[0]
 
     def _curve(self) -> pd.DataFrame:
         rows = [
-            (pipeline, budget, *band(studies["error"].to_numpy()), len(studies))
-            for (pipeline, budget), studies in self._tried.items()
+            (candidate, budget, *mean_with_interval(studies["error"].to_numpy()), len(studies))
+            for (candidate, budget), studies in self._tried.items()
             if 0 < budget < self._limits[1]
         ]
-        rows.sort(key=lambda row: (list(WAYS).index(row[0]), row[1]))
+        rows.sort(key=lambda row: (list(CANDIDATES).index(row[0]), row[1]))
         return pd.DataFrame(rows, columns=["mechanism", "budget", "mean", "low", "high", "n"])
 
 
-def _doubts(table: pd.DataFrame, target: Target) -> Iterator[str]:
-    if target.doubt >= 1.1 and table["budget"].notna().any():
+def _caveats(table: pd.DataFrame, target: Target) -> Iterator[str]:
+    if target.pilot_factor >= 1.1 and table["budget"].notna().any():
         yield (
             "The intervals leave out the pilot's own luck. With so few rows, the real result at "
-            f"this budget could be from {amount(target.size / target.doubt)} to "
-            f"{amount(target.size * target.doubt)}. A larger pilot narrows that."
+            f"this budget could be from {amount(target.size / target.pilot_factor)} to "
+            f"{amount(target.size * target.pilot_factor)}. A larger pilot narrows that."
         )
     if (table["high"] > 2.5 * table["low"]).any():
         yield (
             "Some of the budgets are loosely known, because error falls slowly there; more "
             "replicates narrow their intervals."
         )
-    if (luck := target.luck) >= 0.05:
+    if (share := target.overfit_share) >= 0.05:
         yield (
-            f"About {luck:.0%} of what the features explain in the pilot is chance. "
+            f"About {share:.0%} of what the features explain in the pilot is chance. "
             "The plan allows for that: its errors are shares of the rest."
         )

@@ -9,9 +9,10 @@ from sklearn.isotonic import isotonic_regression
 from market_sim.core.numeric import Floats
 from market_sim.core.statistics import margin
 
-FEW = 6
+ROUGH_REPLICATES = 6
 """The replicates behind a first, rough look at a budget."""
-_STEP, _CLOSE = 1.5, 0.05
+_STEP = 1.5
+_CLOSE = 0.05
 
 
 class Crossing(NamedTuple):
@@ -22,11 +23,12 @@ class Crossing(NamedTuple):
     high: float
 
 
-def band(errors: Floats) -> tuple[float, float, float]:
+def mean_with_interval(errors: Floats) -> tuple[float, float, float]:
     """The mean, and the ends of its 95% interval."""
     if not np.isfinite(errors).all():
         return np.inf, np.inf, np.inf
-    mean, half = errors.mean(), margin(errors)
+    mean = errors.mean()
+    half = margin(errors)
     return float(mean), float(max(mean - half, 0)), float(mean + half)
 
 
@@ -44,8 +46,10 @@ class Search:
         limits: tuple[float, float],
         replicates: int,
     ) -> None:
-        self._errors, self._target = errors, target
-        self._limits, self._replicates = limits, replicates
+        self._errors = errors
+        self._target = target
+        self._limits = limits
+        self._replicates = replicates
         self._bands: dict[float, tuple[float, float, float]] = {}
 
     def least_budget(self, start: float) -> Crossing | None:
@@ -72,9 +76,12 @@ class Search:
         return Crossing(budget, min(low, budget), max(high, budget))
 
     def _rough(self, budget: float) -> float:
+        """A first guess at the least budget, from a few replicates at each step."""
         means: dict[float, float] = {}
         while (budget := self._allowed(budget)) not in means:
-            means[budget] = float(self._errors(budget, min(FEW, self._replicates)).mean())
+            means[budget] = float(
+                self._errors(budget, min(ROUGH_REPLICATES, self._replicates)).mean()
+            )
             if 0 < (found := _meets(means, self._target)) < np.inf:
                 return found
             ratio = means[budget] / self._target
@@ -86,7 +93,7 @@ class Search:
 
     def _try(self, budget: float) -> float:
         if (budget := self._allowed(budget)) not in self._bands:
-            self._bands[budget] = band(self._errors(budget, self._replicates))
+            self._bands[budget] = mean_with_interval(self._errors(budget, self._replicates))
         return budget
 
     def _crossing(self, part: int) -> float:

@@ -20,7 +20,7 @@ from market_sim.recovery.model import AggregateModel
 from market_sim.recovery.truth import relative_error
 
 Measure = Callable[[Knowledge, Population], float]
-_MOST_LUCK = 0.5
+_MOST_OVERFIT = 0.5
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ class Target:
     size: float
     measure: Measure
     least_batches: int = 1
-    luck: float = 0.0
+    overfit_share: float = 0.0
     """The share of what the features explain in the pilot that is chance, and was discounted."""
-    doubt: float = 1.0
-    """The factor by which the pilot's own luck could put the result off, at 95%."""
+    pilot_factor: float = 1.0
+    """The factor by which the pilot's sampling error could put the result off, at 95%."""
 
 
 def check_choice(coefficient: str | None, **sizes: Any) -> tuple[str, float]:
@@ -56,14 +56,14 @@ def check_choice(coefficient: str | None, **sizes: Any) -> tuple[str, float]:
 def target_of(
     name: str, size: float, coefficient: str | None, source: Source, people: Population
 ) -> Target:
-    target = _measured(name, size, coefficient, source, people)
+    target = _target_with_measure(name, size, coefficient, source, people)
     if isinstance(source, LoadedTable):
-        return replace(target, doubt=_doubt(source, name))
+        return replace(target, pilot_factor=_pilot_factor(source, name))
     return target
 
 
-def _doubt(pilot: LoadedTable, name: str) -> float:
-    """By the delta method, from each row's share in the variances of the noise and of the fit.
+def _pilot_factor(pilot: LoadedTable, name: str) -> float:
+    """`Target.pilot_factor`, by the delta method on the variances of the noise and the fit.
 
     A half-width goes with the noise's root, and an excess error with the noise ÷ the fit.
     """
@@ -80,7 +80,7 @@ def _doubt(pilot: LoadedTable, name: str) -> float:
     return float(np.exp(power * margin(shares)))
 
 
-def _measured(
+def _target_with_measure(
     name: str, size: float, coefficient: str | None, source: Source, people: Population
 ) -> Target:
     names = people.feature_names
@@ -91,10 +91,11 @@ def _measured(
         mean = "share of yes" if people.public.binary else "mean"
         return Target(f"half-width for the {mean}", size, _half_width_of_mean, least_batches)
     if coefficient is None:
-        luck = _checked_luck(source) if isinstance(source, LoadedTable) else 0.0
-        if name == "recovery_error":  # its reference is a lasso, which has shrunk the luck away
+        overfit = _overfit_share(source) if isinstance(source, LoadedTable) else 0.0
+        if name == "recovery_error":  # its reference is a lasso, which has shrunk the overfit away
             return Target("recovery error", size, _recovery_error)
-        return Target("excess error", size, partial(_excess_error, luck=luck), luck=luck)
+        measure = partial(_excess_error, overfit_share=overfit)
+        return Target("excess error", size, measure, overfit_share=overfit)
     if coefficient not in names:
         levels = [name for name in names if name.startswith(f"{coefficient}=")]
         advice = suggest("", levels) if levels else suggest(coefficient, names)
@@ -107,14 +108,18 @@ def _measured(
     return Target(f"half-width for {coefficient}", size, measure, least_batches)
 
 
-def _checked_luck(pilot: LoadedTable) -> float:
-    """Least squares explains about σ²·d/n of the variance even where there is nothing to find."""
+def _overfit_share(pilot: LoadedTable) -> float:
+    """The share of the explained variance that is chance.
+
+    Least squares explains about σ²·d/n of the variance even where there is nothing to find.
+    """
     fit = pilot.references.of("least squares")
     assert fit is not None
-    explained, rows = (pilot.X @ fit).var(), len(pilot.X)
+    explained = (pilot.X @ fit).var()
+    rows = len(pilot.X)
     features = np.linalg.matrix_rank(standardised(pilot.X))
     by_chance = (pilot.y.var() - explained) * features / max(1, rows - features - 1)
-    if rows <= features + 1 or by_chance >= _MOST_LUCK * explained:
+    if rows <= features + 1 or by_chance >= _MOST_OVERFIT * explained:
         raise InputError(
             f"with {rows:,} rows and {features:,} features, over half of what the features explain "
             "in the pilot could be chance, so no budget follows from it; use a larger pilot or "
@@ -123,10 +128,10 @@ def _checked_luck(pilot: LoadedTable) -> float:
     return float(by_chance / explained)
 
 
-def _excess_error(knowledge: Knowledge, people: Population, luck: float) -> float:
+def _excess_error(knowledge: Knowledge, people: Population, overfit_share: float) -> float:
     if (error := error_of(knowledge, people)) is None:
         raise InputError("the features explain nothing of the answers; choose another target")
-    return error / (1 - luck)
+    return error / (1 - overfit_share)
 
 
 def _recovery_error(knowledge: Knowledge, people: Population) -> float:
@@ -142,8 +147,9 @@ def _recovery_error(knowledge: Knowledge, people: Population) -> float:
 
 
 def _half_width(knowledge: Knowledge, _: Population, place: int, unit: float) -> float:
-    """Of the 95% interval that `recover` would print. Infinite if the batches leave it open."""
-    batches, everyone = knowledge.released, knowledge.public.features
+    """Half the width of the 95% interval that `recover` would print, or infinity if none."""
+    batches = knowledge.released
+    everyone = knowledge.public.features
     if len(batches.sizes) < 3:
         return math.inf
     model = AggregateModel("wls", fit_intercept=knowledge.has_intercept)
@@ -154,8 +160,9 @@ def _half_width(knowledge: Knowledge, _: Population, place: int, unit: float) ->
 
 
 def _half_width_of_mean(knowledge: Knowledge, _: Population) -> float:
-    """The same for the interval of `FieldStudy.mean`."""
-    batches, everyone = knowledge.released, knowledge.public.features
+    """Half the width of the interval that `FieldStudy.mean` would give, or infinity."""
+    batches = knowledge.released
+    everyone = knowledge.public.features
     if len(batches.sizes) < 3:
         return math.inf
     found = mean_of(everyone, batches, everyone, knowledge.recovery.part.family)

@@ -13,7 +13,7 @@ from market_sim.core.errors import InputError, PluginError
 from market_sim.core.running import one_thread
 from market_sim.market import MarketModel
 from market_sim.market.observation.lies import LIES
-from market_sim.market.rules.schema import Contender, Followers, followers_of
+from market_sim.market.schema import Followers, followers_of
 from market_sim.mechanisms import MECHANISMS
 from market_sim.mechanisms.posted_price_informed import InformedPrices
 from market_sim.mechanisms.welfare import ForWelfare
@@ -127,7 +127,6 @@ class LiveMarket:
                 if self.model is None:
                     run = run_of(self._point, self._controls)
                     self.model = run.model()
-                    self._entry = run.point.scenario.mechanisms[0]
                     weakref.finalize(self, self.model.close)
                 while self.model.running and self.model.round < round:
                     self.model.step()
@@ -135,7 +134,7 @@ class LiveMarket:
                 reason = f"This market cannot go on: {error}"
                 return View(round=round, is_over=True, status=reason, charts=[])
             with _DRAWING:
-                charts = _charts(self.model, self._entry)
+                charts = _charts(self.model)
             return View(
                 round=self.model.round,
                 is_over=not self.model.running,
@@ -170,7 +169,7 @@ def status(model: MarketModel) -> str:
     return "; ".join(parts) + "."
 
 
-def _charts(model: MarketModel, entry: Contender) -> list[tuple[str, str]]:
+def _charts(model: MarketModel) -> list[tuple[str, str]]:
     history = model.datacollector.get_model_vars_dataframe().astype(float)
     # The first chart shows false bids. Other lies, and their cost to those caught, come next.
     lies = [name for name in LIES if name != "misreports" and history[name].any()]
@@ -179,10 +178,10 @@ def _charts(model: MarketModel, entry: Contender) -> list[tuple[str, str]]:
         *(["caught"] if history["checks"].any() else []),
         *(c for c in ("recovery_error", "truthfulness_violations") if history[c].notna().any()),
     ]
-    hue = style.hue_of(entry.part.kind)
+    hue = style.hue_of(model.rules.mechanism.kind)
     users = model.observer.users
     charts = []
-    unit = (entry.value or model.rules.value).named_unit() or "its own units"
+    unit = model.rules.value.named_unit() or "its own units"
     for column in ["bids", "value", *[*measured, "payments", "winners"][:2]]:
         figure = Figure((4.8, 2.6), layout="constrained")
         ax = style.subplots(figure)

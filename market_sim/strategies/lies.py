@@ -122,7 +122,7 @@ HONEST = Misreport()
 
 
 class Liars:
-    """Chooses its members' conduct in each round, among all combinations of the listed values."""
+    """Chooses its members' misreport in each round, among all combinations of the listed values."""
 
     def __init__(self, lies: Lies, members: int, rng: np.random.Generator) -> None:
         self.is_calculating = lies.calculating

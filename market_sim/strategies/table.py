@@ -156,7 +156,7 @@ class LieTable(BidTable):
 
 
 class TableLiars(Liars):
-    """Users whose conduct a table gives, and who learn nothing."""
+    """Users whose misreport a table gives, and who learn nothing."""
 
     def __init__(self, table: LieTable, rng: np.random.Generator) -> None:
         self.is_calculating = False

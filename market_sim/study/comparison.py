@@ -29,7 +29,9 @@ class Comparison:
     """
 
     def __init__(self, study: Stored) -> None:
-        manifest, self._study, self._run = study.manifest, study, [*study.keys, "replicate"]
+        manifest = study.manifest
+        self._study = study
+        self._run = [*study.keys, "replicate"]
         self.is_cumulative = any(p.scenario["market"] == "cumulative" for p in manifest.points)
         points = pd.DataFrame([point.swept for point in manifest.points])
         kinds = [key for key in points if re.fullmatch(_PICKS_A_MECHANISM, key)]
@@ -44,9 +46,8 @@ class Comparison:
             json.dumps(e) for p in manifest.points for e in p.scenario["mechanisms"]
         ]
         by_label = entries.groupby(["mechanism", *self.market_keys])["(entry)"]
-        is_shared = (
-            (by_label.transform("nunique") > 1).groupby(entries["mechanism"]).transform("any")
-        )
+        differs = by_label.transform("nunique") > 1
+        is_shared = differs.groupby(entries["mechanism"]).transform("any")
         entries["rival"] = [
             f"{row['mechanism']} ({', '.join(str(row[key]) for key in kinds)})"
             if shared
@@ -65,7 +66,8 @@ class Comparison:
 
         Each has what scoring must know of its scenario.
         """
-        rivals, market = self.described(self._study.runs).assign(all=0), ["all", *self.market_keys]
+        rivals = self.described(self._study.runs).assign(all=0)
+        market = ["all", *self.market_keys]
         entered = rivals.groupby(market)["rival"].transform("nunique")
         finished = rivals.groupby([*market, "replicate"])["rival"].transform("nunique")
         runs = self._study.runs.loc[(finished == entered).to_numpy(), self._run]
@@ -77,7 +79,8 @@ class Comparison:
         market = ["all", *self.market_keys]
         rivals = rows.groupby([*market, "replicate"])["rival"].transform("nunique")
         rows = rows[rivals == rows["rival"].nunique()]
-        place, replicate = rows.groupby(market).ngroup(), rows["replicate"]
+        place = rows.groupby(market).ngroup()
+        replicate = rows["replicate"]
         whole_replicates = place.groupby(replicate).transform("nunique") == place.nunique()
         whole_markets = replicate.groupby(place).transform("nunique") == replicate.nunique()
         return rows[max(whole_replicates, whole_markets, key=pd.Series.sum)]
@@ -110,14 +113,16 @@ class Comparison:
     @property
     def error(self) -> str:
         """The headline error. A real table has no true β, and its units decide `recovery_error`."""
-        points, logged = self._study.manifest.points, self._study.rounds
+        points = self._study.manifest.points
         is_real = any(point.scenario["population"]["source"] != "synthetic" for point in points)
-        measured = logged.filter(["excess_error", "recovery_error"]).dropna(axis=1, how="all")
+        logged = self._study.rounds.filter(["excess_error", "recovery_error"])
+        measured = logged.dropna(axis=1, how="all")
         return "excess_error" if is_real and [*measured] != ["recovery_error"] else "recovery_error"
 
     @property
     def _score(self) -> list[str]:
-        name, logged = "total_score" if self.is_cumulative else "score", self._study.rounds
+        name = "total_score" if self.is_cumulative else "score"
+        logged = self._study.rounds
         return [name] if name in logged and logged[name].notna().any() else []
 
     @property
@@ -162,12 +167,9 @@ class Comparison:
             counted = helpers.coefficients.assign(nonzeros=helpers.coefficients["true"] != 0)
             return counted.groupby(self._run)["nonzeros"].sum().reset_index()
 
-        table = study.rounds.join(
-            helpers.rounds.drop(columns=study.rounds.columns, errors="ignore")
-        )
-        table = scoring.scored(
-            table.merge(self._matched, on=self._run), study.keys, metrics, nonzeros
-        )
+        unloaded = helpers.rounds.drop(columns=study.rounds.columns, errors="ignore")
+        table = study.rounds.join(unloaded).merge(self._matched, on=self._run)
+        table = scoring.scored(table, study.keys, metrics, nonzeros)
         if window is None:
             return table
         is_within = table["round"].between(*window)
@@ -185,8 +187,8 @@ class Comparison:
         table = mean_intervals(replicates, ["mechanism"], column).merge(names)
         if not (column in ROUNDS and ROUNDS[column].of_audit):
             return table
-        keys, used = self._study.keys, self.balanced(runs, column)[self._run]
-        limits = self.described(audit_limits(self.rounds([column]).merge(used), keys))
+        used = self.balanced(runs, column)[self._run]
+        limits = self.described(audit_limits(self.rounds([column]).merge(used), self._study.keys))
         # Swept points audit the same people, so together they show no more than one does.
         limits = limits[limits["metric"] == column].groupby("rival")["limit"].mean()
         table = widened(table.assign(limit=table["mechanism"].map(limits).astype(float)))

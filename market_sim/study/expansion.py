@@ -1,8 +1,9 @@
 """A scenario checked and expanded into its runs."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,10 @@ from market_sim.core.errors import located, warn
 from market_sim.core.limits import check_limit
 from market_sim.core.parsing import find_scenario, read_scenario
 from market_sim.core.running import one_thread
-from market_sim.market.rules.market import Market, assemble
-from market_sim.market.rules.streams import Purpose, Streams
+from market_sim.market.rules.market import assemble
 from market_sim.market.rules.world import DrawnWorld
-from market_sim.mechanisms import Auction
+from market_sim.market.spec import MarketSpec
 from market_sim.population import RealTable, Source
-from market_sim.population.base import Population
 from market_sim.study import idle, sweep
 from market_sim.study.manifest import Manifest, StoredPoint, run_id
 from market_sim.study.scenario import Scenario
@@ -33,6 +32,9 @@ class Point:
     scenario: Scenario
     source: Source
     input_hash: str | None
+
+    def spec(self, mechanism: int = 0) -> MarketSpec:
+        return self.scenario.spec(mechanism, self.source)
 
     def stored(self) -> StoredPoint:
         scenario = self.scenario
@@ -61,45 +63,25 @@ class Run:
     mechanism: int
     replicate: int
 
+    @cached_property
+    def spec(self) -> MarketSpec:
+        return self.point.spec(self.mechanism)
+
     @property
     def keys(self) -> dict[str, Any]:
         """The columns that identify this run in every table."""
-        label = self.point.scenario.mechanisms[self.mechanism].label
-        return {"mechanism": label, "replicate": self.replicate, **self.point.swept}
-
-    def world(self) -> DrawnWorld:
-        """This replicate's people, with their costs and answers."""
-        return DrawnWorld(self.point.scenario, self.population(), self.streams)
-
-    @property
-    def streams(self) -> Streams:
-        return Streams(self.point.scenario.seed, self.replicate)
-
-    def population(self) -> Population:
-        return self.point.source.draw(self.streams.rng(Purpose.POPULATION))
+        return {"mechanism": self.spec.label, "replicate": self.replicate, **self.point.swept}
 
     def check(self) -> None:
-        if self.point.scenario.own_code():
+        if self.spec.own_code():
             with closing(self.model()) as model:
                 model.experimenter.mechanism.check(model.experimenter.value())
         else:  # our own agents always start, and Mesa is slow to load
-            buyer = self.bare_market().buyer
+            buyer = assemble(self.spec, DrawnWorld(self.spec, self.replicate)).buyer
             buyer.mechanism.check(buyer.value())
 
-    def bare_market(self) -> Market:
-        """The market before its first round, with no agents and so without Mesa."""
-        rules = self.point.scenario
-        return assemble(rules, rules.mechanisms[self.mechanism], self.world())
-
-    def model(
-        self, kind: Callable[..., "market.MarketModel"] | None = None, /, **agent_classes: Any
-    ) -> "market.MarketModel":
-        rules, build = self.point.scenario, kind or market.MarketModel
-        contender, classes = (
-            rules.mechanisms[self.mechanism],
-            rules.agents.classes() | agent_classes,
-        )
-        return build(rules, contender, self.population(), self.replicate, **classes)
+    def model(self) -> "market.MarketModel":
+        return market.MarketModel(self.spec, self.replicate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,9 +100,9 @@ class Study:
         """Start one run of each pairing of mechanism, value and people, which may refuse."""
         pairings = {}
         for run in reversed(self.runs):
-            rules = run.point.scenario
-            entry = rules.mechanisms[run.mechanism]
-            pairings[entry.part.kind, repr(entry.value or rules.value), id(run.point.source)] = run
+            if run.replicate == 0:
+                spec = run.spec
+                pairings[spec.mechanism.kind, repr(spec.value), id(spec.source)] = run
         for run in reversed(pairings.values()):
             with sweep.named(run.point.swept):
                 run.check()
@@ -165,7 +147,8 @@ def expand_table(table: dict[str, Any], overrides: Mapping[str, Any], folder: Pa
             overrides = {**overrides, key: Path(path).expanduser().resolve()}
     table, set_paths = sweep.overridden(table, overrides)
     changes = sweep.points_of(table.pop("sweep", {}))
-    scenarios, runs = [], 0
+    scenarios = []
+    runs = 0
     for change in changes:
         changed = sweep.at_point(table, change, set_paths)
         with sweep.named(sweep.labels([change])[0]):
@@ -184,8 +167,9 @@ def expand_table(table: dict[str, Any], overrides: Mapping[str, Any], folder: Pa
 def _point(
     swept: dict[str, Any], scenario: Scenario, loaded: dict[Any, tuple[Source, str | None]]
 ) -> Point:
-    people, costs = scenario.population, scenario.costs.population_column
-    key = people.model_dump_json(), id(getattr(people, "data", None)), costs
+    people = scenario.population
+    cost_column = scenario.costs.population_column
+    key = people.model_dump_json(), id(getattr(people, "data", None)), cost_column
     with sweep.named(swept):
         if key not in loaded:
             source = scenario.source()
@@ -228,40 +212,5 @@ def build_model(
     True
     >>> model.close()
     """
-    return Run("", expand(scenario).points[0], mechanism, replicate).model(**agent_classes)
-
-
-def auctions(
-    scenario: ScenarioLike, count: int = 20, overrides: Mapping[str, Any] | None = None
-) -> list[Auction]:
-    """Draw markets from a scenario, for `audit` to go through.
-
-    Parameters
-    ----------
-    scenario
-        A file, a bundled name or a dict.
-    count
-        How many to draw. They take the scenario's swept points in turn, each with new people.
-    overrides
-        Scenario keys to set, by dotted name.
-
-    Returns
-    -------
-    list of Auction
-        First rounds, with the value of the scenario's first mechanism and the true costs as bids.
-
-    Examples
-    --------
-    >>> import market_sim as ms
-    >>> from market_sim.study import auctions
-    >>> ms.audit("uniform-price", markets=auctions("ten-sellers", 3)).scope
-    '3 markets of 10 users'
-    """
-    check_limit("audited markets", count, "draw fewer")
-    points, drawn = expand(scenario, overrides).points, []
-    for number in range(count):
-        market = Run("", points[number % len(points)], 0, number).bare_market()
-        offer = market.open()
-        value = market.buyer.appraise(market.buyer.knowledge, offer.sellers)
-        drawn.append(Auction(value, offer.costs, offer.budget, market.world.coins(1)))
-    return drawn
+    spec = expand(scenario).points[0].spec(mechanism)
+    return market.MarketModel(spec, replicate, **agent_classes)

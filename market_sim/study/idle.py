@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from market_sim.market.rules.schema import Contender
+from market_sim.market.schema import Contender
 from market_sim.study.scenario import Scenario
 
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ def unread_keys(swept: list[str], scenarios: list[Scenario]) -> Iterator[tuple[s
 
 
 def _why_unread(key: str, scenario: Scenario, entry: Contender) -> str | None:
-    table, release = key.partition(".")[0], (entry.aggregation or scenario.aggregation).release
+    table = key.partition(".")[0]
+    release = scenario.in_force(entry).aggregation.release
     is_replaced = table in ("value", "recovery") and getattr(entry, table) is not None
     if is_replaced and key != "recovery.intercept":
         return f"the entry has a {table} of its own; sweep that, or remove it"
@@ -43,7 +44,8 @@ def keys_without_effect(
     """The same for keys that changed nothing. `numbers(row)` is all that a run measured."""
     for key in (key for key in swept if not key.startswith(_NOT_ABOUT_RESULTS)):
         fixed = ["replicate", *(other for other in swept if other != key)]
-        tried, idle = [], []
+        tried = []
+        idle = []
         for label, own in runs.groupby("mechanism", sort=False):
             families = [rows.index for _, rows in own.groupby(fixed) if len(rows) > 1]
             if families:

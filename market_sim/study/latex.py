@@ -52,7 +52,8 @@ def booktabs(
     """A row for each of the `keys` but one that goes `across`, and a heading for each metric."""
     metrics = summary["metric"].unique().tolist()
     summary = summary.assign(decimals=summary["metric"].map(_decimals(summary, digits)))
-    table, headings = overview(summary, keys).set_index(keys), {}
+    table = overview(summary, keys).set_index(keys)
+    headings = {}
     gaps = None if baseline is None else overview(paired(summary), keys).set_index(keys)
     for metric in [*metrics, *table.filter(["no_coefficient"])]:
         headings[words := metric.replace("_", " ")] = table[metric]
@@ -67,17 +68,12 @@ def booktabs(
 
 def _decimals(summary: pd.DataFrame, digits: int | Mapping[str, int] | None) -> dict[str, int]:
     """By default, a column has as many as give its largest mean three digits."""
-    largest = (
-        summary["mean"].abs().replace(np.inf, np.nan).groupby(summary["metric"]).max().fillna(0)
-    )
+    sizes = summary["mean"].abs().replace(np.inf, np.nan)
+    largest = sizes.groupby(summary["metric"]).max().fillna(0)
     usual = {name: max(0, 2 - int(np.floor(np.log10(size or 1)))) for name, size in largest.items()}
-    chosen = (
-        digits
-        if isinstance(digits, Mapping)
-        else {}
-        if digits is None
-        else dict.fromkeys(usual, digits)
-    )
+    if digits is None:
+        return usual
+    chosen = digits if isinstance(digits, Mapping) else dict.fromkeys(usual, digits)
     for metric, count in chosen.items():
         check_known("metric", metric, usual)
         check_count("digits", count, 0, "decimals")
@@ -86,24 +82,23 @@ def _decimals(summary: pd.DataFrame, digits: int | Mapping[str, int] | None) -> 
 
 def _spread(table: pd.DataFrame, key: str) -> pd.DataFrame:
     """With a column for each value of the key. Rows and columns keep the scenario's order."""
-    values, rows = table.index.unique(key), table.index.droplevel(key).unique()
+    values = table.index.unique(key)
     columns = pd.MultiIndex.from_product([table.columns, values], names=[None, key])
-    return table.unstack(key).reindex(index=rows, columns=columns)
+    return table.unstack(key).reindex(index=table.index.droplevel(key).unique(), columns=columns)
 
 
 def _styled(table: pd.DataFrame, names: dict[str, str]) -> str:
     """The row keys become ordinary columns, so that their names share a line with the headings."""
-    keys, across = list(table.index.names), table.columns.names[-1]
+    keys = list(table.index.names)
     cells = table.fillna("–").map(escaped).replace("^-", "$-$", regex=True)
     flat = table.index.to_frame().map(lambda value: escaped(value_label(value)))
     body = np.column_stack([flat.to_numpy(), cells.to_numpy()])
     columns = [*(names[key] for key in keys), *map(escaped, table.columns)]
-    if across is not None:
+    if (across := table.columns.names[-1]) is not None:
         tops = [f"{escaped(heading)}, by {names[across]}" for heading, _ in table.columns]
         values = [escaped(value_label(value)) for _, value in table.columns]
-        columns = pd.MultiIndex.from_arrays(
-            [[""] * len(keys) + tops, columns[: len(keys)] + values]
-        )
+        levels = [[""] * len(keys) + tops, columns[: len(keys)] + values]
+        columns = pd.MultiIndex.from_arrays(levels)
     styler = pd.DataFrame(body, columns=columns).style.hide(axis="index")
     shape = "l" * len(keys) + "r" * table.shape[1]
     return str(

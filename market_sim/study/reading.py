@@ -32,13 +32,15 @@ class Stored:
         where: Mapping[str, Any] | None = None,
         columns: Sequence[str] | None = None,
     ) -> None:
-        self.manifest, self.name = manifest, manifest.name
+        self.manifest = manifest
+        self.name = manifest.name
         self.folder: Path | None = folder.resolve()
         self.study: Study | None = None
         """The live study, if these results were just run. Replays then need no files."""
         self.swept = list(manifest.points[0].swept)
         self.keys = ["mechanism", *self.swept]
-        self._root, self._columns = folder.resolve(), columns
+        self._root = folder.resolve()
+        self._columns = columns
         intended = pd.DataFrame([{"run": run, **keys} for run, keys in manifest.runs()])
         intended = select(intended, where or {})
         finished = np.array([(self._root / "runs" / run).is_dir() for run in intended["run"]], bool)

@@ -26,7 +26,8 @@ class _TableWriter:
     """
 
     def __init__(self, path: Path | None, keys: Mapping[str, Any]) -> None:
-        self._path, self._keys = path, keys
+        self._path = path
+        self._keys = keys
         self._held: list[Mapping[str, Any]] = []
         self._rows = 0
         self.kept: list[pa.Table] = []
@@ -49,7 +50,8 @@ class _TableWriter:
             self.kept.append(table)
         else:
             self._write(table)
-        self._held, self._rows = [], 0
+        self._held = []
+        self._rows = 0
 
     def _write(self, table: pa.Table) -> None:
         if self._file is None:
@@ -65,18 +67,16 @@ class _TableWriter:
 
     def _alike(self) -> Iterator[Mapping[str, Any]]:
         """The held rows, joined while their types stay the same, as Arrow is slow to start."""
-        for _, run in groupby(
-            self._held, lambda c: [getattr(v, "dtype", None) for v in c.values()]
-        ):
+        runs = groupby(self._held, lambda c: [getattr(v, "dtype", None) for v in c.values()])
+        for _, run in runs:
             first, *rest = parts = list(run)
             yield {k: np.concatenate([part[k] for part in parts]) for k in first} if rest else first
 
     def _as_table(self, columns: Mapping[str, Any]) -> pa.Table:
         types = {k: pa.string() for k, v in columns.items() if getattr(v, "dtype", None) == "O"}
         types |= self._types
-        return pa.table(
-            {k: pa.array(v, types.get(k), from_pandas=True) for k, v in columns.items()}
-        )
+        arrays = {k: pa.array(v, types.get(k), from_pandas=True) for k, v in columns.items()}
+        return pa.table(arrays)
 
     def close(self) -> None:
         try:
@@ -98,15 +98,15 @@ class Recorder:
 
     def note(self, model: MarketModel) -> None:
         rounds, users, totals, coefficients = self._writers
-        observer, every = model.observer, model.rules.log.users_every
+        every = model.rules.log.users_every
         due = bool(every) and (model.round % every == 0 or not model.running)
         if due or model.round == 1:
-            _add_people(users, observer.users, due)
+            _add_people(users, model.observer.users, due)
         if model.round % _ROUNDS_HELD == 0 or not model.running:
             _drain(model, rounds)
         if not model.running:
-            _add_people(totals, observer.totals(), bool(every))
-            coefficients.add(observer.coefficients(), {})
+            _add_people(totals, model.observer.totals(), bool(every))
+            coefficients.add(model.observer.coefficients(), {})
 
     def close(self) -> None:
         with ExitStack() as stack:

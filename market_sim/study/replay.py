@@ -1,16 +1,12 @@
 """Going back to one round of a stored run."""
 
-from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from market_sim.core.errors import InputError, check_known, located
-from market_sim.core.running import one_thread
 from market_sim.incentives import Counterexample
 from market_sim.market.rules.round import Round
-from market_sim.market.rules.schema import Auditing, Benchmarks
 from market_sim.study.expansion import Point, Run, expand
 from market_sim.study.manifest import StoredPoint
 from market_sim.study.reading import select
@@ -19,39 +15,22 @@ from market_sim.study.results import Results
 
 def stored_run(results: Results, run: str) -> Run:
     """A finished run, ready to be played again."""
-    known = results.runs["run"].tolist()
-    check_known("finished run", run, known)
+    check_known("finished run", run, results.runs["run"].tolist())
     place, mechanism, replicate = (int(part[1:]) for part in run.split("-"))
     stored = results.manifest.points[place]
     point = results.study.points[place] if results.study else _restore(stored)
     return Run(run, point, mechanism, replicate)
 
 
-def replayed(run: Run) -> Iterator[Round]:
-    """Its rounds, one by one."""
-    with one_thread(), closing(replace(run, point=_unobserved(run.point)).model()) as model:
-        while model.running:
-            model.step()
-            assert model.played is not None
-            yield model.played
-
-
 def replay_round(results: Results, run: str, round: int) -> tuple[Round, np.ndarray]:
     """Play a stored run again up to this round. Also returns its sellers' ids."""
+    from market_sim.market.agents.model import replayed  # a report need not load Mesa
+
     again = stored_run(results, run)
     if not 1 <= round <= (rounds := again.point.scenario.rounds):
         raise InputError(f"this run has rounds 1 to {rounds} (got {round})")
-    played = next(played for played in replayed(again) if played.number == round)
+    played = next(islice(replayed(again.spec, again.replicate), round - 1, None))
     return played, played.population.ids[played.sellers]
-
-
-def _unobserved(point: Point) -> Point:
-    """Audits and benchmarks take most of the time, and affect only agents that read the log."""
-    if point.scenario.agents.classes():
-        return point
-    benchmarks = Benchmarks.parse({"public_costs": False, "truthful": False})
-    changes = {"audit": Auditing.parse({"users": 0}), "benchmarks": benchmarks}
-    return replace(point, scenario=point.scenario.model_copy(update=changes))
 
 
 def _restore(stored: StoredPoint) -> Point:
@@ -67,7 +46,9 @@ def replay_violation(results: Results, run: str, round: int) -> Counterexample:
     row = select(results.subset({"run": run}).rounds, {"round": round}).iloc[0]
     if not row["max_regret"] > 0:
         raise InputError(f"no truthfulness violation was logged in round {round} of {run}")
-    played, seller = replay_round(results, run, round)[0], int(row["worst_user"])
+    played, _ = replay_round(results, run, round)
+    seller = int(row["worst_user"])
     honest = played.auction.with_bids(seller, played.reports.effort.reserves[seller])
-    lie, names = ((row["worst_bid"],),), played.population.ids[played.reports.owners].tolist()
+    lie = ((row["worst_bid"],),)
+    names = played.population.ids[played.reports.owners].tolist()
     return Counterexample("truthfulness", played.mechanism, honest, (seller,), lie, names=names)

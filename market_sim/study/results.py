@@ -111,9 +111,8 @@ class Results(Stored):
 
         At each swept point, it keeps only the replicates that all the mechanisms have finished.
         """
-        return summary.per_run(
-            self.compared.rounds(metrics, rounds), [*self.keys, "replicate"], metrics
-        )
+        scored = self.compared.rounds(metrics, rounds)
+        return summary.per_run(scored, [*self.keys, "replicate"], metrics)
 
     def earnings(self, by: str = "strategy", rounds: tuple[int, int] | None = None) -> pd.DataFrame:
         """Utility per user and round by "strategy" or "group", and the gain over all-truthful.
@@ -122,10 +121,8 @@ class Results(Stored):
         """
         if rounds is None:
             length = self.totals.get("rounds", self.scenario["rounds"])
-            earned, baseline = self.totals["earned"], self.totals["baseline_earned"]
-            people = self.totals.assign(
-                earned=earned / length, gain=difference(earned, baseline) / length
-            )
+            gain = difference(self.totals["earned"], self.totals["baseline_earned"])
+            people = self.totals.assign(earned=self.totals["earned"] / length, gain=gain / length)
         elif self.compared.is_cumulative:
             raise InputError(
                 "in a cumulative market lying changes when people sell, so earnings compare only "
@@ -134,9 +131,8 @@ class Results(Stored):
         else:
             people = self.users[self.users["round"].between(*rounds)]
             earned = people["utility"] + people["transfer"]
-            people = people.assign(
-                earned=earned, gain=difference(earned, people["baseline_utility"])
-            )
+            gain = difference(earned, people["baseline_utility"])
+            people = people.assign(earned=earned, gain=gain)
         return summary.earnings(self.compared.of_matched_runs(people), self.keys, by)
 
     def _repr_html_(self) -> str:

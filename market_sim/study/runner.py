@@ -89,7 +89,8 @@ def execute(
     check_count("jobs", jobs, 1)
     if scheduler and jobs > 1:
         raise InputError("jobs (--jobs) has no effect on a scheduler's workers; leave it out")
-    manifest, failures = study.manifest(), []
+    manifest = study.manifest()
+    failures = []
     with open_store(folder, manifest, overwrite) as store:
         runs = study.runs
         missing = [run for run in runs if not store.finished(run.id)]

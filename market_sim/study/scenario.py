@@ -1,50 +1,23 @@
 """The scenario schema."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import (
-    Field,
-    PlainSerializer,
-    PlainValidator,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from market_sim.core import recommended
-from market_sim.core.errors import InputError, blamed_on, located, suggest
+from market_sim.core.errors import InputError, blamed_on, located
 from market_sim.core.numeric import covariance_root
 from market_sim.core.registry import Component
 from market_sim.market.buyer.valuations import Valuation
 from market_sim.market.observation.columns import USERS
-from market_sim.market.rules.schema import Contender, ContenderEntry, Rules, with_labels
+from market_sim.market.schema import Contender, ContenderEntry, Rules, with_labels
+from market_sim.market.spec import MarketSpec
 from market_sim.mechanisms import Mechanism
 from market_sim.mechanisms.welfare import ForWelfare
-from market_sim.population import RealTable, Source, Synthetic
+from market_sim.population import Source, Synthetic
 from market_sim.population.loaded import LoadedTable
-from market_sim.study.agent_classes import Agents
-
-_SOURCES = ("synthetic", "table", "diabetes", "breast-cancer", "digits")
-
-
-def source_of(population: Mapping[str, Any]) -> Any:
-    return population.get("source", "table" if {"path", "data"} & set(population) else "synthetic")
-
-
-def _population(table: Any, info: ValidationInfo) -> Synthetic | RealTable:
-    if not isinstance(table, Mapping):
-        raise ValueError("should be a table of keys, under [population]")
-    source = source_of(table)
-    if not isinstance(source, str) or source not in _SOURCES:
-        raise ValueError(f"unknown source {source!r:.60}. {suggest(source, _SOURCES)}")
-    kind = Synthetic if source == "synthetic" else RealTable
-    return kind.model_validate({**table, "source": source}, context=info.context)
-
-
-def _dump(population: Synthetic | RealTable) -> Any:
-    return population.model_dump(mode="json", exclude_none=True)
 
 
 def _has(keys: Any, name: str) -> bool:
@@ -56,7 +29,7 @@ def _table(keys: Any, name: str) -> dict[str, Any]:
     return dict(keys[name]) if _has(keys, name) else {}
 
 
-def _suited_method(given: Mapping[str, Any]) -> dict[str, Any]:
+def _default_method(given: Mapping[str, Any]) -> dict[str, Any]:
     """Yes/no answers and counts get a model of their own, unless they come as histograms."""
     is_binned = _table(given, "aggregation").get("release") == "histogram"
     for key, method in (("binary", "logistic"), ("counts", "poisson")):
@@ -67,25 +40,20 @@ def _suited_method(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _with_recommended(given: Mapping[str, Any]) -> Mapping[str, Any]:
     """With that name spelt out. Unless a value is set it brings its own, which then scores all."""
-    entries, is_mixed = [], False
+    entries = []
+    is_mixed = False
     for entry in given["mechanisms"]:
         table = dict(entry) if isinstance(entry, Mapping) else {"kind": entry}
         if isinstance(table.get("kind"), str) and table["kind"] == "recommended":
-            entry = {
-                "label": "recommended",
-                **recommended.MECHANISM,
-                **table,
-                "kind": recommended.MECHANISM["kind"],
-            }
+            del table["kind"]
+            entry = {"label": "recommended", **recommended.MECHANISM, **table}
             if "value" not in table and "value" not in given:
-                entry["value"], is_mixed = recommended.VALUE, len(given["mechanisms"]) > 1
+                entry["value"] = recommended.VALUE
+                is_mixed = len(given["mechanisms"]) > 1
         entries.append(entry)
-    scored = {"experimenter": {"score": recommended.VALUE, **_table(given, "experimenter")}}
-    return {
-        **given,
-        "mechanisms": entries,
-        **(scored if is_mixed and _has(given, "experimenter") else {}),
-    }
+    if is_mixed and _has(given, "experimenter"):
+        given = {**given, "experimenter": {"score": recommended.VALUE, **given["experimenter"]}}
+    return {**given, "mechanisms": entries}
 
 
 def _with_worth(entry: Any, worth: Any) -> Any:
@@ -99,14 +67,7 @@ def _with_worth(entry: Any, worth: Any) -> Any:
 class Scenario(Rules):
     """One market, the mechanisms to compare in it, and how often to repeat it."""
 
-    name: str = Field("scenario", min_length=1, description="Default: the file's name.")
-    description: str = Field("", description="A line for listings and reports.")
-    replicates: int = Field(1, ge=1, description="Independent draws of the whole market.")
-    population: Annotated[
-        Synthetic | RealTable, PlainValidator(_population), PlainSerializer(_dump)
-    ] = Synthetic.parse({})
     mechanisms: list[ContenderEntry] = Field(min_length=1)
-    agents: Agents = Agents()
 
     @model_validator(mode="before")
     @classmethod
@@ -115,11 +76,11 @@ class Scenario(Rules):
         if not (isinstance(given, Mapping) and isinstance(given.get("mechanisms"), list)):
             return given
         given = _with_recommended(given)
-        method, recovery = _suited_method(given), given.get("recovery", {})
+        method = _default_method(given)
+        recovery = given.get("recovery", {})
         shared = {name: _table(given, name) for name in ("aggregation", "defences", "audit")}
         intercept = {k: v for k, v in _table(given, "recovery").items() if k == "intercept"}
         shared["recovery"] = method | intercept
-
         worth = _table(given, "experimenter").get("worth")
 
         def completed(entry: Any) -> Any:
@@ -148,18 +109,20 @@ class Scenario(Rules):
     def _check_together(self) -> Self:
         if self.costs.population_column and isinstance(self.population, Synthetic):
             raise ValueError("costs.column needs a table as the population; give a distribution")
-        values = {repr(entry.value or self.value) for entry in self.mechanisms}
+        markets = [self.in_force(entry) for entry in self.mechanisms]
+        values = {repr(market.value) for market in markets}
         if self.experimenter.worth is not None and len(values) > 1:
             raise ValueError(
                 "experimenter.worth prices a unit of value, and these mechanisms buy by different "
                 'values; set one for all, as in value = "information", or leave out the worth'
             )
-        for contender in self.mechanisms:
-            self._check_money(contender.part)
-            estimator = (contender.recovery or self.recovery).part
+        for entry, market in zip(self.mechanisms, markets, strict=True):
+            self._check_money(entry.part)
+            market.defences.room_for_bonus(self.terms)
+            estimator = market.recovery.part
             with blamed_on(f"the estimator {estimator.kind!r}"):
-                estimator.check(self.population, contender.aggregation or self.aggregation)
-        listed = any(value.lists_users and value.is_built_in() for value in self.valuations())
+                estimator.check(self.population, market.aggregation)
+        listed = any(value.lists_users and value.is_built_in() for value in self._valuations())
         if listed and any(way.identities > 1 for way in self.menu):
             raise ValueError(
                 "a value that lists its users has no entry for their further identities; "
@@ -182,6 +145,23 @@ class Scenario(Rules):
                 "experimenter.total_budget; leave out one of the two"
             )
 
+    def in_force(self, entry: Contender) -> Rules:
+        """The shared keys, with the entry's own tables in their place."""
+        own = {name: table for name, table in entry if table and name in Rules.model_fields}
+        shared = {name: getattr(self, name) for name in Rules.model_fields}
+        return Rules.model_construct(**shared | own)
+
+    def spec(self, mechanism: int, source: Source) -> MarketSpec:
+        """The market of the mechanism at this position, among these people."""
+        entry = self.mechanisms[mechanism]
+        return MarketSpec.model_construct(
+            **dict(self.in_force(entry)),
+            mechanism=entry.part,
+            label=str(entry.label),
+            source=source,
+            lists_users=any(value.lists_users for value in self._valuations()),
+        )
+
     def source(self) -> Source:
         if isinstance(self.population, Synthetic):
             return self.population
@@ -195,7 +175,7 @@ class Scenario(Rules):
         if isinstance(source, LoadedTable):
             with located("recovery"):
                 for entry in self.mechanisms:  # fitted here once, and not in every worker
-                    source.references.of((entry.recovery or self.recovery).part.family)
+                    source.references.of(self.in_force(entry).recovery.part.family)
                 source.references.of("least squares")
         for lies in (lies for followers in self.strategies for lies in followers.every_lie):
             if (lies.slant_feature or 0) >= source.shape[1]:
@@ -222,16 +202,9 @@ class Scenario(Rules):
         chosen = [choice.part for choice in (*recoveries, *releases) if choice]
         return [part for part in (*parts, *values, *chosen) if not part.is_built_in()]
 
-    def valuations(self) -> list[Valuation]:
+    def _valuations(self) -> list[Valuation]:
         scores = [self.experimenter.score] if self.experimenter.score else []
-        return [*(entry.value or self.value for entry in self.mechanisms), *scores]
-
-    def parameters_of(self, agent: object) -> dict[str, Any]:
-        return self.agents.parameters_of(agent)
-
-    def own_code(self) -> list[Any]:
-        parts = [type(part).origin or type(part) for part in self.plugins()]
-        return [*parts, *self.agents.classes().values()]
+        return [*(self.in_force(entry).value for entry in self.mechanisms), *scores]
 
 
 def _plain(thing: Any) -> Any:

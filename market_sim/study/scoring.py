@@ -11,15 +11,8 @@ from market_sim.study.manifest import Manifest
 
 HELPERS = (
     *("audited", "support_errors", "rmse_of_zero", "accuracy_of_zero", "budget"),
-    *("recovery_error", "recovery_bias", "sellers", "winners", "fees", "check_costs"),
-    *(name for name in ROUNDS if name.startswith("expected_")),
-    *(
-        "benchmark_value",
-        "total_benchmark_value",
-        "bound_value",
-        "ceiling_value",
-        "optimal_welfare",
-    ),
+    *("recovery_error", "recovery_bias", "sellers", "winners"),
+    *(name for name in ROUNDS if name.startswith("expected_") or ROUNDS[name].of_value == "amount"),
 )
 """The columns that scoring reads besides those being compared."""
 
@@ -64,9 +57,8 @@ def scored(
             rounds[name] = _unless_partly_scored(rounds, keys, name)
         if measure.over_the_coin:
             mean = measure.over_the_coin(rounds)
-            rounds[name] = rounds[name].mask(
-                independent & mean.notna() & rounds[name].notna(), mean
-            )
+            is_averaged = independent & mean.notna() & rounds[name].notna()
+            rounds[name] = rounds[name].mask(is_averaged, mean)
     return rounds
 
 

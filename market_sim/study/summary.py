@@ -43,7 +43,8 @@ def compare(
         raise InputError(f"there is no mechanism {baseline!r}. {suggest(baseline, names)}")
     name = baseline or next(iter(names), None)
     rival = runs.loc[(runs["rival"] == name) | (runs["mechanism"] == name), "rival"].head(1)
-    pairing, by = [*layout.market_keys, "replicate", "metric"], [*keys, "metric"]
+    pairing = [*layout.market_keys, "replicate", "metric"]
+    by = [*keys, "metric"]
     is_base = runs["rival"].isin(rival)
     base = runs[is_base].drop_duplicates(pairing)[[*pairing, "number", "function", "limit"]]
     runs = runs.merge(base, "left", pairing, suffixes=("", "_base"))
@@ -91,9 +92,8 @@ def earnings(users: pd.DataFrame, keys: list[str], by: str) -> pd.DataFrame:
         raise InputError(f'earnings go by "strategy" or "group" (got {by!r})')
     if users.empty:
         raise InputError("no users were logged; check log.users_every")
-    runs = (
-        users.groupby([*keys, by, "replicate"], sort=False)[["earned", "gain"]].mean().reset_index()
-    )
+    by_run = users.groupby([*keys, by, "replicate"], sort=False)
+    runs = by_run[["earned", "gain"]].mean().reset_index()
     gains = mean_intervals(runs, [*keys, by], "gain")
     table = mean_intervals(runs, [*keys, by], "earned")
     return table.assign(gain=gains["mean"], gain_low=gains["low"], gain_high=gains["high"])

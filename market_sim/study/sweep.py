@@ -77,7 +77,8 @@ def overridden(
         if key.startswith("sweep."):
             sweep = _with_axis(table.get("sweep", {}), key.removeprefix("sweep."), value)
             depth = 2 if key.startswith("sweep.paired.") else 1
-            table, path = {**table, "sweep": sweep}, tuple(key.split(".", depth))
+            table = {**table, "sweep": sweep}
+            path = tuple(key.split(".", depth))
         else:
             table, path = with_key(table, key, value)
         if earlier := next((name for name in paths if covers(path, paths[name])), None):
@@ -98,7 +99,8 @@ def _with_axis(sweep: Any, key: str, values: Any) -> dict[str, Any]:
     place, _, within = rest.partition(".")
     owners = [number for number, group in enumerate(groups) if rest in group]
     if place.isdecimal() and int(place) < len(groups) and within:
-        owners, rest = [int(place)], within
+        owners = [int(place)]
+        rest = within
     if not owners and len(groups) > 1:
         raise InputError(f"sweep.{key}: say which paired table, as in sweep.paired.0.{rest}")
     groups = groups or [{}]
@@ -154,11 +156,8 @@ def at_point(
 
 def _with_shares_filled(table: dict[str, Any], paths: list[KeyPath]) -> dict[str, Any]:
     """Where some strategies' shares were set, the others are scaled to fill the rest."""
-    fixed = {
-        int(path[1])
-        for path in paths
-        if path[::2] == ("strategies", "share") and path[1].isdecimal()
-    }
+    places = [path[1] for path in paths if path[::2] == ("strategies", "share")]
+    fixed = {int(place) for place in places if place.isdecimal()}
     if not (fixed and isinstance(table["strategies"], list)):
         return table
     entries = [e if isinstance(e, Mapping) else {"kind": e} for e in table["strategies"]]
@@ -166,7 +165,8 @@ def _with_shares_filled(table: dict[str, Any], paths: list[KeyPath]) -> dict[str
     others = [place for place in range(len(entries)) if place not in fixed]
     if not all(isinstance(share, Real) for share in shares) or abs(sum(shares) - 1) <= 1e-6:
         return table
-    rest, before = max(0, 1 - sum(shares[p] for p in fixed)), sum(shares[p] for p in others)
+    rest = max(0, 1 - sum(shares[p] for p in fixed))
+    before = sum(shares[p] for p in others)
     for place in others:
         share = rest * (shares[place] / before if before else 1 / len(others))
         entries[place] = {**entries[place], "share": round(share, 12)}
@@ -183,9 +183,8 @@ def points_of(sweep: Any) -> list[dict[str, Any]]:
         lengths = {key: len(values) for key, values in group.items()}
         if len(set(lengths.values())) > 1:
             raise InputError(f"sweep.paired: the lists must be equally long (got {lengths})")
-        axes.append(
-            [dict(zip(group, row, strict=True)) for row in zip(*group.values(), strict=True)]
-        )
+        rows = zip(*group.values(), strict=True)
+        axes.append([dict(zip(group, row, strict=True)) for row in rows])
     check_limit("runs", prod(map(len, axes)), "sweep fewer values")
     return [{k: v for part in point for k, v in part.items()} for point in product(*axes)]
 

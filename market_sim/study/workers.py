@@ -118,7 +118,8 @@ def on_cluster(runs: list[Run], scratch: Callable[[], Path], address: str) -> It
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address} ({error}); check it") from None
     with client:
-        waiting, futures = iter(runs), as_completed(loop=client.loop)
+        waiting = iter(runs)
+        futures = as_completed(loop=client.loop)
         submitted: dict[Any, Run] = {}
 
         def top_up() -> None:

@@ -13,14 +13,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from uuid import uuid4
 
-from filelock import FileLock, Timeout
-
 from market_sim.core.errors import InputError, log
-from market_sim.core.files import free_path, is_ours, sync, write_whole
+from market_sim.core.files import free_path, is_ours, locked, sync, write_whole
 from market_sim.market.observation.columns import TABLES
 from market_sim.study.manifest import FILE, Manifest
 
-OVERVIEW, REPORT = "overview.png", "report.html"
+OVERVIEW = "overview.png"
+REPORT = "report.html"
 _NAMES = r"report\.html|overview(-\d+)?\.png"
 
 
@@ -132,24 +131,14 @@ class Store:
 
 @contextmanager
 def open_store(folder: Path, manifest: Manifest, overwrite: bool) -> Iterator[Store]:
-    """Hold the folder for one study. The system frees the lock however the process ends."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock_file, store = folder / ".lock", Store(folder.resolve())
-    if lock_file.exists() and lock_file.stat().st_size:  # ours is empty, and locking empties it
-        raise InputError(f"{lock_file} is not market-sim's; move it, or choose another folder")
-    lock = FileLock(lock_file, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(
-            f"{folder}: another command is writing here; wait for it, or choose another folder"
-        ) from None
-    try:
-        store._begin(manifest, overwrite)
-        yield store
-    finally:
-        store._clear_staging()
-        lock.release()
+    """Hold the folder for one study. The lock is freed however the process ends."""
+    with locked(folder, "another command is writing here; wait for it, or choose another folder"):
+        store = Store(folder.resolve())
+        try:
+            store._begin(manifest, overwrite)
+            yield store
+        finally:
+            store._clear_staging()
 
 
 def _continued(stored: Manifest, intended: Manifest) -> Manifest:

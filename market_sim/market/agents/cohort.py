@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from market_sim.core.errors import InputError, PluginError, blamed_on, checked_reply
 from market_sim.core.numeric import Floats, Indices, Mask, amounts
 from market_sim.market.rules.round import Offer, Round
-from market_sim.market.rules.schema import Followers
 from market_sim.market.rules.streams import Purpose, Streams
-from market_sim.mechanisms.response import Response, responses, utility
+from market_sim.market.schema import Followers
+from market_sim.mechanisms.response import Response, utility
 from market_sim.strategies import Feedback, Situation
 from market_sim.strategies.lies import Liars
 from market_sim.strategies.table import LieTable, TableLiars
@@ -22,8 +21,11 @@ class Cohort:
     """Works out its members' suggested bids in one go, and shows the strategy only their lot."""
 
     def __init__(self, entry: Followers, members: Indices, rng: np.random.Generator) -> None:
-        self.label, self.members, self._rng = str(entry.label), members, rng
-        self._entry, self.strategy = entry, entry.part.model_copy(deep=True)
+        self.label = str(entry.label)
+        self.members = members
+        self.strategy = entry.part.model_copy(deep=True)
+        self._entry = entry
+        self._rng = rng
         self._name = f"the strategy {self.strategy.kind!r}"
         self.suggestions: list[float] = []
         self.is_bidding = False
@@ -38,17 +40,28 @@ class Cohort:
         members = self.members + users * np.arange(copies)[:, None]
         return Cohort(self._entry, members.ravel(), self._rng)
 
+    def situation(
+        self, costs: Floats, selling: Mask, offer: Offer, rng: np.random.Generator
+    ) -> Situation:
+        """What the members know of a round, from arrays with an entry for every user."""
+        return Situation(
+            costs=costs[self.members],
+            present=selling[self.members],
+            round=offer.round,
+            budget=offer.budget,
+            rng=rng,
+            worths=partial(offer.standalone_values_of, self.members),
+        )
+
     def suggest(self, costs: Floats, selling: Mask, offer: Offer) -> None:
         """Work out the suggestions from everyone's reserves, which a strategy takes as costs."""
-        members = self.members
-        known = costs[members], selling[members], offer.round, offer.budget, self._rng
-        self._situation = Situation(*known, partial(offer.worths_of, members))
+        self._situation = self.situation(costs, selling, offer, self._rng)
         with blamed_on(self._name):
             bids = self.strategy.bids(self._situation)
         with checked_reply(self._name):
             bids = amounts("bids", bids)
-            if len(bids) != len(members):
-                raise InputError(f"{len(bids)} bids for {len(members)} users")
+            if len(bids) != len(self.members):
+                raise InputError(f"{len(bids)} bids for {len(self.members)} users")
         self.suggestions = bids.tolist()
         self.is_bidding = True
 
@@ -59,26 +72,31 @@ class Cohort:
             self.suggestions[seat] = cost * (self.suggestions[seat] / before if before else 1.0)
             self._situation.costs[seat] = cost
 
-    def show(self, *results: Any, gains: Floats) -> None:
+    def show(self, bids: Floats, won: Mask, payments: Floats, gains: Floats) -> None:
         """`learn`, from everyone's bids, wins and payments, for a strategy that acts alone."""
-        bids, won, payments = (result[self.members] for result in results)
-        self.strategy.learn(
-            Feedback(self._situation, bids, won, payments, None, gains[self.members])
+        feedback = Feedback(
+            situation=self._situation,
+            bids=bids[self.members],
+            won=won[self.members],
+            payments=payments[self.members],
+            gains=gains[self.members],
         )
+        self.strategy.learn(feedback)
 
     def learn(self, played: Round) -> Floats:
         """Let the strategy learn. Returns the members' side payments."""
         informed = self.strategy.sees in ("counterfactuals", "everything")
-        members, won = self.members, played.answered[self.members]
+        members = self.members
+        won = played.answered[members]
         # The strategy's costs are net of the expected bonus, so its payments are too.
         foreseen = won * played.discounts[members]
         feedback = Feedback(
-            self._situation,
-            played.bids[members],
-            won,
-            played.payments[members] - played.fines[members] - foreseen,
-            _Hindsight(played, members) if informed else None,
-            played.utilities[members],
+            situation=self._situation,
+            bids=played.bids[members],
+            won=won,
+            payments=played.payments[members] - played.fines[members] - foreseen,
+            hindsight=_Hindsight(played, members) if informed else None,
+            gains=played.utilities[members],
         )
         if self.liars:
             self.liars.learn(played.utilities[members], played.rounds_at_risk[members])
@@ -114,23 +132,21 @@ class _Hindsight:
 
     def _response(self, member: int, cost: float | None = None) -> Response | None:
         """None if the member was not in the auction. By default, their cost is as it was then."""
-        played, user = self._played, int(self._members[member])
+        played = self._played
+        user = int(self._members[member])
         if not len(seat := np.flatnonzero(played.sellers == user)):
             return None
-        cost, rule = (
-            played.reserves[user] if cost is None else cost,
-            played.own_rules.get(user, utility),
-        )
+        cost = played.reserves[user] if cost is None else cost
+        rule = played.own_rules.get(user, utility)
         return Response(played.mechanism, played.auction, int(seat[0]), cost, rule)
 
     def utility(self, member: int, bid: float) -> float:
         return response.utility(bid) if (response := self._response(member)) else 0.0
 
     def best_bid(self, member: int, cost: float) -> float:
-        played, response = self._played, self._response(member, cost)
-        if response is None:
+        played = self._played
+        if (response := self._response(member, cost)) is None:
             return cost
         if self._members[member] in played.own_rules:  # the shortcuts hold for the usual rule
             return response.search().best()[0]
-        market, seat = (played.mechanism, played.auction, played.outcome), np.array([response.user])
-        return next(responses(*market, seat, np.array([cost]), thorough=False)).best()[0]
+        return next(played.responses(np.array([response.user]), np.array([cost]))).best()[0]

@@ -1,6 +1,7 @@
 """All the user agents of a run: letting them act, taking their reports and settling up."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any, NoReturn
@@ -22,7 +23,8 @@ class Crowd:
     """A model's user agents, by position. It calls their methods, and checks what they return."""
 
     def __init__(self, model: mesa.Model, world: DrawnWorld) -> None:
-        self._model, self._world = model, world
+        self._model = model
+        self._world = world
         self.users: list[User] = []
         self.cohorts: list[Cohort] = []
         self.labels = np.empty(0, dtype=object)
@@ -34,7 +36,8 @@ class Crowd:
     def enrol(self, cohorts: list[Cohort], user_class: type[User]) -> None:
         """Make an agent for each member of these cohorts, who are the next users in the world."""
         seats = {u: (c, seat) for c in cohorts for seat, u in enumerate(c.members.tolist())}
-        first, costs = len(self.users), self._world.costs.tolist()
+        first = len(self.users)
+        costs = self._world.costs.tolist()
         self.cohorts += cohorts
         self.labels = np.append(self.labels, np.empty(len(seats), dtype=object))
         own_bids = user_class.bid is not User.bid or user_class.report is not User.report
@@ -80,22 +83,26 @@ class Crowd:
         reserves = intentions.effort(slice(None)).reserves
         for cohort in self._bidding:
             cohort.suggest(reserves, selling, offer)
-        said = _ask(self.at(owners), owners, world)
-        reports = Reports(owners, *said, intentions.effort(owners))
+        bids, features, answers = _ask(self.at(owners), owners, world)
+        effort = intentions.effort(owners)
+        reports = Reports(owners, bids=bids, features=features, answers=answers, effort=effort)
         for cohort in self._bidding:
             cohort.is_bidding = False
         # A method can also be replaced on one agent, which its class does not show.
-        is_false = reports.bids != reports.effort.reserves
-        self.labels[owners[self._called_truthful[owners] & is_false]] = "custom"
+        self.labels[owners[self._called_truthful[owners] & (bids != effort.reserves)]] = "custom"
         stayed = world.present(offer.round)[owners]
-        return intentions.carried_out(reports if stayed.all() else _only(reports, stayed))
+        if not stayed.all():
+            effort = Effort._make(column[stayed] for column in effort)
+            reports = replace(reports.take(stayed), effort=effort)
+        return intentions.carried_out(reports)
 
     def settle(self, played: Round) -> Floats:
         """Tell each seller their result and let the strategies learn. Returns the side payments."""
         transfers = np.zeros(len(played.costs))
         for cohort in self._bidding:
             transfers[cohort.members] = cohort.learn(played)
-        gains, sellers = played.utilities + transfers, played.sellers
+        gains = played.utilities + transfers
+        sellers = played.sellers
         totals = {u: u.earnings + gains.item(u._position) for u in self.at(np.flatnonzero(gains))}
         received = played.payments - played.fines
         results = played.answered[sellers].tolist(), received[sellers].tolist()
@@ -176,7 +183,8 @@ def _ask(
                 bids.append(getattr(report, "bid", None))
     except Exception as error:
         _blame(user, error)
-    public, answers = world.population.public, world.answers[owners]
+    public = world.population.public
+    answers = world.answers[owners]
     features = public.features[owners] if in_full else None
     for row, report in in_full.items():
         assert features is not None
@@ -198,11 +206,3 @@ def _checked_bids(users: Sequence[User], bids: list[Any]) -> Floats:
             with checked_reply(name_of(type(user))):
                 amounts("bid", bid, 0)
         raise
-
-
-def _only(reports: Reports, kept: Any) -> Reports:
-    features = None if reports.features is None else reports.features[kept]
-    effort = Effort(*(column[kept] for column in reports.effort))
-    return Reports(
-        reports.owners[kept], reports.bids[kept], features, reports.answers[kept], effort
-    )

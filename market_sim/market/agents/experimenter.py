@@ -36,7 +36,7 @@ class Experimenter(Buyer, mesa.Agent):
     ) -> None:
         mesa.Agent.__init__(self, model)
         Buyer.__init__(self, mechanism, valuation, knowledge)
-        self.__dict__.update(model.rules.parameters_of(self))
+        self.__dict__.update(model.rules.agents.parameters_of(self))
 
     def step(self) -> None:
         """Called at the start of the round, before any bid is read."""

@@ -18,9 +18,9 @@ from market_sim.market.agents.experimenter import Experimenter, Supervised
 from market_sim.market.buyer.buyer import Buyer
 from market_sim.market.rules.market import assemble
 from market_sim.market.rules.round import Offer, Round
-from market_sim.market.rules.schema import Contender, Rules
 from market_sim.market.rules.streams import Purpose
 from market_sim.market.rules.world import DrawnWorld
+from market_sim.market.spec import MarketSpec
 from market_sim.mechanisms.knapsack import Knapsack
 
 
@@ -28,19 +28,17 @@ class Host(mesa.Model):
     """Sets up a `Market` whose buyer is a Mesa agent. It has no users."""
 
     def __init__(
-        self,
-        rules: Rules,
-        contender: Contender,
-        world: DrawnWorld,
-        experimenter_class: type[Experimenter],
+        self, spec: MarketSpec, world: DrawnWorld, experimenter_class: type[Experimenter]
     ) -> None:
         super().__init__(rng=world.streams.seed(Purpose.POPULATION))
-        self.rules, self.world, self.streams = rules, world, world.streams
-        self.market = assemble(rules, contender, world)
-        plain, valuation = self.market.buyer, contender.value or rules.value
+        self.rules = spec
+        self.world = world
+        self.streams = world.streams
+        self.market = assemble(spec, world)
+        plain = self.market.buyer
         with blamed_on(f"the experimenter class {experimenter_class.__name__!r}"):
             self.experimenter = experimenter_class(
-                self, plain.mechanism, valuation, plain.knowledge
+                self, plain.mechanism, spec.value, plain.knowledge
             )
 
     @property
@@ -72,8 +70,8 @@ class Host(mesa.Model):
         _id_counters().pop(self, None)
 
     def __getstate__(self) -> dict[str, Any]:
-        counters, next_id = _id_counters(), None
-        if self in counters:
+        next_id = None
+        if self in (counters := _id_counters()):
             next_id = next(counters[self])
             counters[self] = count(next_id)
         files = PluginFiles([*self.rules.own_code(), *self.agent_types])
@@ -104,8 +102,10 @@ class HonestRun(Host):
         self.is_level = self.is_level and not any(told.any() for told in played.lies.values())
         if self.is_level:
             self.played = played
-            self.market.round, self.market.aggregator = real.round, copy(real.aggregator)
-            self.market.register, self.market.purse = real.market.register, real.market.purse
+            self.market.round = real.round
+            self.market.aggregator = copy(real.aggregator)
+            self.market.register = real.market.register
+            self.market.total_budget = real.market.total_budget
             self.experimenter.mechanism = real.experimenter.mechanism
             self.experimenter.knowledge = real.experimenter.knowledge
         elif self._would_repeat():
@@ -118,15 +118,16 @@ class HonestRun(Host):
 
     def _would_repeat(self) -> bool:
         """Would this round be the last one again, in all that is logged of it?"""
-        last, rules, buyer = self.played, self.rules, self.experimenter
-        has_own_code = type(buyer) is not Experimenter or self.world.own_rules
+        last = self.played
+        rules = self.rules
+        has_own_code = type(self.experimenter) is not Experimenter or self.world.own_rules
         if last is None or rules.market == "cumulative" or has_own_code:
             return False
         return (
             rules.benchmarks.truthful
             and not (rules.scores_honest_estimate or self.market.aggregator.bonus)
             and not (rules.costs.privacy_share or rules.experimenter.total_budget)
-            and buyer.mechanism is last.mechanism
+            and self.experimenter.mechanism is last.mechanism
             and last.mechanism.is_built_in()
             and not last.outcome.used_coins
             and np.array_equal(self.world.costs, last.costs)

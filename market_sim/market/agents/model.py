@@ -1,7 +1,7 @@
 """The Mesa model: one mechanism meeting one population."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any
 
@@ -11,19 +11,20 @@ from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError, located
 from market_sim.core.numeric import Floats
+from market_sim.core.running import one_thread
 from market_sim.market.agents.cohort import Cohort, form_cohorts
 from market_sim.market.agents.crowd import Crowd
 from market_sim.market.agents.experimenter import Experimenter
 from market_sim.market.agents.host import HonestRun, Host, PublicCostRun
 from market_sim.market.agents.user import User
+from market_sim.market.defences import NO_DEFENCES
 from market_sim.market.observation.declaration import ROUNDS
 from market_sim.market.observation.observer import Comparisons, Observer
-from market_sim.market.rules.defences import NO_DEFENCES
 from market_sim.market.rules.round import Offer, Round
-from market_sim.market.rules.schema import Contender, Rules, followers_of
-from market_sim.market.rules.streams import Purpose, Streams
+from market_sim.market.rules.streams import Purpose
 from market_sim.market.rules.world import DrawnWorld
-from market_sim.population import Population
+from market_sim.market.schema import Benchmarks, followers_of
+from market_sim.market.spec import MarketSpec
 from market_sim.population.newcomer import Newcomer
 
 
@@ -51,16 +52,12 @@ class MarketModel(Host):
 
     Parameters
     ----------
-    rules
-        The checked scenario.
-    contender
-        One of its `mechanisms`.
-    population
-        The people.
+    spec
+        One market of a checked scenario. It becomes the model's `rules`.
     replicate
-        It decides the random streams.
+        It decides the people and the random streams.
     user_class, experimenter_class
-        The classes of the agents.
+        These replace the classes in the scenario's `[agents]`.
 
     Examples
     --------
@@ -78,32 +75,34 @@ class MarketModel(Host):
 
     def __init__(
         self,
-        rules: Rules,
-        contender: Contender,
-        population: Population,
+        spec: MarketSpec,
         replicate: int = 0,
-        user_class: type[User] = User,
-        experimenter_class: type[Experimenter] = Experimenter,
+        user_class: type[User] | None = None,
+        experimenter_class: type[Experimenter] | None = None,
     ) -> None:
-        world = DrawnWorld(rules, population, Streams(rules.seed, replicate))
+        classes = spec.agents.classes()
+        self._user_class: type[User] = user_class or classes.get("user_class", User)
+        buyer_class = experimenter_class or classes.get("experimenter_class", Experimenter)
+        world = DrawnWorld(spec, replicate)
         self.played: Round | None = None
-        self._user_class, self._crowd = user_class, Crowd(self, world)
-        self.users, self.cohorts = self._crowd.users, self._crowd.cohorts
+        self._crowd = Crowd(self, world)
+        self.users = self._crowd.users
+        self.cohorts = self._crowd.cohorts
         with located("before round 1"):
-            super().__init__(rules, contender, world, experimenter_class)
-            self.honest = HonestRun(rules, contender, world, experimenter_class)
+            super().__init__(spec, world, buyer_class)
+            self.honest = HonestRun(spec, world, buyer_class)
             self._public_costs = None
-            has_budget = rules.experimenter.most_in_a_round < np.inf
-            if rules.market == "cumulative" and rules.benchmarks.public_costs and has_budget:
-                undefended = contender.model_copy(update={"defences": NO_DEFENCES})
-                self._public_costs = PublicCostRun(rules, undefended, world, experimenter_class)
-            self._crowd.enrol(self._first_cohorts(), user_class)
-        kinds = {cohort.strategy.kind for cohort in self.cohorts}
-        self.honest.is_level = user_class is User and kinds == {"truthful"} and not rules.has_lies
-        audited = rules.model_copy(update={"audit": contender.audit or rules.audit})
-        self.observer = Observer(audited, world, self._crowd)
+            has_budget = spec.experimenter.most_in_a_round < np.inf
+            if spec.market == "cumulative" and spec.benchmarks.public_costs and has_budget:
+                plain = spec.changed({"defences": NO_DEFENCES, "terms.fee": 0.0})
+                self._public_costs = PublicCostRun(plain, world, buyer_class)
+            self._crowd.enrol(self._first_cohorts(), self._user_class)
+        all_truthful = all(cohort.strategy.kind == "truthful" for cohort in self.cohorts)
+        self.honest.is_level = self._user_class is User and all_truthful and not spec.has_lies
+        self.observer = Observer(spec, world, self._crowd)
         self.datacollector = _RowCollector({name: partial(_logged, name) for name in ROUNDS})
-        self._is_in_round, self._is_torn = False, False
+        self._is_in_round = False
+        self._is_torn = False
         # After an error Mesa 3.5 skips `step` in silence, so the check goes around Mesa's calls.
         for name in ("step", "run_for", "run_until"):
             if hasattr(self, name):
@@ -139,9 +138,15 @@ class MarketModel(Host):
         with located(f"round {self.round + 1}"):
             played = self.play()
             transfers = self.settle(played)
-            self.observer.record(played, transfers, self._comparisons(), self.experimenter)
+            others = Comparisons(
+                honest=self.honest.played,
+                honest_knowledge=self.honest.experimenter.knowledge,
+                public_cost_total=self._public_costs and self._public_costs.total,
+            )
+            self.observer.record(played, transfers, others, self.experimenter)
         self.datacollector.collect(self)
-        self.running, self._is_in_round = self.round < self.rules.rounds, False
+        self.running = self.round < self.rules.rounds
+        self._is_in_round = False
 
     def play(self) -> Round:
         """The round up to the buyer's learning, and the same round of the comparison runs."""
@@ -157,10 +162,6 @@ class MarketModel(Host):
         offer = self.open()
         self._crowd.step(offer)
         return offer
-
-    def _comparisons(self) -> Comparisons:
-        total = self._public_costs and self._public_costs.total
-        return Comparisons(self.honest.played, self.honest.experimenter.knowledge, total)
 
     def settle(self, played: Round) -> Floats:
         """Tell each user their own outcome. Returns everyone's side payments."""
@@ -209,9 +210,8 @@ class MarketModel(Host):
             entry = followers_of(strategy)
         position = self.world.admit(newcomer)
         rng = self.streams.rng(Purpose.NEWCOMERS, position)
-        self._crowd.enrol(
-            [Cohort(entry, np.array([position]), rng)], user_class or self._user_class
-        )
+        cohort = Cohort(entry, np.array([position]), rng)
+        self._crowd.enrol([cohort], user_class or self._user_class)
         return self.users[position]
 
     def close(self) -> None:
@@ -219,3 +219,16 @@ class MarketModel(Host):
         self.honest.close()
         if self._public_costs:
             self._public_costs.close()
+
+
+def replayed(spec: MarketSpec, replicate: int) -> Iterator[Round]:
+    """A run's rounds, one by one."""
+    # Audits and benchmarks take most of the time, and affect only agents that read the log.
+    if not spec.agents.classes():
+        unobserved = Benchmarks.parse({"public_costs": False, "truthful": False})
+        spec = spec.changed({"audit.users": 0, "benchmarks": unobserved})
+    with one_thread(), closing(MarketModel(spec, replicate)) as model:
+        while model.running:
+            model.step()
+            assert model.played is not None
+            yield model.played

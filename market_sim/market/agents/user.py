@@ -52,12 +52,13 @@ class User(mesa.Agent):
 
     def __init__(self, model: mesa.Model, cohort: Cohort, seat: int, cost: float) -> None:
         super().__init__(model)
-        self._cohort, self._seat = cohort, seat
+        self._cohort = cohort
+        self._seat = seat
         self._world: DrawnWorld = model.world
         self.position = self._position = int(cohort.members[seat])
         self.cost = cost
         self.earnings = 0.0
-        self.__dict__.update(model.rules.parameters_of(self))
+        self.__dict__.update(model.rules.agents.parameters_of(self))
 
     @property
     def cost(self) -> float:
@@ -82,7 +83,7 @@ class User(mesa.Agent):
     def report(self) -> Report:
         """Everything that this user says: by default `bid()`, and true features and answer."""
         features = self._world.population.public.features[self._position].copy()
-        return Report(self.bid(), features, self._world.answers.item(self._position))
+        return Report(self.bid(), features, answer=self._world.answers.item(self._position))
 
     def utility(self, won: bool, payment: float, cost: float) -> float:
         """What a round's result is worth to this user: by default `payment`, less `cost` if `won`.
@@ -110,6 +111,7 @@ def set_cost(user: User, cost: float) -> None:
         raise PluginError(
             f"{name_of(type(user))} has a cost of {cost!r:.60}; give a finite number, zero or more"
         )
-    before, user._world.costs[user._position] = user._world.costs.item(user._position), cost
+    before = user._world.costs.item(user._position)
+    user._world.costs[user._position] = cost
     if cost != before:
         user._cohort.reprice(user._seat, cost)

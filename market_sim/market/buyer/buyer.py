@@ -19,8 +19,10 @@ class Buyer:
     """Acts on its `knowledge` and the bids, and on nothing else."""
 
     def __init__(self, mechanism: Mechanism, valuation: Valuation, knowledge: Knowledge) -> None:
-        self.mechanism, self.knowledge = mechanism, knowledge
-        self._valuation, self._prior = valuation, knowledge
+        self.mechanism = mechanism
+        self.knowledge = knowledge
+        self._valuation = valuation
+        self._prior = knowledge
         self._prior_value: ValueFunction | None = None
         self._allowance = np.inf
 
@@ -34,13 +36,12 @@ class Buyer:
         self.knowledge = replace(self.knowledge, public=public)
 
     def value(self) -> ValueFunction:
-        """What users are worth now. It is settled before any bid is read."""
+        """The value function over all users, given what is known. It depends on no bid."""
         if self.knowledge is self._prior and self._prior_value is not None:
             return self._prior_value
-        name, users = f"the value function {self._valuation.kind!r}", self.knowledge.public.groups
-        with blamed_on(name):
+        with blamed_on(name := f"the value function {self._valuation.kind!r}"):
             value = self._valuation.transformed(self.knowledge)
-        if not isinstance(value, ValueFunction) or len(value) != len(users):
+        if not isinstance(value, ValueFunction) or len(value) != len(self.knowledge.public.groups):
             raise PluginError(f"{name} must build a ValueFunction over all the users")
         if self.knowledge is self._prior:
             self._prior_value = value
@@ -68,7 +69,7 @@ class Buyer:
         self.knowledge = self._prior
 
     def appraise(self, knowledge: Knowledge, sellers: Indices) -> ValueFunction:
-        """What these sellers would be worth to this buyer if it knew `knowledge` instead."""
+        """The value function that this buyer would have over `sellers`, if it knew `knowledge`."""
         informed = self if knowledge is self.knowledge else copy(self)
         informed.knowledge = knowledge
         return _among(informed.value(), sellers)

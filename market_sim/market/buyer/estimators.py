@@ -62,8 +62,8 @@ class Estimator(Component):
 
     def estimate(self, evidence: Evidence) -> Estimate | None:
         """`fit`, with its answer checked for sense."""
-        name, size = f"the estimator {self.kind!r}", evidence.public.features.shape[1]
-        with blamed_on(name):
+        size = evidence.public.features.shape[1]
+        with blamed_on(name := f"the estimator {self.kind!r}"):
             fitted = self.fit(evidence)
         if fitted is None:
             return None
@@ -77,8 +77,7 @@ class Estimator(Component):
 
     def predictions(self, estimate: Estimate, features: Floats) -> Floats:
         """`predict`, with its answer checked for sense."""
-        name = f"the estimator {self.kind!r}"
-        with blamed_on(name):
+        with blamed_on(name := f"the estimator {self.kind!r}"):
             predicted = self.predict(estimate, features)
         with checked_reply(name):
             return finite_array("predictions", predicted, 1).reshape(len(features))
@@ -96,7 +95,7 @@ ESTIMATORS: Registry[Estimator] = Registry("estimator", "market_sim.estimators",
 
 
 def _estimate_of(model: AggregateModel) -> Estimate:
-    return Estimate(model.coef_, model.intercept_, model.support_)
+    return Estimate(coef=model.coef_, intercept=model.intercept_, support=model.support_)
 
 
 class _Regression(Estimator):
@@ -141,9 +140,8 @@ class WeightedLeastSquares(_Regression):
     kind = "wls"
 
     def fit(self, evidence: Evidence) -> Estimate | None:
-        batches, varying = evidence.batches, varies(evidence.public.features)
-        is_determined = len(batches.sizes) >= varying.sum() + evidence.intercept
-        return super().fit(evidence) if is_determined else None
+        unknowns = varies(evidence.public.features).sum() + evidence.intercept
+        return super().fit(evidence) if len(evidence.batches.sizes) >= unknowns else None
 
 
 @ESTIMATORS.register

@@ -64,7 +64,9 @@ class Evidence:
     def as_in_a_real_study(self, family: str, guard: float) -> AggregateModel:
         """What `recover` would fit. It knows the batches and the bidders, but no pilot."""
         model = AggregateModel("blend", self.xi, fit_intercept=self.intercept, family=family)
-        model.bin_width, model.prior_cov, model.guard = self.bin_width, self.stated_prior, guard
+        model.bin_width = self.bin_width
+        model.prior_cov = self.stated_prior
+        model.guard = guard
         everyone = self.public.features
         used = self.batches.shows(everyone) if self.intercept else True
         if not self.batches.fit(model, everyone, used).knows_noise_:  # it would ask for --noise-sd

@@ -19,7 +19,8 @@ from market_sim.population import Public
 from market_sim.value import InformationGain
 from market_sim.value.linear_model import Explained
 
-_PLAIN_RELEASE, _NO_ESTIMATE = Aggregation.parse({}), Recovery.parse({"method": "none"})
+_PLAIN_RELEASE = Aggregation.parse({})
+_NO_ESTIMATE = Recovery.parse({"method": "none"})
 
 
 class Beliefs(Settings):
@@ -48,9 +49,9 @@ class Beliefs(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _purse_is_enough(cls, given: Any) -> Any:
-        has_purse = isinstance(given, Mapping) and given.get("total_budget") is not None
-        return {"budget": np.inf, **given} if has_purse else given
+    def _total_is_enough(cls, given: Any) -> Any:
+        has_total = isinstance(given, Mapping) and given.get("total_budget") is not None
+        return {"budget": np.inf, **given} if has_total else given
 
     @property
     def most_in_a_round(self) -> float:
@@ -97,14 +98,22 @@ class Knowledge:
         cls, public: Public, beliefs: Beliefs, rules: Aggregation, recovery: Recovery, seed: int
     ) -> Self:
         """What is known before anything has been bought."""
-        nobody, nothing = np.empty(0, dtype=np.intp), Batches.none(public.features.shape[1])
-        return cls(public, beliefs, rules, recovery, seed, nobody, nobody, nothing)
+        return cls(
+            public=public,
+            beliefs=beliefs,
+            aggregation=rules,
+            recovery=recovery,
+            seed=seed,
+            bought=np.empty(0, dtype=np.intp),
+            pending=np.empty(0, dtype=np.intp),
+            released=Batches.none(public.features.shape[1]),
+        )
 
     @classmethod
     def of(cls, public: Public, budget: float = 0.0) -> Self:
         """The same for a buyer with no scenario, who makes no estimate."""
-        rules = Beliefs.parse({"budget": budget}), _PLAIN_RELEASE, _NO_ESTIMATE
-        return cls.prior(public, *rules, seed=0)
+        beliefs = Beliefs.parse({"budget": budget})
+        return cls.prior(public, beliefs, _PLAIN_RELEASE, _NO_ESTIMATE, seed=0)
 
     @property
     def noise_sd(self) -> float:
@@ -163,6 +172,13 @@ class Knowledge:
 
     @cached_property
     def evidence(self) -> Evidence:
-        noise_sd, prior = self.beliefs.noise_sd or self.public.noise_sd, self.beliefs.prior_cov
-        assumed = noise_sd, prior, self.has_intercept, self.aggregation.blur(self.public)
-        return Evidence(self.released, self.public, *assumed, self.recovery.xi, self.seed)
+        return Evidence(
+            batches=self.released,
+            public=self.public,
+            noise_sd=self.beliefs.noise_sd or self.public.noise_sd,
+            stated_prior=self.beliefs.prior_cov,
+            intercept=self.has_intercept,
+            bin_width=self.aggregation.blur(self.public),
+            xi=self.recovery.xi,
+            seed=self.seed,
+        )

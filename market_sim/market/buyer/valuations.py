@@ -60,13 +60,13 @@ class _FunctionValuation(Valuation):
 
     def build(self, knowledge: Knowledge) -> value.ValueFunction:
         features = knowledge.public.features
-        worth = partial(_worth_of_rows, type(self).origin, features)
-        whole = value.SetFunction(len(features), worth, self.kind, submodular=self.submodular)
+        function = partial(_value_of_rows, type(self).origin, features)
+        whole = value.SetFunction(len(features), function, self.kind, submodular=self.submodular)
         return whole.given(knowledge.bought)
 
 
-def _worth_of_rows(worth: Callable[[Floats], float], features: Floats, users: Indices) -> float:
-    return worth(features[users])
+def _value_of_rows(function: Callable[[Floats], float], features: Floats, users: Indices) -> float:
+    return function(features[users])
 
 
 VALUES: Registry[Valuation] = Registry("value function", "market_sim.values", _FunctionValuation)
@@ -98,10 +98,12 @@ class Prediction(Valuation):
     )
 
     def build(self, knowledge: Knowledge) -> value.ValueFunction:
-        assumed = knowledge.released_noise_sd, knowledge.assumptions.prior_cov
-        features, intercept = knowledge.public.features, knowledge.has_intercept
+        features = knowledge.public.features
+        noise_sd = knowledge.released_noise_sd
+        prior = knowledge.assumptions.prior_cov
+        intercept = knowledge.has_intercept
         with located("value"):
-            whole = value.PredictionGain(features, *assumed, self.targets, intercept)
+            whole = value.PredictionGain(features, noise_sd, prior, self.targets, intercept)
         return whole.given(knowledge.bought)
 
 
@@ -181,9 +183,8 @@ class Hypotheses(Valuation):
                 f"value.answers: give each row an answer for all {len(features)} users"
             )
         if self.measure == "information":
-            return value.HypothesisInformation(answers, self.prior, self.flip).given(
-                knowledge.bought
-            )
+            whole = value.HypothesisInformation(answers, self.prior, self.flip)
+            return whole.given(knowledge.bought)
         if self.flip:
             raise InputError("value: noisy answers rule nothing out; set flip = 0")
         return value.HypothesesRuledOut(answers, self.prior).given(knowledge.bought)
@@ -203,8 +204,8 @@ class Additive(Valuation):
         features = knowledge.public.features
         if self.values is not None and len(self.values) != len(features):
             raise InputError(f"value.values: give one for each of the {len(features)} users")
-        worths = knowledge.information(features).singles if self.values is None else self.values
-        return value.Additive(worths).given(knowledge.bought)
+        values = knowledge.information(features).singles if self.values is None else self.values
+        return value.Additive(values).given(knowledge.bought)
 
 
 @VALUES.register
@@ -217,8 +218,8 @@ class Symmetric(Valuation):
     cap: int | None = Field(None, ge=1, description="Users beyond this many add nothing.")
 
     def build(self, knowledge: Knowledge) -> value.ValueFunction:
-        users, cap = len(knowledge.public.features), self.cap or np.inf
-        whole = value.Symmetric(users, lambda count: float(min(count, cap) ** self.power))
+        users = len(knowledge.public.features)
+        whole = value.Symmetric(users, lambda n: float(min(n, self.cap or np.inf) ** self.power))
         return whole.given(knowledge.bought)
 
 

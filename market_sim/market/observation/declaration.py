@@ -48,9 +48,8 @@ def measure(
 
     def declare(compute: Compute) -> Compute:
         name = compute.__name__.rstrip("_")
-        ROUNDS[name] = Measure(
-            compute, " ".join((compute.__doc__ or "").split()), title, kind, **traits
-        )
+        meaning = " ".join((compute.__doc__ or "").split())
+        ROUNDS[name] = Measure(compute, meaning, title, kind, **traits)
         return compute
 
     return declare

@@ -44,11 +44,7 @@ def information_lost(seen: Observation) -> float:
     return as_rows - released if as_rows > released * (1 + 1e-12) else 0.0
 
 
-@measure(
-    "share of explainable variance missed",
-    running=True,
-    no_estimate=lambda rows: 1.0,
-)
+@measure("share of explainable variance missed", running=True, no_estimate=lambda rows: 1.0)
 def excess_error(seen: Observation) -> float | None:
     """The share of the explainable variance still missed: 0 for the best linear model, and 1 for
     knowing nothing. It does not depend on the features' units or coding.

@@ -79,7 +79,8 @@ def expected_truthful_value(seen: Observation) -> float | None:
 def mean_markup(seen: Observation) -> float | None:
     """The mean of bid ÷ cost, over sellers whose cost is above zero."""
     costs = seen.played.reports.effort.reserves
-    bids, priced = seen.played.auction.bids[: len(costs)], costs > 0
+    bids = seen.played.auction.bids[: len(costs)]
+    priced = costs > 0
     return float((bids[priced] / costs[priced]).mean()) if priced.any() else None
 
 
@@ -92,7 +93,7 @@ def checks(seen: Observation) -> int:
 @measure("cost of checks (money)")
 def check_costs(seen: Observation) -> float:
     """What they cost the buyer."""
-    return seen.played.settlement.check_costs
+    return float(seen.played.outlay.check_costs)
 
 
 @measure("users caught", int)

@@ -1,6 +1,6 @@
 """The facts of one round, from which every logged number is computed."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -10,6 +10,7 @@ from market_sim.core.numeric import Floats, covariance_root
 from market_sim.market.buyer.estimators import Estimate
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.observation.yardsticks import AuditSample, Optima
+from market_sim.market.payoffs import Outlay
 from market_sim.market.rules.exposure import exposures
 from market_sim.market.rules.round import Round
 from market_sim.population import Population
@@ -21,32 +22,45 @@ class Expected(NamedTuple):
     """A round's results, averaged over its one coin."""
 
     value: float
-    payments: float
     true_cost: float
+    outlay: Outlay
 
 
-def over_the_coin(played: Round, worth: ValueFunction) -> Expected | None:
+def over_the_coin(played: Round, value_function: ValueFunction) -> Expected | None:
     """None unless the round was decided by a coin that its mechanism declares."""
-    mechanism, auction = played.mechanism, played.auction
-    if not (mechanism.declares_its_coin() and len(auction.eligible)):
+    auction = played.auction
+    if not (played.mechanism.declares_its_coin() and len(auction.eligible)):
         return None
-    is_plain = not (len(played.reports.alias_owners) or played.reports.effort.careless.any())
-    is_plain &= bool(played.settlement.responsive.all())
-    is_plain &= not played.privacy.share
-    # None of these may depend on the toss, or the rounds that are averaged would be a biased few.
-    is_plain &= not (
-        played.settlement.check_rate and played.reports.cheats(played.population).any()
-    )
-    if not (is_plain and auction.value.singles[auction.eligible].any()):
+    if not (_is_settled_by_auction(played) and auction.value.singles[auction.eligible].any()):
         return None
-    total, is_theirs = np.zeros(3), False
-    for chance, winners, payments in mechanism.over_the_coin(auction):
+    totals = np.zeros(4)
+    is_theirs = False
+    for chance, winners, payments in played.mechanism.over_the_coin(auction):
         cost = played.costs[played.sellers[winners]].sum()
-        total += chance * np.array([worth.evaluate(winners), payments.sum(), cost])
+        side = [value_function.evaluate(winners), cost, payments.sum(), len(winners)]
+        totals += chance * np.array(side)
         # An experimenter of the user's own may have set the mechanism's outcome aside.
         is_theirs |= np.array_equal(payments, played.outcome.payments)
-    total[1] += played.settlement.bonuses.sum()  # as they fell: other winners gave no answers
-    return Expected(*total.tolist()) if is_theirs else None
+    value, true_cost, paid, bought = totals.tolist()
+    paid += played.settlement.bonuses.sum()  # as they fell: other winners gave no answers
+    check_costs = played.settlement.defences.expected_check_costs(bought)
+    outlay = Outlay(payments=paid, fee=played.settlement.fee, check_costs=check_costs)
+    return Expected(value=value, true_cost=true_cost, outlay=outlay) if is_theirs else None
+
+
+def _is_settled_by_auction(played: Round) -> bool:
+    """Would any set of winners deliver its value, bear its cost and be paid?
+
+    This must not depend on the toss, or the rounds that are averaged would be a biased few.
+    """
+    defences = played.settlement.defences
+    return not (
+        len(played.reports.alias_owners)
+        or played.reports.effort.careless.any()
+        or not played.settlement.responsive.all()
+        or played.privacy.share
+        or (defences.check_rate and played.reports.cheats(played.population).any())
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +78,7 @@ class Ledger:
     baseline_earned: Floats = field(default_factory=lambda: np.zeros(0))
 
     def without_purchases(self) -> Self:
-        return replace(self, value=0.0, paid=np.zeros(0), overheads=0.0, burden=0.0, score=0.0)
+        return type(self)(earned=self.earned, baseline_earned=self.baseline_earned)
 
     def after(
         self, played: Round, value: float, score: float, transfers: Floats, honest: Round | None
@@ -72,13 +86,13 @@ class Ledger:
         paid = np.zeros(len(played.register.owners))
         paid[played.identities] = played.paid_by_row
         return type(self)(
-            self.value + value,
-            _sum(self.paid, paid),
-            self.overheads + played.overheads,
-            self.burden + played.burden,
-            self.score + score,
-            _sum(self.earned, played.utilities + transfers),
-            _sum(self.baseline_earned, _utilities(honest, len(transfers))),
+            value=self.value + value,
+            paid=_sum(self.paid, paid),
+            overheads=self.overheads + (played.outlay.fees + played.outlay.check_costs),
+            burden=self.burden + played.burden,
+            score=self.score + score,
+            earned=_sum(self.earned, played.utilities + transfers),
+            baseline_earned=_sum(self.baseline_earned, _utilities(honest, len(transfers))),
         )
 
 
@@ -93,7 +107,7 @@ def _sum(so_far: Floats, latest: Floats) -> Floats:
     return total
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Observation:
     """One round as the observer sees it, which is all that a measure is given."""
 
@@ -102,10 +116,10 @@ class Observation:
     """The same round of the honest run, if there is one."""
     honest_knowledge: Knowledge | None
     """What the honest run's buyer knows after it, if its estimate is wanted."""
-    worth: ValueFunction
+    value_function: ValueFunction
     """The sellers' value function, on their true features."""
     value: float
-    """What the winners are worth by it."""
+    """The winners' value by that function."""
     public_cost_total: float | None
     """All that a buyer who sees true costs would hold by now."""
     transfers: Floats
@@ -116,12 +130,12 @@ class Observation:
     ledger: Ledger
     optima: Optima
     audit: AuditSample
-    price: float | None
+    worth: float | None
     """The money that a unit of value is worth to the buyer, if the scenario says."""
     optimal_welfare: float | None
     logs_exposure: bool
     scoring: ValueFunction | None
-    """As `worth`, but for `experimenter.score`."""
+    """As `value_function`, but for `experimenter.score`."""
     score: float | None
 
     @cached_property
@@ -144,12 +158,8 @@ class Observation:
         return _utilities(self.honest, len(self.played.costs))
 
     @cached_property
-    def paid(self) -> float:
-        return float(self.played.payments.sum())
-
-    @cached_property
     def real_knowledge(self) -> Knowledge:
-        return self.played.register.as_it_is(self.knowledge, self.population.public)
+        return self.played.register.without_lies(self.knowledge, self.population.public)
 
     @property
     def estimate(self) -> Estimate | None:
@@ -188,9 +198,10 @@ class Observation:
         return self._predict(Estimate(zeros, 0.0, zeros != 0))
 
     def _predict(self, estimate: Estimate) -> Floats | None:
-        features, estimator = self.population.held_out[0], self.knowledge.recovery.part
+        features = self.population.held_out[0]
+        estimator = self.knowledge.recovery.part
         return estimator.predictions(estimate, features) if len(features) else None
 
     @cached_property
     def expected(self) -> Expected | None:
-        return over_the_coin(self.played, self.worth)
+        return over_the_coin(self.played, self.value_function)

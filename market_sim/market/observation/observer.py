@@ -13,8 +13,8 @@ from market_sim.market.observation.declaration import ROUNDS
 from market_sim.market.observation.observation import Ledger, Observation
 from market_sim.market.observation.yardsticks import BestWelfare, audit_sample, optima
 from market_sim.market.rules.round import Round
-from market_sim.market.rules.schema import Rules
 from market_sim.market.rules.world import DrawnWorld
+from market_sim.market.schema import Rules
 from market_sim.value import ValueFunction
 
 
@@ -38,8 +38,11 @@ class Observer:
     """After each round, `row` holds its measures and `users` the columns of its sellers."""
 
     def __init__(self, rules: Rules, world: DrawnWorld, players: Players) -> None:
-        self._rules, self._world, self._players = rules, world, players
-        self._ledger, self._problem = Ledger(), tuple[object, ...]()
+        self._rules = rules
+        self._world = world
+        self._players = players
+        self._ledger = Ledger()
+        self._problem: tuple[object, ...] = ()
         self._best_welfare = BestWelfare(rules)
         self._scorer: Buyer | None = None
         self.row: dict[str, Any] = {}
@@ -63,57 +66,61 @@ class Observer:
     def _observe(
         self, played: Round, transfers: Floats, others: Comparisons, buyer: Buyer
     ) -> Observation:
-        population, sellers = played.population, played.available
-        function, value = true_worth(played, buyer)
+        function, value = true_value_bought(played, buyer)
         scoring = self._scoring(played)
-        score = None if scoring is None else scoring.evaluate(played.useful)
+        score = None if scoring is None else scoring.evaluate(played.careful_seats)
         scores_honest = others.honest and self._rules.scores_honest_estimate
         if is_repeated := self._rules.market == "repeated":
             self._ledger = self._ledger.without_purchases()
         self._ledger = self._ledger.after(played, value, score or 0.0, transfers, others.honest)
-        costs, factors = played.costs[sellers], self._world.cost_factors[sellers]
-        # A repeated market poses the same problem every round.
-        budget, responsive = played.auction.budget, played.settlement.responsive[sellers]
+        self._update_optima(played, function, buyer)
+        return Observation(
+            played=played,
+            honest=others.honest,
+            honest_knowledge=others.honest_knowledge if scores_honest else None,
+            value_function=function,
+            value=value,
+            public_cost_total=self._optima.benchmark if is_repeated else others.public_cost_total,
+            transfers=transfers,
+            knowledge=buyer.knowledge,
+            population=played.population,
+            strategies=self._players.labels[: len(played.population)],
+            ledger=self._ledger,
+            optima=self._optima,
+            audit=audit_sample(played, self._rules.audit, self._world.streams),
+            worth=self._rules.experimenter.worth,
+            optimal_welfare=self._best_welfare.after(played, buyer),
+            logs_exposure=self._rules.logs_exposure,
+            scoring=scoring,
+            score=score,
+        )
+
+    def _update_optima(self, played: Round, function: ValueFunction, buyer: Buyer) -> None:
+        """They are kept if the problem is the last round's, as in most repeated markets."""
+        sellers = played.available
+        costs = played.costs[sellers]
+        budget = played.auction.budget
+        responsive = played.settlement.responsive[sellers]
         if (problem := (function, budget, costs.tobytes(), responsive.tobytes())) != self._problem:
             self._problem = problem
             if len(sellers) > len(played.sellers):
-                informed = played.register.as_it_is(played.knowledge, population.public)
-                problem = buyer.appraise(informed, sellers), *problem[1:]
-            self._optima = optima(self._rules, problem[0], costs, factors, budget, responsive)
-        return Observation(
-            played,
-            others.honest,
-            others.honest_knowledge if scores_honest else None,
-            function,
-            value,
-            self._optima.benchmark if is_repeated else others.public_cost_total,
-            transfers,
-            buyer.knowledge,
-            population,
-            self._players.labels[: len(population)],
-            self._ledger,
-            self._optima,
-            audit_sample(played, self._rules.audit, self._world.streams),
-            self._rules.experimenter.worth,
-            self._best_welfare.after(played, buyer),
-            self._rules.logs_exposure,
-            scoring,
-            score,
-        )
+                function = buyer.appraise(played.true_knowledge(), sellers)
+            factors = self._world.cost_factors[sellers]
+            self._optima = optima(self._rules, function, costs, factors, budget, responsive)
 
     def _scoring(self, played: Round) -> ValueFunction | None:
-        """What the sellers were worth by `experimenter.score`, on their true features."""
+        """The sellers' value function by `experimenter.score`, on their true features."""
         if (score := self._rules.experimenter.score) is None:
             return None
-        informed = played.register.as_it_is(played.knowledge, played.population.public)
+        informed = played.true_knowledge()
         self._scorer = self._scorer or Buyer(played.mechanism, score, informed)
         return self._scorer.appraise(informed, played.sellers)
 
 
-def true_worth(played: Round, buyer: Buyer) -> tuple[ValueFunction, float]:
+def true_value_bought(played: Round, buyer: Buyer) -> tuple[ValueFunction, float]:
     """The sellers' value function on their true features, and what the round bought by it."""
-    informed = played.register.as_it_is(played.knowledge, played.population.public)
+    informed = played.true_knowledge()
     if informed is played.knowledge:
         return played.auction.value, played.believed_value
     function = buyer.appraise(informed, played.sellers)
-    return function, function.evaluate(played.useful)
+    return function, function.evaluate(played.careful_seats)

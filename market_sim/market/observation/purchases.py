@@ -15,11 +15,6 @@ def _ratio_to(yardstick: str) -> dict[str, Any]:
     return {"of_value": "ratio", "over_the_coin": lambda log: log.expected_value / log[yardstick]}
 
 
-def _expected_outlay(rows: Any) -> Any:
-    """Fees and checks count as they fell, which is right on average."""
-    return rows["expected_payments"] + rows["fees"].fillna(0) + rows["check_costs"].fillna(0)
-
-
 def _share(part: float, whole: float | None) -> float | None:
     return part / whole if whole and whole < inf else None
 
@@ -57,13 +52,13 @@ def dropouts(seen: Observation) -> int:
 @measure("payments (money)", over_the_coin=itemgetter("expected_payments"))
 def payments(seen: Observation) -> float:
     """Money paid to users, bonuses included."""
-    return seen.paid
+    return float(seen.played.outlay.payments)
 
 
 @measure("fees (money)")
 def fees(seen: Observation) -> float:
     """What the platform took on top of `payments`."""
-    return seen.played.fees
+    return float(seen.played.outlay.fees)
 
 
 @measure(over_the_coin=itemgetter("expected_true_cost"))
@@ -72,16 +67,18 @@ def true_cost(seen: Observation) -> float:
     return seen.played.burden - seen.played.unpaid_loss
 
 
-@measure(
-    "share of the budget spent",
-    over_the_coin=lambda rows: _expected_outlay(rows) / rows["budget"],
-)
+def _expected_spent(rows: Any) -> Any:
+    """Results that lack this column averaged over a coin only where there was no overhead."""
+    return rows["expected_spent"].fillna(rows["expected_payments"])
+
+
+@measure("share of the budget spent", over_the_coin=lambda log: _expected_spent(log) / log.budget)
 def budget_used(seen: Observation) -> float | None:
     """(payments + fees + check_costs) ÷ budget."""
-    return _share(seen.paid + seen.played.overheads, budget(seen))
+    return _share(seen.played.outlay.total, budget(seen))
 
 
-@measure("total spent (money)", running=True, over_the_coin=_expected_outlay)
+@measure("total spent (money)", running=True, over_the_coin=_expected_spent)
 def spent(seen: Observation) -> float:
     """Money paid for all that is now known: a running total if cumulative."""
     return float(seen.ledger.paid.sum() + seen.ledger.overheads)
@@ -172,7 +169,13 @@ def expected_value(seen: Observation) -> float | None:
 @measure()
 def expected_payments(seen: Observation) -> float | None:
     """The same for `payments`."""
-    return seen.expected.payments if seen.expected else None
+    return seen.expected.outlay.payments if seen.expected else None
+
+
+@measure()
+def expected_spent(seen: Observation) -> float | None:
+    """The same for `payments`, `fees` and `check_costs` together."""
+    return seen.expected.outlay.total if seen.expected else None
 
 
 @measure()

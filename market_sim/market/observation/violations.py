@@ -72,5 +72,5 @@ def rationality_violations(seen: Observation) -> int:
 @measure()
 def budget_overrun(seen: Observation) -> float:
     """Money paid beyond the budget."""
-    excess = seen.paid + seen.played.overheads - seen.played.auction.budget
+    excess = seen.played.outlay.total - seen.played.auction.budget
     return excess if excess > TOLERANCE * seen.played.auction.scale else 0.0

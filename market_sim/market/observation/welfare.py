@@ -5,6 +5,7 @@ from operator import itemgetter
 import numpy as np
 
 from market_sim.core.numeric import difference
+from market_sim.market import payoffs
 from market_sim.market.observation.declaration import measure
 from market_sim.market.observation.observation import Observation
 
@@ -14,15 +15,17 @@ def welfare(seen: Observation) -> float | None:
     """experimenter.worth × `value`, less `true_cost` and `unpaid_loss`. Payments, fees, fines and
     what checks cost only change hands, so they do not count.
     """
-    return None if seen.price is None else seen.price * seen.value - seen.played.burden
+    if seen.worth is None:
+        return None
+    return float(payoffs.welfare(seen.worth, seen.value, seen.played.burden))
 
 
 @measure("buyer's surplus (money)", of_value="amount", over_the_coin=itemgetter("expected_surplus"))
 def surplus(seen: Observation) -> float | None:
     """experimenter.worth × `value`, less all that the buyer paid."""
-    if seen.price is None:
+    if seen.worth is None:
         return None
-    return seen.price * seen.value - seen.paid - seen.played.overheads
+    return float(payoffs.surplus(seen.worth, seen.value, seen.played.outlay))
 
 
 @measure(
@@ -31,8 +34,8 @@ def surplus(seen: Observation) -> float | None:
 )
 def seller_gain(seen: Observation) -> float:
     """`payments`, less `fines` and `true_cost`."""
-    played = seen.played
-    return float(difference(seen.paid, played.fines.sum() + played.burden - played.unpaid_loss))
+    losses = seen.played.fines.sum() + seen.played.burden - seen.played.unpaid_loss
+    return float(difference(seen.played.outlay.payments, losses))
 
 
 @measure("loss of those not paid (money)")
@@ -66,24 +69,23 @@ def optimal_welfare(seen: Observation) -> float | None:
 )
 def welfare_share(seen: Observation) -> float | None:
     """`welfare` ÷ `optimal_welfare`; if cumulative, with the welfare of all rounds so far."""
-    if seen.price is None or not seen.optimal_welfare:
+    if seen.worth is None or not seen.optimal_welfare:
         return None
-    return (seen.price * seen.ledger.value - seen.ledger.burden) / seen.optimal_welfare
+    so_far = payoffs.welfare(seen.worth, seen.ledger.value, seen.ledger.burden)
+    return float(so_far / seen.optimal_welfare)
 
 
 @measure(of_value="amount")
 def expected_welfare(seen: Observation) -> float | None:
     """If the mechanism tosses one coin: `welfare`, averaged over the toss."""
-    if seen.price is None or seen.expected is None:
+    if seen.worth is None or seen.expected is None:
         return None
-    return seen.price * seen.expected.value - seen.expected.true_cost
+    return float(payoffs.welfare(seen.worth, seen.expected.value, seen.expected.true_cost))
 
 
 @measure(of_value="amount")
 def expected_surplus(seen: Observation) -> float | None:
     """The same for `surplus`."""
-    if seen.price is None or seen.expected is None:
+    if seen.worth is None or seen.expected is None:
         return None
-    settled = seen.played.settlement
-    outlay = seen.expected.payments * (1 + settled.fee) + settled.check_costs
-    return seen.price * seen.expected.value - outlay
+    return float(payoffs.surplus(seen.worth, seen.expected.value, seen.expected.outlay))

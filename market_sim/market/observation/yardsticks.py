@@ -10,9 +10,9 @@ from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.market.buyer.buyer import Buyer
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.rules.round import Round
-from market_sim.market.rules.schema import Auditing, Rules
 from market_sim.market.rules.streams import Purpose, Streams
-from market_sim.mechanisms.response import TOLERANCE, responses
+from market_sim.market.schema import Auditing, Rules
+from market_sim.mechanisms.response import TOLERANCE
 from market_sim.selection import greedy, relax
 from market_sim.selection.welfare import most_welfare
 from market_sim.value import ValueFunction
@@ -36,7 +36,8 @@ def optima(
     responsive: Mask,
 ) -> Optima:
     """The best that could have been bought. `factors` are those of the sellers' groups' costs."""
-    wanted, law, found = rules.benchmarks, rules.costs.law, {}
+    wanted = rules.benchmarks
+    found = {}
     if budget == np.inf:  # they would all buy everyone
         return Optima()
 
@@ -48,7 +49,7 @@ def optima(
         found["benchmark"] = bought_at(costs)
     if wanted.bound and is_gaussian(value):
         found["bound"] = relax(value, costs, budget, gap=1e-4).upper
-    if wanted.ceiling and law and not value.needs_company:
+    if wanted.ceiling and (law := rules.costs.law) and not value.needs_company:
         virtual = np.minimum(factors * law.virtual_costs(costs / factors), 2 * budget + 1)
         found["ceiling"] = bought_at(virtual)
     return Optima(**found)
@@ -61,7 +62,8 @@ class BestWelfare:
     """
 
     def __init__(self, rules: Rules) -> None:
-        self._is_cumulative, self._costs = rules.market == "cumulative", np.empty(0)
+        self._is_cumulative = rules.market == "cumulative"
+        self._costs = np.empty(0)
         # With a privacy share, what a set costs would depend on how it is batched.
         self._worth = None if rules.costs.privacy_share else rules.experimenter.worth
         self._value: ValueFunction | None = None
@@ -70,7 +72,8 @@ class BestWelfare:
     def after(self, played: Round, buyer: Buyer) -> float | None:
         if self._worth is None:
             return None
-        costs, value = np.full(len(played.costs), np.inf), self._value
+        value = self._value
+        costs = np.full(len(played.costs), np.inf)
         willing = played.available[played.settlement.responsive[played.available]]
         costs[willing] = played.costs[willing]
         if self._is_cumulative:
@@ -80,13 +83,15 @@ class BestWelfare:
             value = buyer.appraise(_at_the_start(played), np.arange(len(costs)))
         if not value.needs_company and (value is not self._value or (costs != self._costs).any()):
             self._found = most_welfare(value, costs, np.flatnonzero(costs < np.inf), self._worth)[1]
-        self._value, self._costs = value, costs
+        self._value = value
+        self._costs = costs
         return self._found
 
 
 def _at_the_start(played: Round) -> Knowledge:
     """What the buyer would know before any purchase, if all features were true."""
-    known, truth = played.knowledge, played.population.public
+    known = played.knowledge
+    truth = played.population.public
     if known.public is truth and not len(known.bought):
         return known
     return Knowledge.prior(truth, known.beliefs, known.aggregation, known.recovery, known.seed)
@@ -122,12 +127,11 @@ class AuditSample:
 def audit_sample(played: Round, rules: Auditing, streams: Streams) -> AuditSample:
     if not rules.users:
         unknown = np.broadcast_to(np.nan, len(played.sellers))
-        return AuditSample(np.arange(0), unknown, unknown, unknown, unknown, None)
+        return AuditSample(np.arange(0), unknown, unknown, unknown, unknown, weights=None)
     seats = _draw(played, rules, streams)
     costs = played.reports.effort.reserves[seats]
     truthful, regret, best_bid, gap = np.full((4, len(played.sellers)), np.nan)
-    auction = played.mechanism, played.auction, played.outcome
-    for response in responses(*auction, seats, costs, thorough=False):
+    for response in played.responses(seats, costs):
         seat = response.user
         truthful[seat] = response.utility(response.cost)
         best_bid[seat], regret[seat] = response.best()
@@ -143,7 +147,8 @@ def _weights(played: Round, rules: Auditing, seats: Indices) -> Floats | None:
     strata = np.zeros(len(played.sellers), dtype=np.intp)
     if rules.sample == "balanced":
         strata[played.won[played.sellers]] = 1
-    sizes, drawn = np.bincount(strata, minlength=2), np.bincount(strata[seats], minlength=2)
+    sizes = np.bincount(strata, minlength=2)
+    drawn = np.bincount(strata[seats], minlength=2)
     if not len(seats) or (sizes[drawn == 0] > 0).any():
         return None
     return sizes[strata[seats]] / drawn[strata[seats]]

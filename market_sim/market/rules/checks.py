@@ -5,37 +5,62 @@ from typing import NamedTuple
 import numpy as np
 
 from market_sim.core.numeric import Floats, Indices, Mask
-from market_sim.market.rules.defences import Defences
+from market_sim.market.defences import Defences
 from market_sim.market.rules.round import Reports
 
 
-class Checked(NamedTuple):
-    """What a round's checks found. Each mask has an entry for every reported row."""
+class SpotChecks(NamedTuple):
+    """What the checks on an auction's winners found. Each mask has an entry for every row."""
 
+    made: int
+    """How many checks were made."""
     caught: Mask
     withdrawn: Mask
-    """Those who are left out when the auction is cleared again, which needs `respend`."""
+    """With `respend`, those who are left out when the auction is cleared again."""
 
 
-def check(
-    defences: Defences, reports: Reports, cheats: Mask, answered: Indices, rng: np.random.Generator
-) -> Checked:
-    """Check some of the rows that won and `answered`.
+def spot_checks(
+    defences: Defences,
+    reports: Reports,
+    cheats: Mask,
+    answered: Indices,
+    budget: float,
+    rng: np.random.Generator,
+) -> SpotChecks:
+    """Check a random share of the rows that won and `answered`.
 
-    To respend, the lots are drawn for all rows, and every cheat who has one stays out of the second
-    clearing, caught or not. Who stays out then depends on no bid, so that clearing is as truthful
-    as the first. Had it depended on who won the first, a false bid could have changed it.
+    With `respend`, all rows are drawn for a check, and every cheat who is drawn stays out of the
+    second clearing, caught or not. Who stays out then depends on no bid, so that clearing is as
+    truthful as the first. Only the catches are counted here; see `checks_of_honest_winners`.
     """
-    owners, nobody = reports.owners, np.zeros(len(cheats), dtype=bool)
+    owners = reports.owners
     if not defences.respend:
         checked = answered[defences.draw_checks(len(answered), rng)]
-        return Checked(np.isin(owners, owners[checked[cheats[checked]]]), nobody)
-    doomed = np.isin(owners, owners[cheats & (rng.random(len(cheats)) < defences.check_rate)])
-    return Checked(doomed & np.isin(owners, owners[answered]), doomed)
+        caught = np.isin(owners, owners[checked[cheats[checked]]])
+        return SpotChecks(made=len(checked), caught=caught, withdrawn=np.zeros_like(caught))
+    if not cheats.any():  # draw nothing, so that the checks are those of a round without `respend`
+        return SpotChecks(made=0, caught=cheats, withdrawn=cheats)
+    is_drawn = rng.random(len(cheats)) < defences.check_rate
+    withdrawn = np.isin(owners, owners[cheats & is_drawn])
+    culprits = np.unique(owners[answered[withdrawn[answered]]])
+    if defences.check_cost * len(culprits) > budget:
+        culprits = rng.permutation(culprits)[: int(budget / defences.check_cost)]
+    return SpotChecks(made=len(culprits), caught=np.isin(owners, culprits), withdrawn=withdrawn)
+
+
+def checks_of_honest_winners(
+    defences: Defences, cheats: Mask, answered: Indices, rng: np.random.Generator
+) -> int:
+    """How many checks follow respending. All pass, as the cheats who were drawn have withdrawn.
+
+    `rng` must go on from `spot_checks`, or the count would depend on who withdrew.
+    """
+    return int(defences.draw_checks(int((~cheats[answered]).sum()), rng).sum())
 
 
 def chances_caught(defences: Defences, reports: Reports, cheats: Mask, answered: Indices) -> Floats:
-    """For each row, its owner's chance of being caught, before the lots were drawn."""
+    """For each row, its owner's chance of being caught, before the checks were drawn."""
     seats = reports.seats
-    won, entered = np.bincount(seats[answered], minlength=len(seats)), np.bincount(seats)
+    won = np.bincount(seats[answered], minlength=len(seats))
+    entered = np.bincount(seats)
     return np.asarray(cheats * defences.chance_caught(won[seats], entered[seats]))

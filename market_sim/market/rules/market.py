@@ -1,4 +1,4 @@
-"""One round after another, in two halves, so that anyone can supply the reports between them."""
+"""The market: a round's offer, auction, checks and payments. The caller supplies the reports."""
 
 from dataclasses import replace
 from functools import partial
@@ -13,134 +13,162 @@ from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.market.buyer.buyer import Buyer
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.buyer.valuations import Valuation
-from market_sim.market.rules.checks import chances_caught, check
-from market_sim.market.rules.defences import NO_DEFENCES, Defences
+from market_sim.market.rules.checks import chances_caught, checks_of_honest_winners, spot_checks
 from market_sim.market.rules.exposure import exposures, revealed_by_a_batch
-from market_sim.market.rules.purse import Purse
 from market_sim.market.rules.register import Register
 from market_sim.market.rules.round import Offer, Privacy, Reports, Round, Settlement
-from market_sim.market.rules.schema import Contender, Rules
 from market_sim.market.rules.streams import Purpose
+from market_sim.market.rules.total_budget import TotalBudget
 from market_sim.market.rules.world import World
+from market_sim.market.schema import Rules
+from market_sim.market.spec import MarketSpec
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 from market_sim.mechanisms.response import withdrawal
 from market_sim.mechanisms.terms import Without
 from market_sim.population import Population, Public
 from market_sim.value import ValueFunction
 
-_BOTTOMLESS = Purse()
-
 
 class Market:
     """Call `open`, gather the sellers' reports, and hand them to `resolve`."""
 
-    def __init__(
-        self,
-        world: World,
-        buyer: Buyer,
-        aggregator: Aggregator,
-        cumulative: bool,
-        defences: Defences,
-        fee: float = 0.0,
-        privacy_share: float = 0.0,
-        purse: Purse = _BOTTOMLESS,
-    ) -> None:
-        self._fee, self._privacy_share, self.purse = fee, privacy_share, purse
-        self.world, self.buyer, self.aggregator = world, buyer, aggregator
-        self.cumulative, self.defences, self.round = cumulative, defences, 0
+    def __init__(self, rules: Rules, world: World, buyer: Buyer, aggregator: Aggregator) -> None:
+        self.world = world
+        self.buyer = buyer
+        self.aggregator = aggregator
+        self.cumulative = rules.market == "cumulative"
+        self.defences = rules.defences
+        total = rules.experimenter.total_budget
+        self.total_budget = TotalBudget(np.inf if total is None else total, rules.rounds)
+        self.round = 0
         self.register = Register.of(len(aggregator.public.groups))
-        self._at_first = aggregator.public, self.register
-        self._silent: list[int] = []
         self.banned: list[int] = []
-        self._shut_out = np.empty(0, np.intp)
+        self._fee = rules.terms.fee
+        self._privacy_share = rules.costs.privacy_share
+        self._initial = aggregator.public, self.register
+        self._dropouts: list[int] = []
+        self._excluded = np.empty(0, np.intp)
 
     def open(self) -> Offer:
-        """Let time pass, and say who may sell."""
+        """Start the next round, and say who may sell."""
         self.round += 1
-        world, bonus = self.world, self.aggregator.bonus
+        world = self.world
         world.advance(self.round)
         if not self.cumulative:
             self._forget()
         present = world.present(self.round)
         # As in a real study, a winner who never answered is not invited again.
-        present[self.bought] = present[self._silent] = False
-        self._shut_out = np.array([user for user in set(self.banned) if present[user]], np.intp)
-        present[self._shut_out] = False
-        sellers, budget = (
-            np.flatnonzero(present),
-            self.buyer.allow(self.purse.allowance(self.round)),
+        present[self.bought] = present[self._dropouts] = False
+        self._excluded = np.array([user for user in set(self.banned) if present[user]], np.intp)
+        present[self._excluded] = False
+        sellers = np.flatnonzero(present)
+        bonus = self.aggregator.bonus
+        return Offer(
+            round=self.round,
+            budget=self.buyer.allow(self.total_budget.allowance(self.round)),
+            sellers=sellers,
+            costs=world.costs[sellers],
+            answers=world.answers[sellers],
+            bonus=bonus.prospects(world.population.public.features[sellers]) if bonus else None,
+            standalone_values=self._standalone_values,
+            at_stake=self._at_stake(sellers),
         )
-        prospects = bonus.prospects(world.population.public.features[sellers]) if bonus else None
-        own = world.costs[sellers], world.answers[sellers], prospects
-        return Offer(self.round, budget, sellers, *own, self._worths, self._at_stake(sellers))
 
     def _at_stake(self, sellers: Indices) -> Floats:
-        """Selling can only expose what is still unknown of a person, and a batch hides part."""
+        """The share of each seller's cost that selling adds. It is 1 without a privacy share.
+
+        Selling can only expose what is still unknown of a person, and a batch hides part of that.
+        """
         if not (share := self._privacy_share):
             return np.ones(len(sellers))
         unknown = 1 - self._exposures(self.buyer.knowledge)[sellers]
         return 1 - share + share * unknown * revealed_by_a_batch(self.buyer.knowledge)
 
     def _exposures(self, knowledge: Knowledge) -> Floats:
-        return exposures(self.register.as_it_is(knowledge, self.world.population.public))
+        return exposures(self.register.without_lies(knowledge, self.world.population.public))
 
     def _privacy(self, before: Knowledge) -> Privacy:
         if not self._privacy_share:
             return Privacy()
         rise = self._exposures(self.buyer.knowledge) - self._exposures(before)
-        return Privacy(self._privacy_share, rise, np.isin(np.arange(len(rise)), self.bought))
+        has_sold = np.isin(np.arange(len(rise)), self.bought)
+        return Privacy(share=self._privacy_share, rise=rise, has_sold=has_sold)
 
-    def _worths(self) -> Floats:
+    def _standalone_values(self) -> Floats:
         return self.true_value().singles
 
     def true_value(self) -> ValueFunction:
-        """What all the users are worth now, on their true features."""
+        """The buyer's present value function over all the users, on their true features."""
         people = self.world.population
-        known = self.register.as_it_is(self.buyer.knowledge, people.public)
+        known = self.register.without_lies(self.buyer.knowledge, people.public)
         return self.buyer.appraise(known, np.arange(len(people)))
 
     def resolve(self, reports: Reports) -> Round:
         """Hold the auction, check and pay the winners, and let the buyer learn."""
-        buyer, world, number = self.buyer, self.world, self.round
+        buyer = self.buyer
+        world = self.world
+        defences = self.defences
         identities, claims = self._enrol(reports)
-        costs, knowledge, mechanism = world.costs.copy(), buyer.knowledge, buyer.mechanism
-        auction, outcome = buyer.buy(identities, reports.bids, world.coins(number))
-        responsive = world.responsive(number)
-        is_heard = responsive[reports.owners]
-        caught, withdrawn, at_risk = self._spot_check(
-            reports, outcome.winners[is_heard[outcome.winners]]
-        )
+        costs = world.costs.copy()
+        knowledge = buyer.knowledge
+        mechanism = buyer.mechanism
+        responsive = world.responsive(self.round)
+        responds = responsive[reports.owners]
+        auction, outcome = buyer.buy(identities, reports.bids, world.coins(self.round))
+        answered = outcome.winners[responds[outcome.winners]]
         final = auction
-        if withdrawn.any():
-            mechanism = Without(inner=mechanism, absent=withdrawn)
-            bids = np.where(withdrawn, withdrawal(auction.budget), reports.bids)
-            final, outcome = buyer.buy(identities, bids, world.coins(number))
-        before = number, reports, world.population, costs, world.answers, knowledge, mechanism
-        self._silent += reports.owners[outcome.winners[~is_heard[outcome.winners]]].tolist()
-        answered = outcome.winners[is_heard[outcome.winners]]
-        kept, checks = answered[~caught[answered]], self._count_checks(len(answered))
+        checks = 0
+        caught = np.zeros(len(identities), dtype=bool)
+        rounds_at_risk = np.zeros(len(identities))
+        if defences.check_rate:
+            cheats = reports.cheats(world.population)
+            rng = world.streams.rng(Purpose.CHECKS, self.round)
+            checks, caught, withdrawn = spot_checks(
+                defences, reports, cheats, answered, auction.budget, rng
+            )
+            if defences.ban:
+                self.banned += reports.owners[caught].tolist()
+                later_rounds = max(0, self.total_budget.rounds - self.round)
+                rounds_at_risk = later_rounds * chances_caught(defences, reports, cheats, answered)
+            if withdrawn.any():
+                mechanism, final, outcome = self._respend(reports, identities, auction, withdrawn)
+                answered = outcome.winners[responds[outcome.winners]]
+            if defences.respend:
+                checks += checks_of_honest_winners(defences, cheats, answered, rng)
+        self._dropouts += reports.owners[outcome.winners[~responds[outcome.winners]]].tolist()
+        kept = answered[~caught[answered]]
         bonuses = self._collect(reports, identities, outcome, kept)
         buyer.learn(final, identities[kept], self.aggregator)
-        self._put_on_record(reports, identities, claims, kept)
-        prices = checks * self.defences.check_cost, self.defences.fine, self._fee
-        settled = Settlement(
-            responsive,
-            kept,
-            caught,
-            bonuses,
-            checks,
-            *prices,
-            at_risk,
-            self.defences.check_rate,
-            self._shut_out,
+        self._record_lies(reports, identities, claims, kept)
+        settlement = Settlement(
+            responsive=responsive,
+            kept=kept,
+            caught=caught,
+            bonuses=bonuses,
+            checks=checks,
+            defences=defences,
+            fee=self._fee,
+            rounds_at_risk=rounds_at_risk,
+            banned=self._excluded,
         )
-        selling = np.isin(list(world.own_rules), reports.sellers)
-        rules = dict(compress(world.own_rules.items(), selling))
-        privacy = self._privacy(knowledge)
+        is_selling = np.isin(list(world.own_rules), reports.sellers)
         played = Round(
-            *before, auction, outcome, settled, identities, self.register, rules, privacy
+            number=self.round,
+            reports=reports,
+            population=world.population,
+            costs=costs,
+            answers=world.answers,
+            knowledge=knowledge,
+            mechanism=mechanism,
+            auction=auction,
+            outcome=outcome,
+            settlement=settlement,
+            identities=identities,
+            register=self.register,
+            own_rules=dict(compress(world.own_rules.items(), is_selling)),
+            privacy=self._privacy(knowledge),
         )
-        self.purse = self.purse.after(played.payments.sum() + played.overheads)
+        self.total_budget = self.total_budget.after(played.outlay.total)
         return played
 
     @property
@@ -151,58 +179,54 @@ class Market:
     def _forget(self) -> None:
         self.buyer.forget()
         self.aggregator.forget()
-        self._silent = []
-        self.aggregator.public, self.register = self._at_first
+        self._dropouts = []
+        self.aggregator.public, self.register = self._initial
 
     def _enrol(self, reports: Reports) -> tuple[Indices, dict[int, Floats]]:
-        """Show the buyer and the aggregator who is here. Also returns the false features."""
-        population, claims = self.world.population, {}
+        """Register this round's bidders. Returns each row's identity, and any false features."""
+        population = self.world.population
+        claims = {}
         self.register, identities = self.register.enrol(
             len(population), reports.sellers, reports.alias_owners
         )
         if reports.features is not None:
             false = reports.false_features(population)
             claims = dict(zip(identities[false].tolist(), reports.features[false], strict=True))
-        public = self.register.as_claimed(population.public, claims)
+        public = self.register.as_reported(population.public, claims)
         if public is not self.aggregator.public:
             self.aggregator.public = public
             self.buyer.meet(public)
         return identities, claims
 
-    def _spot_check(self, reports: Reports, answered: Indices) -> tuple[Mask, Mask, Floats]:
-        """For each row: is it caught, does it withdraw, and how many rounds were at risk?"""
-        rules, rows = self.defences, len(reports.owners)
-        if not rules.check_rate:
-            return np.zeros(rows, dtype=bool), np.zeros(rows, dtype=bool), np.zeros(rows)
-        facts = rules, reports, reports.cheats(self.world.population), answered
-        caught, withdrawn = check(*facts, self.world.luck(Purpose.CHECKS, self.round))
-        if rules.ban:
-            self.banned += reports.owners[caught].tolist()
-        later_rounds = max(0, self.purse.rounds - self.round) if rules.ban else 0
-        return caught, withdrawn, later_rounds * chances_caught(*facts)
-
-    def _count_checks(self, answered: int) -> int:
-        if not self.defences.check_rate:
-            return 0
-        luck = self.world.luck(Purpose.CHECKS, self.round)
-        return int(self.defences.draw_checks(answered, luck).sum())
+    def _respend(
+        self, reports: Reports, identities: Indices, first: Auction, withdrawn: Mask
+    ) -> tuple[Mechanism, Auction, Outcome]:
+        """Clear again without the withdrawn. The mechanism returned replays that from `first`."""
+        sellers = len(reports.sellers)
+        their_bids = reports.bids[:sellers][withdrawn[:sellers]]
+        kept_back = self.defences.kept_for_catches(their_bids, first.budget)
+        mechanism = Without(inner=self.buyer.mechanism, absent=withdrawn, less=kept_back)
+        self.buyer.allow(first.budget - kept_back)
+        bids = np.where(withdrawn, withdrawal(first.budget), reports.bids)
+        return mechanism, *self.buyer.buy(identities, bids, first.seed)
 
     def _collect(
         self, reports: Reports, identities: Indices, outcome: Outcome, kept: Indices
     ) -> Floats:
         """Give the aggregator the answers that were bought. Returns each row's bonus."""
-        users, answers = identities[kept], reports.answers[kept]
+        users = identities[kept]
+        answers = reports.answers[kept]
         bonuses = np.zeros(len(identities))
         bonuses[kept] = self.aggregator.reward(users, answers)
         weights = None if outcome.chances is None else 1 / outcome.chances[kept]
-        self.aggregator.submit(
-            users, answers, partial(self.world.luck, Purpose.RELEASE, self.round), weights
-        )
+        release_rng = partial(self.world.streams.rng, Purpose.RELEASE, self.round)
+        self.aggregator.submit(users, answers, release_rng, weights)
         return bonuses
 
-    def _put_on_record(
+    def _record_lies(
         self, reports: Reports, identities: Indices, claims: dict[int, Floats], kept: Indices
     ) -> None:
+        """Note in the register which of the kept answers were careless or had false features."""
         careless = identities[kept[reports.effort.careless[reports.seats[kept]]]].tolist()
         if claims or careless:
             false = {user: claims[user] for user in identities[kept].tolist() if user in claims}
@@ -213,26 +237,21 @@ class Market:
             )
 
 
-def assemble(rules: Rules, contender: Contender, world: World) -> Market:
+def assemble(spec: MarketSpec, world: World) -> Market:
     """A market before its first round. It has no agents, so the caller supplies the reports."""
-    public, seed = world.population.public, world.streams.seed(Purpose.ESTIMATION)
-    aggregation = contender.aggregation or rules.aggregation
-    recovery = contender.recovery or rules.recovery
-    prior = Knowledge.prior(public, rules.experimenter, aggregation, recovery, seed)
-    defences, bonus = contender.defences or rules.defences, None
-    if defences.bonus and defences.bonus_range:
+    public = world.population.public
+    seed = world.streams.seed(Purpose.ESTIMATION)
+    prior = Knowledge.prior(public, spec.experimenter, spec.aggregation, spec.recovery, seed)
+    bonus = None
+    if spec.defences.bonus and spec.defences.bonus_range:
         assumed = prior.assumptions._replace(prior_cov=prior.prior_cov)
-        bonus = PeerBonus(defences.bonus, defences.bonus_range, public.features, assumed)
-    mechanism = rules.terms.around(defences.around(contender.part))
-    buyer = Buyer(mechanism, contender.value or rules.value, prior)
-    aggregator = Aggregator(aggregation, public, prior.assumptions, bonus)
-    total, is_cumulative = rules.experimenter.total_budget, rules.market == "cumulative"
-    purse = Purse(np.inf if total is None else total, rules.rounds)
-    shares = rules.terms.fee, rules.costs.privacy_share
-    return Market(world, buyer, aggregator, is_cumulative, defences, *shares, purse)
+        bonus = PeerBonus(spec.defences.bonus, spec.defences.bonus_range, public.features, assumed)
+    buyer = Buyer(spec.full_mechanism, spec.value, prior)
+    aggregator = Aggregator(spec.aggregation, public, prior.assumptions, bonus)
+    return Market(spec, world, buyer, aggregator)
 
 
-class _Given(Valuation):
+class _FixedValuation(Valuation):
     """A value function that was made beforehand."""
 
     function: Any
@@ -246,13 +265,13 @@ def fixed_market(mechanism: Mechanism, auction: Auction, cumulative: bool) -> Ma
     """A market that repeats one auction, whose bids are the true costs, for audits of a run."""
     users = len(auction.bids)
     public = Public(np.zeros((users, 1)), np.zeros(users, dtype=np.intp), 1.0, 1.0, binary=False)
-    nobody = np.empty((0, 1)), np.empty(0)
-    people = Population(public, np.arange(users), np.arange(1), ["x"], np.zeros(1), nobody)
+    held_out = np.empty((0, 1)), np.empty(0)
+    people = Population(public, np.arange(users), np.arange(1), ["x"], np.zeros(1), held_out)
     prior = Knowledge.of(public, auction.budget)
+    kind = "cumulative" if cumulative else "repeated"
     return Market(
+        Rules.parse({"market": kind, "experimenter": {"budget": auction.budget}}),
         World(people, auction.bids, np.zeros(users), auction.seed),
-        Buyer(mechanism, _Given.parse({"function": auction.value}), prior),
+        Buyer(mechanism, _FixedValuation.parse({"function": auction.value}), prior),
         Aggregator(prior.aggregation, public, prior.assumptions),
-        cumulative,
-        NO_DEFENCES,
     )

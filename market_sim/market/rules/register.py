@@ -13,14 +13,14 @@ from market_sim.population import Public
 
 @dataclass(frozen=True, eq=False)
 class Register:
-    """The buyer and the aggregator number identities. Only this says whose they are."""
+    """The map from identities to people. The buyer and the aggregator see only identities."""
 
     owners: Indices
     """The person behind each identity."""
-    firsts: Indices
+    primary: Indices
     """Each person's own identity."""
     aliases: Mapping[tuple[int, int], int] = field(default_factory=dict)
-    """The further ones, by person and by which of that person's it is."""
+    """The sybil identities, by person and by the alias's number among that person's."""
     false_features: Mapping[int, Floats] = field(default_factory=dict)
     """What bought identities claimed. It stays on record for as long as their answers do."""
     careless: frozenset[int] = frozenset()
@@ -28,25 +28,25 @@ class Register:
 
     @classmethod
     def of(cls, people: int) -> Self:
-        return cls(np.arange(people), np.arange(people))
+        return cls(owners=np.arange(people), primary=np.arange(people))
 
-    def enrol(self, people: int, sellers: Indices, extra: Indices) -> tuple[Self, Indices]:
-        """Take in newcomers and aliases. Also gives the identities of `sellers`, then `extra`."""
-        if people == len(self.firsts) and not len(extra):
-            return self, self.firsts[sellers]
-        newcomers = np.arange(len(self.firsts), people)
-        firsts = np.append(self.firsts, len(self.owners) + np.arange(len(newcomers)))
-        copies = np.arange(len(extra)) - np.searchsorted(extra, extra)
-        wanted = list(zip(extra.tolist(), copies.tolist(), strict=True))
+    def enrol(self, people: int, sellers: Indices, alias_owners: Indices) -> tuple[Self, Indices]:
+        """The register with any newcomers and aliases added, and each reported row's identity."""
+        if people == len(self.primary) and not len(alias_owners):
+            return self, self.primary[sellers]
+        newcomers = np.arange(len(self.primary), people)
+        primary = np.append(self.primary, len(self.owners) + np.arange(len(newcomers)))
+        copies = np.arange(len(alias_owners)) - np.searchsorted(alias_owners, alias_owners)
+        wanted = list(zip(alias_owners.tolist(), copies.tolist(), strict=True))
         new = [alias for alias in wanted if alias not in self.aliases]
         start = len(self.owners) + len(newcomers)
         aliases = {**self.aliases, **{alias: start + place for place, alias in enumerate(new)}}
         owners = np.r_[self.owners, newcomers, [person for person, _ in new]].astype(np.intp)
-        identities = np.r_[firsts[sellers], [aliases[alias] for alias in wanted]].astype(np.intp)
-        return replace(self, owners=owners, firsts=firsts, aliases=aliases), identities
+        identities = np.r_[primary[sellers], [aliases[alias] for alias in wanted]].astype(np.intp)
+        return replace(self, owners=owners, primary=primary, aliases=aliases), identities
 
-    def as_claimed(self, truth: Public, claims: Mapping[int, Floats]) -> Public:
-        """A row for each identity, with these features and those on record in place of its own."""
+    def as_reported(self, truth: Public, claims: Mapping[int, Floats]) -> Public:
+        """The public data as reported: a row for each identity, with any false features."""
         claims = {**self.false_features, **claims}
         if not (claims or self.aliases):
             return truth
@@ -55,21 +55,22 @@ class Register:
             features[list(claims)] = list(claims.values())
         return replace(truth, features=features, groups=truth.groups[self.owners])
 
-    def as_it_is(self, knowledge: Knowledge, truth: Public) -> Knowledge:
-        """What the buyer really holds: true features, each person once, and no careless answer."""
+    def without_lies(self, knowledge: Knowledge, truth: Public) -> Knowledge:
+        """The knowledge without the lies: true features, each person once, no careless answer."""
         if knowledge.public is truth and not self.careless:
             return knowledge
         released = knowledge.released
         held = np.concatenate([released.members, knowledge.pending])
         careful = np.flatnonzero(~np.isin(held, list(self.careless)))
-        counts = np.zeros(len(held), dtype=bool)
-        counts[careful[np.unique(self.owners[held[careful]], return_index=True)[1]]] = True
-        people, cut = self.owners[held], len(released.members)
-        released = replace(released, members=people[:cut]).only(counts[:cut])
+        is_counted = np.zeros(len(held), dtype=bool)
+        is_counted[careful[np.unique(self.owners[held[careful]], return_index=True)[1]]] = True
+        people = self.owners[held]
+        cut = len(released.members)
+        released = replace(released, members=people[:cut]).only(is_counted[:cut])
         return replace(
             knowledge,
             public=truth,
-            bought=people[counts],
-            pending=people[cut:][counts[cut:]],
+            bought=people[is_counted],
+            pending=people[cut:][is_counted[cut:]],
             released=released.with_features(truth.features),
         )

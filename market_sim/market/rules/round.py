@@ -1,37 +1,40 @@
 """What passes through one round: the offer, the reports, and what really happened."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from market_sim.aggregation.bonus import Prospects
 from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.market.buyer.knowledge import Knowledge
+from market_sim.market.defences import Defences
+from market_sim.market.payoffs import Outlay
 from market_sim.market.rules.register import Register
 from market_sim.mechanisms import Auction, Mechanism, Outcome
-from market_sim.mechanisms.response import Utility, utility
+from market_sim.mechanisms.response import Response, Utility, responses, utility
 from market_sim.population import Population
 from market_sim.strategies.lies import Misreport
 
 
 class Effort(NamedTuple):
-    """How the sellers go about answering, which only they know. It has an entry for each."""
+    """Each seller's care in answering, and the cost that follows. Only the seller knows these."""
 
     careless: Mask
     costs: Floats
     """What answering in that way costs."""
     reserves: Floats
-    """Their honest bid: the part of that which selling adds, less the bonus that they expect."""
+    """The truthful bid: the part of the cost that selling adds, less the expected bonus."""
     discounts: Floats
-    """What that bonus takes off."""
+    """What the expected bonus takes off the truthful bid."""
 
     @classmethod
     def of(cls, careless: Mask, costs: Floats, at_stake: Floats, bonus: Floats | float) -> "Effort":
         asked = costs * at_stake
-        return cls(careless, costs, (asked - bonus).clip(min=0), np.minimum(asked, bonus))
+        reserves = (asked - bonus).clip(min=0)
+        return cls(careless, costs, reserves, discounts=np.minimum(asked, bonus))
 
 
 class Privacy(NamedTuple):
@@ -39,7 +42,7 @@ class Privacy(NamedTuple):
 
     share: float = 0.0
     rise: Floats | float = 0.0
-    """Of each person's exposure."""
+    """The rise in each person's exposure."""
     has_sold: Mask | bool = False
     """Whether the buyer has paid for their answer, in this round or in one that it remembers."""
 
@@ -50,13 +53,14 @@ class Reports:
 
     owners: Indices
     """The user behind each row. Sellers come first, in rising order, and then their aliases."""
+    _: KW_ONLY
     bids: Floats
-    features: Floats | None
+    features: Floats | None = None
     """None if everyone reports their true features, which spares a large market a copy."""
     answers: Floats
     """Only a winner's answer is ever read."""
     effort: Effort
-    conduct: Misreport | None = None
+    misreport: Misreport | None = None
     """The lies that each seller's strategy told, if any has lies."""
 
     @property
@@ -72,6 +76,16 @@ class Reports:
         """For each row, its owner's place among the sellers."""
         sellers = self.sellers
         return np.append(np.arange(len(sellers)), np.searchsorted(sellers, self.alias_owners))
+
+    def take(self, rows: Indices | Mask) -> Self:
+        """These rows of the reports. `effort` and `misreport` go by seller, and are left alone."""
+        return replace(
+            self,
+            owners=self.owners[rows],
+            bids=self.bids[rows],
+            features=None if self.features is None else self.features[rows],
+            answers=self.answers[rows],
+        )
 
     def false_features(self, population: Population) -> Mask:
         if self.features is None:
@@ -93,22 +107,23 @@ class Offer:
     costs: Floats
     answers: Floats
     bonus: Prospects | None
-    worths: Callable[[], Floats]
-    """Gives what every user's true features are worth alone. Few strategies ask."""
+    standalone_values: Callable[[], Floats]
+    """Computes each user's stand-alone value, on true features. Few strategies need it."""
     at_stake: Floats
     """For each seller, the share of their cost that they would bear only if they sold."""
 
-    def worths_of(self, users: Indices) -> Floats:
-        return self.worths()[users]
+    def standalone_values_of(self, users: Indices) -> Floats:
+        return self.standalone_values()[users]
 
     def honest_reports(self) -> Reports:
-        careless, bonus = np.zeros(len(self.sellers), dtype=bool), self.bonus
-        effort = Effort.of(careless, self.costs, self.at_stake, bonus.careful if bonus else 0.0)
-        return Reports(self.sellers, effort.reserves, None, self.answers, effort)
+        careless = np.zeros(len(self.sellers), dtype=bool)
+        bonus = self.bonus.careful if self.bonus else 0.0
+        effort = Effort.of(careless, self.costs, self.at_stake, bonus)
+        return Reports(self.sellers, bids=effort.reserves, answers=self.answers, effort=effort)
 
 
 class Settlement(NamedTuple):
-    """What came after the auction. `caught` and `bonuses` have an entry for each reported row."""
+    """The dropouts, checks and bonuses. `caught` and `bonuses` have an entry for each row."""
 
     responsive: Mask
     """For each user, whether they answered, or would have done so had they won."""
@@ -118,28 +133,26 @@ class Settlement(NamedTuple):
     """Rows whose owner failed a spot check. They are not paid, and their answers are dropped."""
     bonuses: Floats
     checks: int
-    check_costs: float
-    fine: float
+    defences: Defences
     fee: float
     """The share of each payment that the buyer pays on top."""
     rounds_at_risk: Floats
     """For each row, the later rounds that its owner should have expected to lose by a ban."""
-    check_rate: float
-    shut_out: Indices
+    banned: Indices
     """Those who would have been selling, had they not been banned."""
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """The auction numbers the rows of the reports. The arrays here have an entry for every user."""
+    """A played round. Its arrays have an entry per user, and its auction's one per reported row."""
 
     number: int
     reports: Reports
     population: Population
     costs: Floats
-    """Of a careful answer."""
+    """The true cost of a careful answer."""
     answers: Floats
-    """The true ones."""
+    """The true answers."""
     knowledge: Knowledge
     """What the buyer knew when it held the auction."""
     mechanism: Mechanism
@@ -147,11 +160,11 @@ class Round:
     outcome: Outcome
     settlement: Settlement
     identities: Indices
-    """Of the reports' rows."""
+    """The identity behind each row of the reports."""
     register: Register
-    """As it stands after the round."""
+    """The register of identities after the round."""
     own_rules: Mapping[int, Utility] = field(default_factory=dict)
-    """The utilities of the sellers who have one of their own."""
+    """The custom utility functions, by seller."""
     privacy: Privacy = field(default_factory=Privacy)
 
     @property
@@ -161,8 +174,8 @@ class Round:
     @cached_property
     def available(self) -> Indices:
         """The sellers and the banned. The optima may buy both, and so show what a ban costs."""
-        shut_out = self.settlement.shut_out
-        return np.union1d(self.sellers, shut_out) if len(shut_out) else self.sellers
+        banned = self.settlement.banned
+        return np.union1d(self.sellers, banned) if len(banned) else self.sellers
 
     @cached_property
     def winners(self) -> Indices:
@@ -173,9 +186,7 @@ class Round:
     def won(self) -> Mask:
         won = np.zeros(len(self.costs), dtype=bool)
         won[self.reports.owners[self.outcome.winners]] = True
-        won[self.reports.owners[self.settlement.caught]] = (
-            True  # their place may have been refilled
-        )
+        won[self.reports.owners[self.settlement.caught]] = True  # respending drops them
         return won
 
     @cached_property
@@ -189,12 +200,12 @@ class Round:
 
     @cached_property
     def believed_value(self) -> float:
-        """What the answers that were kept are worth, if the reports are true."""
+        """The value of the answers that were kept, if the reports are true."""
         has_lost = len(self.kept) < len(self.outcome.winners)
         return self.auction.value.evaluate(self.kept) if has_lost else self.outcome.value
 
     @cached_property
-    def useful(self) -> Indices:
+    def careful_seats(self) -> Indices:
         """The places among the sellers of those who gave the aggregator a careful answer."""
         seats = np.unique(self.reports.seats[self.kept])
         return seats[~self.reports.effort.careless[seats]]
@@ -211,40 +222,33 @@ class Round:
     @cached_property
     def payments(self) -> Floats:
         """Prices and bonuses, over all of a person's identities."""
-        return self.by_owner(self.paid_by_row)
+        return np.bincount(self.reports.owners, self.paid_by_row, len(self.costs)).astype(float)
 
-    @property
-    def fees(self) -> float:
-        return self.settlement.fee * float(self.payments.sum())
-
-    @property
-    def overheads(self) -> float:
-        """What the buyer spent besides its payments."""
-        return self.fees + self.settlement.check_costs
+    @cached_property
+    def outlay(self) -> Outlay:
+        settled = self.settlement
+        check_costs = settled.checks * settled.defences.check_cost
+        return Outlay(payments=float(self.payments.sum()), fee=settled.fee, check_costs=check_costs)
 
     @cached_property
     def fines(self) -> Floats:
         caught = self.settlement.caught[: len(self.sellers)]
-        return self._for_everyone(np.where(caught, self.settlement.fine, 0.0))
+        return self._for_everyone(np.where(caught, self.settlement.defences.fine, 0.0))
 
     @cached_property
     def _costs_of_answering(self) -> Floats:
         return self._for_everyone(self.reports.effort.costs) * (1 - self.privacy.share)
 
     @cached_property
-    def borne(self) -> Floats:
-        """What answering cost each winner, apart from exposure."""
-        return self.answered * self._costs_of_answering
-
-    @cached_property
     def exposure_losses(self) -> Floats:
-        """Everyone bears theirs, whether or not they sold."""
+        """Each person's privacy loss, which they bear whether or not they sold."""
         return self.privacy.share * self.costs * self.privacy.rise
 
     @cached_property
     def burden(self) -> float:
-        """All that anyone bore."""
-        return float(self.borne[self.winners].sum() + self.exposure_losses.sum())
+        """The social cost: the winners' costs of answering, and everyone's privacy loss."""
+        answering = (self.answered * self._costs_of_answering)[self.winners]
+        return float(answering.sum() + self.exposure_losses.sum())
 
     @cached_property
     def unpaid_loss(self) -> float:
@@ -265,7 +269,8 @@ class Round:
     @cached_property
     def utilities(self) -> Floats:
         """What each user gained in this round, by the usual rule or by their own."""
-        received, costs = self.payments - self.fines, self._costs_of_answering
+        received = self.payments - self.fines
+        costs = self._costs_of_answering
         gains: Floats = utility(self.answered, received, costs)
         for user, rule in self.own_rules.items():
             gains[user] = rule(self.answered.item(user), received.item(user), costs.item(user))
@@ -274,7 +279,8 @@ class Round:
     @cached_property
     def lies(self) -> dict[str, Mask]:
         """For each kind of lie, which of the sellers told it."""
-        reports, count = self.reports, len(self.sellers)
+        reports = self.reports
+        count = len(self.sellers)
         careless = reports.effort.careless
         return {
             "bid": reports.bids[:count] != reports.effort.reserves,
@@ -284,8 +290,12 @@ class Round:
             "identities": np.bincount(reports.seats, minlength=count) > 1,
         }
 
-    def by_owner(self, of_rows: Floats) -> Floats:
-        return np.bincount(self.reports.owners, of_rows, len(self.costs)).astype(float)
+    def true_knowledge(self) -> Knowledge:
+        return self.register.without_lies(self.knowledge, self.population.public)
+
+    def responses(self, seats: Indices, costs: Floats) -> Iterator[Response]:
+        """What other bids would have earned these sellers, by the quick search."""
+        return responses(self.mechanism, self.auction, self.outcome, seats, costs, thorough=False)
 
     def _for_everyone(self, of_sellers: Floats, otherwise: float = 0.0) -> Floats:
         spread = np.full(len(self.costs), otherwise)

@@ -3,26 +3,27 @@
 import numpy as np
 
 from market_sim.core.numeric import Floats, Mask
-from market_sim.market.rules.schema import Rules
 from market_sim.market.rules.streams import Purpose, Streams
+from market_sim.market.spec import MarketSpec
 from market_sim.mechanisms.response import Utility
 from market_sim.population import Population
 from market_sim.population.newcomer import Newcomer
 
 
 class World:
-    """Who is there, with their true costs and answers. In this plain one nothing ever changes."""
+    """The people, with their true costs and answers. In this base class they never change."""
 
     def __init__(self, population: Population, costs: Floats, answers: Floats, seed: int) -> None:
-        self.population, self.answers, self._seed = population, answers, seed
+        self.population = population
+        self.answers = answers
         self.streams = Streams(seed, 0)
         self.costs = costs
-        """The one home of each user's true cost."""
+        """Each user's true cost. The agents read and write it here."""
         self.own_rules: dict[int, Utility] = {}
-        """The utilities of the users who have one of their own."""
+        """The custom utility functions, by user."""
 
     def advance(self, round: int) -> None:
-        """Let time pass until this round. Several markets may share a world, and each asks."""
+        """Draw this round's costs and answers, once, however many markets share the world."""
 
     def present(self, round: int) -> Mask:
         return np.ones(len(self.costs), dtype=bool)
@@ -33,33 +34,35 @@ class World:
 
     def coins(self, round: int) -> int:
         """The seed of this round's auction."""
-        return self._seed + round - 1
-
-    def luck(self, purpose: Purpose, round: int) -> np.random.Generator:
-        """For a round's privacy noise or spot checks."""
-        return self.streams.rng(purpose, round)
+        return self.streams.root + round - 1
 
 
 class DrawnWorld(World):
     """The world of one replicate of a scenario, in which people come and go and costs move."""
 
-    def __init__(self, rules: Rules, population: Population, streams: Streams) -> None:
+    def __init__(self, rules: MarketSpec, replicate: int) -> None:
+        streams = Streams(rules.seed, replicate)
+        population = rules.source.draw(streams.rng(Purpose.POPULATION))
         if _needs_lottery(rules, population):
             order = streams.rng(Purpose.LOTTERY).permutation(len(population))
             population = population.in_order(order)
         answers = population.answers(streams.rng(Purpose.NOISE, 1))
         super().__init__(population, np.empty(0), answers, streams.root)
-        self._rules, self.streams, self._round = rules, streams, 0
+        self._rules = rules
+        self.streams = streams
+        self._round = 0
         self.cost_factors = rules.costs.group_factors(population, streams.rng(Purpose.GROUP_COSTS))
-        self._first, self._last = rules.turnover.schedule(
+        self._arrivals, self._last_rounds = rules.turnover.schedule(
             len(population), rules.rounds, streams.rng(Purpose.TURNOVER)
         )
         self._stated_answers: dict[int, float] = {}
         self._draw_costs(1)
 
     def advance(self, round: int) -> None:
-        is_new, self._round = round > max(self._round, 1), round
-        costs, new_noise = self._rules.costs, self._rules.market == "repeated"
+        is_new = round > max(self._round, 1)
+        self._round = round
+        costs = self._rules.costs
+        new_noise = self._rules.market == "repeated"
         if is_new and new_noise:
             self.answers = self.population.answers(self.streams.rng(Purpose.NOISE, round))
             self.answers[list(self._stated_answers)] = list(self._stated_answers.values())
@@ -67,7 +70,7 @@ class DrawnWorld(World):
             self._draw_costs(round if costs.redraw else 1)
 
     def present(self, round: int) -> Mask:
-        return np.asarray((self._first <= round) & (round <= self._last))
+        return np.asarray((self._arrivals <= round) & (round <= self._last_rounds))
 
     def responsive(self, round: int, *copies: int) -> Mask:
         if (rate := self._rules.turnover.response_rate) == 1:
@@ -78,25 +81,26 @@ class DrawnWorld(World):
         return self.streams.seed(Purpose.MECHANISM, round)
 
     def dismiss(self, user: int) -> None:
-        self._last[user] = 0
+        self._last_rounds[user] = 0
 
     def is_dismissed(self, user: int) -> bool:
-        return not self._last.item(user)
+        return not self._last_rounds.item(user)
 
     def admit(self, newcomer: Newcomer) -> int:
         """Add a person, who sells from the next round on. Returns their position."""
-        user, before = len(self.population), self.population
+        before = self.population
+        user = len(before)
         self.population = newcomer.join(before)
         if newcomer.answer is not None:
             answer = self._stated_answers[user] = newcomer.answer
         else:
             answer = self.population.answers(self.streams.rng(Purpose.NOISE, 1))[user]
-        fellows = before.public.groups == self.population.public.groups[user]
+        peers = before.public.groups == self.population.public.groups[user]
         self.answers = np.append(self.answers, answer)
         self.costs = np.append(self.costs, newcomer.cost)
-        self.cost_factors = np.append(self.cost_factors, self.cost_factors[fellows.argmax()])
-        self._first = np.append(self._first, self._round + 1)
-        self._last = np.append(self._last, np.iinfo(np.intp).max)
+        self.cost_factors = np.append(self.cost_factors, self.cost_factors[peers.argmax()])
+        self._arrivals = np.append(self._arrivals, self._round + 1)
+        self._last_rounds = np.append(self._last_rounds, np.iinfo(np.intp).max)
         return user
 
     def _draw_costs(self, round: int) -> None:
@@ -104,8 +108,7 @@ class DrawnWorld(World):
         self.costs = self._rules.costs.draw(self.population, self.answers, rng) * self.cost_factors
 
 
-def _needs_lottery(rules: Rules, population: Population) -> bool:
-    """A tie goes to whoever comes first, and a table's rows may be sorted by anything."""
+def _needs_lottery(rules: MarketSpec, population: Population) -> bool:
+    """Must the rows be shuffled? Ties go to the first, and a table may be sorted by anything."""
     is_table = population.recorded_answers is not None
-    is_listed = any(valuation.lists_users for valuation in rules.valuations())
-    return is_table and not is_listed and rules.costs.can_tie(population)
+    return is_table and not rules.lists_users and rules.costs.can_tie(population)

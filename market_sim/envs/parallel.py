@@ -1,7 +1,6 @@
 """A market as a PettingZoo environment. This module needs the `rl` extra."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -12,13 +11,13 @@ from pettingzoo import ParallelEnv
 from market_sim.core.errors import InputError, located
 from market_sim.core.numeric import Floats, amounts
 from market_sim.core.running import one_thread
-from market_sim.games.episodes import OBSERVED, Episodes, action_box, observation_box
+from market_sim.envs.episodes import OBSERVED, EpisodicEnv, action_box, observation_box
 from market_sim.market import MarketModel
 from market_sim.market.agents.cohort import Cohort, form_cohorts
 from market_sim.market.rules.round import Offer
-from market_sim.market.rules.schema import Followers
+from market_sim.market.schema import Followers
+from market_sim.market.spec import MarketSpec
 from market_sim.strategies import Situation, Strategy
-from market_sim.study.expansion import Run
 from market_sim.study.reading import to_frame
 from market_sim.study.recording import Recorder
 
@@ -32,12 +31,12 @@ class _Actions(Strategy):
         return self._chosen
 
 
-class _SteeredModel(MarketModel):
-    """Opens each round ahead of its step, so that the controlled users can see their costs."""
+class _ControlledModel(MarketModel):
+    """A model with controlled users. It opens each round early, so that they see their costs."""
 
-    def __init__(self, controlled: list[int], *arguments: Any, **classes: Any) -> None:
+    def __init__(self, spec: MarketSpec, replicate: int, controlled: list[int]) -> None:
         self._controlled = controlled
-        super().__init__(*arguments, **classes)
+        super().__init__(spec, replicate)
         self.actions = cast(_Actions, self.cohorts[-1].strategy)
         self.open_next()
 
@@ -65,24 +64,21 @@ class _SteeredModel(MarketModel):
                 self.open_next()
 
 
-class MarketEnv(ParallelEnv):
+class MarketEnv(EpisodicEnv, ParallelEnv):
     """Each agent is a user, each step is a round, an action is a bid, and the reward is utility."""
 
     metadata: ClassVar[dict[str, Any]] = {"name": "market_sim_v0", "render_modes": []}
     render_mode = None
 
-    def __init__(self, run: Run, controlled: Sequence[int], is_seeded: bool = False) -> None:
-        self._episodes, self._users = Episodes(run, is_seeded), sorted(controlled)
-        self.possible_agents, self.agents = [f"user_{user}" for user in self._users], list[str]()
-        self.observation_spaces = {agent: observation_box(run) for agent in self.possible_agents}
-        self.action_spaces = {agent: action_box(run) for agent in self.possible_agents}
-        self._model: _SteeredModel | None = None
+    def __init__(self, spec: MarketSpec, controlled: list[int], is_seeded: bool = False) -> None:
+        super().__init__(spec, is_seeded)
+        self._users = controlled
+        self.possible_agents = [f"user_{user}" for user in controlled]
+        self.agents: list[str] = []
+        self.observation_spaces = {agent: observation_box(spec) for agent in self.possible_agents}
+        self.action_spaces = {agent: action_box(spec) for agent in self.possible_agents}
+        self._model: _ControlledModel | None = None
         self._is_finished = False
-        self.episode: tuple[int, int] | None = None
-        """The scenario seed and the replicate that are being played."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_files": self._episodes.files(), **vars(self)}
 
     def observation_space(self, agent: str) -> Box:
         return self.observation_spaces[agent]
@@ -93,41 +89,46 @@ class MarketEnv(ParallelEnv):
     def reset(
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Floats], dict[str, dict[str, Any]]]:
-        """Start the first replicate of the scenario with this `seed`, or else the next one.
+        """Start the first replicate of the scenario with this `seed`, or else the next one."""
+        spec, replicate = self._next_episode(seed)
+        return self.start(spec, replicate), {agent: {} for agent in self.possible_agents}
 
-        Until a seed has been given, each episode has a fresh one, so that copies differ.
-        """
+    def start(self, spec: MarketSpec, replicate: int) -> dict[str, Floats]:
+        """Start this replicate of the market, and return the first observations."""
         self.close()
-        run = self._episodes.next(seed)
-        self.episode = run.point.scenario.seed, run.replicate
-        self._recorder, self._is_finished = Recorder(None, run.keys), False
+        self._recorder = Recorder(None, {"mechanism": spec.label, "replicate": replicate})
+        self._is_finished = False
         with one_thread():
-            self._model = run.model(partial(_SteeredModel, self._users))
+            self._model = _ControlledModel(spec, replicate, self._users)
         self.agents = self.possible_agents.copy()
-        return self._observations(self._model), {agent: {} for agent in self.agents}
+        return self._observations(self._model)
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
-        model, agents = self._model, self.agents
+        model = self._model
+        agents = self.agents
         if model is None or not agents:
             raise InputError("no run is under way; call reset first")
         model.play_with(np.array([_bid(agent, actions) for agent in agents]), self._recorder)
         assert model.played is not None
         rewards = dict(zip(agents, model.played.utilities[self._users].tolist(), strict=True))
-        observations, is_over = self._observations(model), not model.running
-        if is_over:
+        observations = self._observations(model)
+        if not model.running:
             self._recorder.close()
             self._is_finished = True
             self.close()
-        ended = dict.fromkeys(agents, is_over), dict.fromkeys(agents, False)
-        return observations, rewards, *ended, {agent: {} for agent in agents}
+        terminated = dict.fromkeys(agents, not model.running)
+        truncated = dict.fromkeys(agents, False)
+        return observations, rewards, terminated, truncated, {agent: {} for agent in agents}
 
-    def _observations(self, model: _SteeredModel) -> dict[str, Floats]:
-        users, played = self._users, model.played
+    def _observations(self, model: _ControlledModel) -> dict[str, Floats]:
+        users = self._users
         rows = np.zeros((len(users), len(OBSERVED)))
-        rows[:, 0], rows[:, 1] = model.world.costs[users], model.round + (not model.running)
+        rows[:, 0] = model.world.costs[users]
+        rows[:, 1] = model.round + (not model.running)
         rows[:, 2] = model.running & np.isin(users, model.offer.sellers)
-        if played:
-            rows[:, 3], rows[:, 4] = played.answered[users], played.payments[users]
+        if model.played:
+            rows[:, 3] = model.played.answered[users]
+            rows[:, 4] = model.played.payments[users]
         return dict(zip(self.possible_agents, rows, strict=True))
 
     def tables(self) -> dict[str, pd.DataFrame]:

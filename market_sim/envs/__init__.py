@@ -1,4 +1,4 @@
-"""The way in for learners from other libraries."""
+"""Markets as PettingZoo and Gymnasium environments, for learners from other libraries."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -6,12 +6,25 @@ from typing import TYPE_CHECKING, Any
 
 from market_sim.core.errors import InputError
 from market_sim.core.limits import check_count, check_limit
-from market_sim.games.choice import one_run
-from market_sim.study.expansion import Run, ScenarioLike
+from market_sim.market.spec import FOR_A_WHOLE_STUDY, ONLY_LOGGED, MarketSpec, Tool
+from market_sim.study.expansion import ScenarioLike
+from market_sim.study.one_market import one_market
 
 if TYPE_CHECKING:
-    from market_sim.games.parallel import MarketEnv
-    from market_sim.games.vector import MarketVectorEnv
+    from market_sim.envs.parallel import MarketEnv
+    from market_sim.envs.vector import MarketVectorEnv
+
+PARALLEL_ENV = Tool(
+    "parallel_env",
+    honours="market rounds population costs turnover strategies experimenter value terms defences "
+    "mechanisms aggregation recovery agents audit benchmarks log",
+    lists={"seed": "The seed is given to `reset`, or in `overrides`.", **FOR_A_WHOLE_STUDY},
+)
+VECTOR_ENV = Tool(
+    "vector_env",
+    honours=PARALLEL_ENV.honours.removesuffix(" audit benchmarks log"),
+    lists={**PARALLEL_ENV.lists, **ONLY_LOGGED},
+)
 
 
 def parallel_env(
@@ -54,9 +67,10 @@ def parallel_env(
     {'user_0': 0.0}
     """
     with _rl_extra():
-        from market_sim.games.parallel import MarketEnv
-    run = one_run(scenario, mechanism, overrides, 0)
-    return MarketEnv(run, _positions(run, controlled), "seed" in (overrides or {}))
+        from market_sim.envs.parallel import MarketEnv
+    spec = one_market(scenario, mechanism, overrides)
+    PARALLEL_ENV.check(spec)
+    return MarketEnv(spec, _positions(spec, controlled), "seed" in (overrides or {}))
 
 
 def vector_env(
@@ -101,13 +115,13 @@ def vector_env(
     ((1000,), 0.25)
     """
     with _rl_extra():
-        from market_sim.games.vector import MarketVectorEnv
+        from market_sim.envs.vector import MarketVectorEnv
     check_count("copies", copies, 1)
-    run = one_run(scenario, mechanism, overrides, 0)
-    check_limit("users", copies * run.point.source.shape[0], "use fewer copies")
-    return MarketVectorEnv(
-        run, _positions(run, controlled), int(copies), "seed" in (overrides or {})
-    )
+    spec = one_market(scenario, mechanism, overrides)
+    VECTOR_ENV.check(spec)
+    check_limit("users", copies * spec.source.shape[0], "use fewer copies")
+    is_seeded = "seed" in (overrides or {})
+    return MarketVectorEnv(spec, _positions(spec, controlled), int(copies), is_seeded)
 
 
 @contextmanager
@@ -118,9 +132,9 @@ def _rl_extra() -> Iterator[None]:
         raise InputError(f'{error}; in the project, pip install ".[rl]"') from None
 
 
-def _positions(run: Run, controlled: Iterable[int] | None) -> list[int]:
-    everyone = range(run.point.source.shape[0])
+def _positions(spec: MarketSpec, controlled: Iterable[int] | None) -> list[int]:
+    everyone = range(spec.source.shape[0])
     users = list(everyone if controlled is None else controlled)
     if not users or len(set(users)) < len(users) or not all(user in everyone for user in users):
         raise InputError(f"controlled lists users by position, each once, from 0 to {everyone[-1]}")
-    return [int(user) for user in users]
+    return sorted(map(int, users))

@@ -9,8 +9,8 @@ from market_sim.mechanisms.response import TOLERANCE
 
 
 @dataclass(frozen=True)
-class Purse:
-    """The `total` that `rounds` may spend together. By default it is bottomless."""
+class TotalBudget:
+    """The `total` that `rounds` may spend together. By default there is no limit."""
 
     total: float = inf
     rounds: int = 1

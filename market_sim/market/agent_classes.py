@@ -19,10 +19,9 @@ class AgentClass(NamedTuple):
     parameters: dict[str, Any]
 
 
-def _own(cls: type) -> list[type]:
-    return [c for c in cls.__mro__ if not c.__module__.startswith(("market_sim.market.", "mesa."))][
-        :-1
-    ]
+def _own(cls: type, ours: str = "market_sim.market.") -> list[type]:
+    """The class and its parents, apart from ours, Mesa's and `object`."""
+    return [c for c in cls.__mro__[:-1] if not c.__module__.startswith((ours, "mesa."))]
 
 
 def _checked(cls: type, given: dict[str, Any]) -> dict[str, Any]:
@@ -95,7 +94,7 @@ class Agents(Settings):
 
 
 def _digest(cls: type) -> str:
-    own = [c for c in cls.__mro__ if not c.__module__.startswith(("market_sim.", "mesa."))][:-1]
+    own = _own(cls, ours="market_sim.")
     members = [member for c in own for member in vars(c).values()]
     # `code_digest` passes over constructors and properties, where agents keep much of their code.
     getters = [member.fget for member in members if isinstance(member, property)]

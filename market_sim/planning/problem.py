@@ -10,25 +10,44 @@ import numpy as np
 from market_sim.aggregation.noise import YES_NO, protection
 from market_sim.core import recommended
 from market_sim.core.errors import InputError, log
+from market_sim.field.planned import has_yes_no_answers
+from market_sim.market.schema import source_of
+from market_sim.market.spec import FOR_A_WHOLE_STUDY, ONLY_LOGGED, MarketSpec, Tool
 from market_sim.population.loaded import LoadedTable
 from market_sim.study import sweep
-from market_sim.study.expansion import Point, ScenarioLike, expand_table, opened
-from market_sim.study.scenario import Scenario, source_of
+from market_sim.study.expansion import ScenarioLike, expand_table, opened
 from market_sim.tables import TableFormat, read_table
 from market_sim.tables.features import choose_features
 
-_KEPT = ("name", "seed", "population", "costs", "experimenter", "aggregation", "terms", "turnover")
+PLAN = Tool(
+    "plan",
+    honours="seed population costs turnover.response_rate experimenter.noise_sd "
+    "experimenter.prior_cov value aggregation recovery terms defences",
+    lists={
+        "mechanisms experimenter.budget experimenter.total_budget": "It tries its own.",
+        "market rounds costs.redraw turnover.late_share turnover.leave_rate defences.ban": (
+            "It plans one round, with everyone present."
+        ),
+        "strategies defences.fine defences.respend": "It plans for honest sellers.",
+        "population.resample": "Its pool is always new people who are like the table's rows.",
+        "aggregation.weighted": "None of its ways to pay gives sampling weights.",
+        "experimenter.worth": "Its targets are not in money.",
+        **ONLY_LOGGED,
+        **FOR_A_WHOLE_STUDY,
+    },
+    refuses={"agents": "Agents of your own act only in a run."},
+)
 _HEAPED = 0.2  # with so many answers at one end, some batch of like people may all be there
-_COMINGS_AND_GOINGS = {"late_share", "leave_rate"}
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class Problem:
     """The one-round study that a plan is made for, and `notes` on what it assumes."""
 
+    spec: MarketSpec
+    """Its budget and mechanism are still open."""
     keys: dict[str, Any]
-    """The study as a scenario, apart from its budget and mechanism."""
-    point: Point
+    """The same study as a scenario."""
     notes: list[str]
     is_exact: bool
     """Whether the user has asked for means with no noise, whatever they disclose."""
@@ -39,8 +58,8 @@ class Setting:
 
     def risk_of_refusal(self) -> str | None:
         """Why a study might not release the exact means that this plan counts on."""
-        pilot, has_noise = self.point.source, self.point.scenario.aggregation.epsilon
-        if has_noise or self.is_exact or not isinstance(pilot, LoadedTable):
+        pilot = self.spec.source
+        if self.spec.aggregation.epsilon or self.is_exact or not isinstance(pilot, LoadedTable):
             return None
         if (share := max(np.mean(pilot.y == end(pilot.y)) for end in (min, max))) < _HEAPED:
             return None
@@ -52,16 +71,19 @@ class Setting:
         )
 
 
-def setting_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Setting:
+def problem_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Problem:
     with opened(scenario) as (table, folder):
         table, notes = _first_point(table, overrides)
         paths = {key: value for key, value in overrides.items() if key.endswith(".path")}
 
-        def expanded(keys: dict[str, Any]) -> Point:
-            return expand_table(keys, paths, folder).points[0]
+        def resolve(keys: dict[str, Any]) -> MarketSpec:
+            return expand_table(keys, paths, folder).points[0].spec()
 
-        keys, point = _protected(table, overrides, expanded)
-    rules, source = point.scenario, point.source
+        keys, rules = _with_study_noise(table, resolve)
+        PLAN.check(rules)
+        if rules.recovery.method == "none":
+            raise InputError('a plan needs estimates; leave out recovery.method = "none"')
+    source = rules.source
     if isinstance(source, LoadedTable):
         log.info("%s rows; features: %s", f"{len(source.X):,}", ", ".join(source.feature_names))
     for name, part in (("population", rules.population), ("costs", rules.costs)):
@@ -94,116 +116,104 @@ def setting_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Setting:
             "multiples of the median cost."
         )
     is_exact = table.get("aggregation", {}).get("epsilon") == np.inf
-    setting = Setting(keys, point, notes, is_exact)
-    notes += filter(None, [setting.risk_of_refusal()])
-    return setting
+    problem = Problem(spec=rules, keys=keys, notes=notes, is_exact=is_exact)
+    notes += filter(None, [problem.risk_of_refusal()])
+    return problem
 
 
-def has_yes_no_answers(point: Point) -> bool:
-    if isinstance(point.source, LoadedTable):
-        return set(point.source.y) == {0, 1}
-    return point.scenario.population.binary
-
-
-def _protected(
-    table: dict[str, Any], overrides: Mapping[str, Any], expanded: Callable[[dict[str, Any]], Point]
-) -> tuple[dict[str, Any], Point]:
+def _with_study_noise(
+    table: dict[str, Any], resolve: Callable[[dict[str, Any]], MarketSpec]
+) -> tuple[dict[str, Any], MarketSpec]:
     """The study with the model and the noise that a real one would choose for these answers."""
-    keys = _recommended(table, overrides)
+    keys = _with_our_defaults(table)
     asked = keys["aggregation"]
     epsilon = asked.get("epsilon")
     # ε is checked only once the answers' range is known.
     release = {key: value for key, value in asked.items() if key != "epsilon"}
-    point = expanded(keys | {"aggregation": release})
-    rules = point.scenario
-    is_yes_no = has_yes_no_answers(point) and rules.aggregation.clip in (None, YES_NO)
-    is_open = "binary" not in rules.population.model_fields_set and not _names_a_method(overrides)
-    if is_yes_no and is_open and not rules.aggregation.part.bin_width(rules.aggregation):
-        keys = _recommended(sweep.overridden(table, {"population.binary": True})[0], overrides)
-    added = protection(epsilon, rules.aggregation.clip, is_yes_no)
+    spec = resolve(keys | {"aggregation": release})
+    is_yes_no = has_yes_no_answers(spec) and spec.aggregation.clip in (None, YES_NO)
+    is_open = "binary" not in spec.population.model_fields_set and not _names_a_method(table)
+    if is_yes_no and is_open and not spec.aggregation.part.bin_width(spec.aggregation):
+        keys = _with_our_defaults(sweep.overridden(table, {"population.binary": True})[0])
+    added = protection(epsilon, spec.aggregation.clip, is_yes_no)
     has_noise = added["epsilon"] is not None
-    if has_noise and (epsilon is not None or rules.aggregation.release == "means"):
-        release |= added
+    if has_noise and (epsilon is not None or spec.aggregation.release == "means"):
+        release = release | added | {key: release[key] for key in release.keys() & {"whole_noise"}}
     keys["aggregation"] = release
-    return keys, expanded(keys) if is_yes_no or has_noise else point
+    return keys, resolve(keys) if is_yes_no or has_noise else spec
 
 
-def _names_a_method(overrides: Mapping[str, Any]) -> bool:
-    return bool({"recovery", "recovery.method"} & set(overrides))
+def _names_a_method(table: Mapping[str, Any]) -> bool:
+    return "method" in _subtable(table, "recovery")
+
+
+def _subtable(table: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    """Empty if it is absent, or is no table and so will be refused."""
+    found = table.get(name)
+    return found if isinstance(found, Mapping) else {}
+
+
+def _is_read(key: str) -> bool:
+    return PLAN.treatment(key)[0] != "listed"
 
 
 def _first_point(
     table: dict[str, Any], overrides: Mapping[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
-    table, point = sweep.first_point(
-        table,
-        overrides,
-        lambda key: key.partition(".")[0] in _KEPT and not key.endswith("budget"),
-    )
+    """The scenario at its sweep's first point, without the keys on the plan's list; and notes."""
+    table, point = sweep.first_point(table, overrides, _is_read)
     notes = []
     if point:
         notes.append(f"The scenario sweeps {', '.join(point)}; the plan is for the first point.")
-    ignored: list[str] = [key for key in ("strategies", "agents") if key in table]
-    turnover = table.get("turnover")
-    if isinstance(turnover, Mapping) and turnover.keys() & _COMINGS_AND_GOINGS:
-        ignored.append("arrivals and departures")
-        kept = turnover.keys() - _COMINGS_AND_GOINGS
-        table = table | {"turnover": {key: turnover[key] for key in kept}}
-    if ignored:
+    replaced = ["strategies"] if "strategies" in table else []
+    if _subtable(table, "turnover").keys() & {"late_share", "leave_rate"}:
+        replaced.append("arrivals and departures")
+    if replaced:
         notes.append(
-            f"The plan leaves out the scenario's {' and '.join(ignored)}: it is for one round in "
+            f"The plan leaves out the scenario's {' and '.join(replaced)}: it is for one round in "
             "which everyone is present and bids their cost."
         )
-    return table, notes
+    read = {name: given for name, given in table.items() if _is_read(name)}
+    for name, given in read.items():
+        if isinstance(given, Mapping):
+            read[name] = {key: given[key] for key in given if _is_read(f"{name}.{key}")}
+    return read, notes
 
 
-def _recommended(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """The scenario's people and rules of release, with our value, batches and estimator."""
-    # Unknown keys stay, to be refused.
-    keys = {k: v for k, v in table.items() if k in _KEPT or k not in Scenario.model_fields}
-    people, recovery = keys.get("population"), table.get("recovery")
+def _with_our_defaults(table: dict[str, Any]) -> dict[str, Any]:
+    """One round, with the recommended value, batches and estimator unless others are set."""
     ours: dict[str, Any] = {
         "rounds": 1,
         "mechanisms": [recommended.MECHANISM],
         "experimenter.budget": 1,
-        "experimenter.total_budget": None,
-        "value": table.get("value") if _sets("value", overrides) else recommended.VALUE,
+        "value": table.get("value", recommended.VALUE),
+        "aggregation.batches": _subtable(table, "aggregation").get("batches", "designed"),
         "audit.users": 0,
         "benchmarks.public_costs": False,
     }
-    if "aggregation.batches" not in overrides:
-        ours["aggregation.batches"] = "designed"
-    people = people if isinstance(people, Mapping) else {}
+    people = _subtable(table, "population")
     if source_of(people) != "synthetic":
         ours["population.resample"] = True
-    if _names_a_method(overrides):
-        ours["recovery"] = recovery
-    elif people.get("binary") or people.get("counts"):
-        ours["recovery.blend"] = True
+    if _names_a_method(table):
+        return sweep.overridden(table, ours)[0]
+    if people.get("binary") or people.get("counts"):
+        ours["recovery.blend"] = _subtable(table, "recovery").get("blend", True)
     else:
         ours["recovery.method"] = recommended.ESTIMATOR
-    if "recovery" not in ours and isinstance(recovery, Mapping) and "intercept" in recovery:
-        ours["recovery.intercept"] = recovery["intercept"]
-    return sweep.overridden(keys, ours)[0]
+    return sweep.overridden(table, ours)[0]
 
 
 def _gives_costs(table: Mapping[str, Any]) -> bool:
     """Keys such as `redraw` or `s` alone leave the amounts at the default's median of 1."""
-    costs = table.get("costs", {})
     amounts = {"distribution", "column", "path", "scale", "loc"}
-    return not isinstance(costs, Mapping) or bool(costs.keys() & amounts)
-
-
-def _sets(name: str, overrides: Mapping[str, Any]) -> bool:
-    return any(key.partition(".")[0] == name for key in overrides)
+    return bool(_subtable(table, "costs").keys() & amounts)
 
 
 def pilot_scenario(path: Path, keys: dict[str, Any], format: TableFormat) -> dict[str, Any]:
     """A scenario for a pilot. `keys` gains the costs and features that `clear` would choose."""
-
     if "population.target" not in keys:
         raise InputError(f"{path}: name its column of answers with --target")
-    table, people = read_table(path, format), format.model_dump(exclude_defaults=True)
+    table = read_table(path, format)
     target = table.column(keys["population.target"], "Name the column of answers with --target.")
     usual = {role: [n for n in table.matches(role) if n != target][:1] for role in ("id", "cost")}
     if usual["cost"] and not _gives_costs(sweep.overridden({}, keys)[0]):
@@ -218,5 +228,9 @@ def pilot_scenario(path: Path, keys: dict[str, Any], format: TableFormat) -> dic
         if not (features := choose_features(table, None, [*used], categorical)):
             raise InputError(f"{path}: no column is plainly a feature; name some with --features")
         keys["population.features"] = features
-    population = people | {"path": path, "holdout": 0, "groups": 1}
+    population = format.model_dump(exclude_defaults=True) | {
+        "path": path,
+        "holdout": 0,
+        "groups": 1,
+    }
     return {"population": population, "aggregation": {"min_group_size": recommended.BATCH_SIZE}}

@@ -5,10 +5,11 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from market_sim.core.numeric import Mask
+from market_sim.core.errors import InputError
+from market_sim.core.numeric import TIE, Floats, Mask
 from market_sim.core.settings import Settings
 from market_sim.mechanisms import Mechanism
-from market_sim.mechanisms.terms import WithOverhead
+from market_sim.mechanisms.terms import Terms, WithOverhead, WithTerms
 
 
 class Defences(Settings):
@@ -43,12 +44,50 @@ class Defences(Settings):
         return self
 
     def around(self, mechanism: Mechanism) -> Mechanism:
-        """The mechanism, leaving enough of the budget for the most that these can cost."""
-        per_winner = self.check_rate * self.check_cost + self.bonus
-        if not per_winner:
+        """The mechanism, leaving enough of the budget for the most that these can cost.
+
+        They go inside any terms, so that the terms hold for what a winner is really paid.
+        """
+        if isinstance(mechanism, WithTerms):
+            inner = self.around(mechanism.inner)
+            terms = self.room_for_bonus(mechanism.terms)
+            return mechanism.model_copy(update={"inner": inner, "terms": terms})
+        if not self.per_winner:
             return mechanism
-        rounding_up = self.check_cost if 0 < self.check_rate < 1 else 0.0
-        return WithOverhead(inner=mechanism, per_winner=per_winner, fixed=rounding_up)
+        return WithOverhead(inner=mechanism, per_winner=self.per_winner, fixed=self.per_round)
+
+    @property
+    def per_winner(self) -> float:
+        """What is kept back for each winner's bonus and share of the checks."""
+        return self.check_rate * self.check_cost + self.bonus
+
+    @property
+    def per_round(self) -> float:
+        """What is kept back in case the number of checks is rounded up."""
+        return self.check_cost if 0 < self.check_rate < 1 else 0.0
+
+    def room_for_bonus(self, terms: Terms) -> Terms:
+        """The terms for prices alone, such that a price and a whole bonus stay within `terms`."""
+        if not (self.bonus and terms.max_payment):
+            return terms
+        highest_price = terms.max_payment - self.bonus
+        if highest_price <= 0 or highest_price < terms.min_payment * (1 - TIE):
+            raise InputError(
+                f"a price and a bonus of {self.bonus:g} do not fit within a max_payment of "
+                f"{terms.max_payment:g}; raise that, or lower the bonus or min_payment"
+            )
+        return terms.model_copy(update={"max_payment": max(highest_price, terms.min_payment)})
+
+    def kept_for_catches(self, bids: Floats, budget: float) -> float:
+        """The most that it can cost to catch the withdrawn cheats, who made these `bids`.
+
+        Those who won could be paid together. That bound depends on no other seller's bid.
+        """
+        affordable = np.sort(bids).cumsum() <= budget * (1 + TIE)
+        return float(min(budget, self.check_cost * affordable.sum()))
+
+    def expected_check_costs(self, winners: Any) -> Any:
+        return self.check_rate * self.check_cost * winners
 
     def draw_checks(self, winners: int, rng: np.random.Generator) -> Mask:
         """Each winner has exactly the stated chance, and the count is within one of its mean."""

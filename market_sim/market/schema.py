@@ -1,4 +1,4 @@
-"""Everything about a market except who is in it."""
+"""The scenario keys that say who is in a market, and how it works."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -16,18 +16,40 @@ from pydantic import (
 )
 
 from market_sim.aggregation.releases import Aggregation
+from market_sim.core.errors import suggest
 from market_sim.core.limits import check_limit
 from market_sim.core.registry import Component, Registry
 from market_sim.core.settings import Settings, folder_of, plain_errors
+from market_sim.market.agent_classes import Agents
 from market_sim.market.buyer.estimators import Recovery
 from market_sim.market.buyer.knowledge import Beliefs
 from market_sim.market.buyer.valuations import VALUES, Valuation
-from market_sim.market.rules.defences import Defences
+from market_sim.market.defences import Defences
 from market_sim.mechanisms import MECHANISMS, Mechanism, Terms
-from market_sim.population import Costs, Turnover
+from market_sim.population import Costs, RealTable, Synthetic, Turnover
 from market_sim.strategies import STRATEGIES, Strategy
 from market_sim.strategies.lies import HONEST, Lies, Misreport
 from market_sim.strategies.table import LieTable
+
+_SOURCES = ("synthetic", "table", "diabetes", "breast-cancer", "digits")
+
+
+def source_of(population: Mapping[str, Any]) -> Any:
+    return population.get("source", "table" if {"path", "data"} & set(population) else "synthetic")
+
+
+def _population(table: Any, info: ValidationInfo) -> Synthetic | RealTable:
+    if not isinstance(table, Mapping):
+        raise ValueError("should be a table of keys, under [population]")
+    source = source_of(table)
+    if not isinstance(source, str) or source not in _SOURCES:
+        raise ValueError(f"unknown source {source!r:.60}. {suggest(source, _SOURCES)}")
+    kind = Synthetic if source == "synthetic" else RealTable
+    return kind.model_validate({**table, "source": source}, context=info.context)
+
+
+def _dump(population: Synthetic | RealTable) -> Any:
+    return population.model_dump(mode="json", exclude_none=True)
 
 
 def _value(entry: Any, info: ValidationInfo) -> Any:
@@ -184,14 +206,14 @@ class Logging(Settings):
 
 
 class Rules(Settings):
-    """The scenario keys that say how a market works: its rounds, sellers, buyer and defences."""
+    """All the keys of a scenario but its mechanisms."""
 
     market: Literal["repeated", "cumulative"] = Field(
         "repeated", description="Replay one game, or let purchases and releases carry over."
     )
     rounds: int = Field(10, ge=1, description="Rounds in a run.")
     seed: int = Field(0, ge=0, description="The root of every random stream.")
-    costs: Costs = Costs.parse({"distribution": "lognorm", "s": 0.5})
+    costs: Costs = Costs()
     turnover: Turnover = Turnover()
     strategies: list[FollowersEntry] = Field(
         [{"kind": "truthful"}],
@@ -207,6 +229,13 @@ class Rules(Settings):
     audit: Auditing = Auditing()
     benchmarks: Benchmarks = Benchmarks()
     log: Logging = Logging()
+    name: str = Field("scenario", min_length=1, description="Default: the file's name.")
+    description: str = Field("", description="A line for listings and reports.")
+    replicates: int = Field(1, ge=1, description="Independent draws of the whole market.")
+    population: Annotated[
+        Synthetic | RealTable, PlainValidator(_population), PlainSerializer(_dump)
+    ] = Synthetic.parse({})
+    agents: Agents = Agents()
 
     @field_validator("strategies")
     @classmethod
@@ -227,18 +256,6 @@ class Rules(Settings):
         tables = (lies for entry in self.strategies for lies in entry.every_lie)
         ways = (way for lies in tables for way in lies.options(with_the_truth=True))
         return list(dict.fromkeys([HONEST, *ways]))
-
-    def valuations(self) -> list[Valuation]:
-        """Every value in use. A scenario adds those of its mechanisms."""
-        return [self.value]
-
-    def parameters_of(self, agent: object) -> dict[str, Any]:
-        """What a scenario, which may name agent classes, sets on this agent."""
-        return {}
-
-    def own_code(self) -> list[Any]:
-        """The user's classes and functions. A scenario, which loads them, lists them."""
-        return []
 
     @property
     def logs_exposure(self) -> bool:

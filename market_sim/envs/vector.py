@@ -1,6 +1,6 @@
 """Many copies of a market as a Gymnasium vector environment. This module needs the `rl` extra."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,38 +10,37 @@ from numpy.typing import ArrayLike
 
 from market_sim.core.errors import InputError, warn
 from market_sim.core.numeric import Floats, Mask, amounts
-from market_sim.games.copies import Apart, Copies, Together, obstacle
-from market_sim.games.episodes import OBSERVED, Episodes, action_box, observation_box
-from market_sim.study.expansion import Run
+from market_sim.envs.copies import BatchedMarkets, SerialMarkets, why_not_batchable
+from market_sim.envs.episodes import OBSERVED, EpisodicEnv, action_box, observation_box
+from market_sim.market.spec import MarketSpec
 
 
-class MarketVectorEnv(VectorEnv):
+class MarketVectorEnv(EpisodicEnv, VectorEnv):
     """A slot for each controlled user of the first copy, then of the second, and so on."""
 
-    def __init__(self, run: Run, controlled: Sequence[int], copies: int, is_seeded: bool) -> None:
+    def __init__(
+        self, spec: MarketSpec, controlled: list[int], copies: int, is_seeded: bool
+    ) -> None:
+        super().__init__(spec, is_seeded)
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
-        self._episodes, self._rounds = Episodes(run, is_seeded), run.point.scenario.rounds
-        self.controlled, self.copies = sorted(controlled), copies
+        self.controlled = controlled
+        self.copies = copies
         self.num_envs = copies * len(self.controlled)
-        self.single_observation_space = observation_box(run)
-        self.single_action_space = action_box(run)
+        self.single_observation_space = observation_box(spec)
+        self.single_action_space = action_box(spec)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._playing: Copies | None = None
-        self._played = 0
-        self.episode: tuple[int, int] | None = None
-        """The scenario seed and the replicate that the first copy is playing."""
-        self._obstacle = obstacle(run, self.controlled)
-        if self._obstacle:
-            warn(f"with {self._obstacle}, each copy is played in turn, no faster than parallel_env")
-        elif not Together(run, self.controlled, 1).is_compiled:
+        self._markets: BatchedMarkets | SerialMarkets | None = None
+        self._rounds_played = 0
+        reason = why_not_batchable(spec, controlled)
+        self._markets_class = SerialMarkets if reason else BatchedMarkets
+        if reason:
+            warn(f"with {reason}, each copy is played in turn, no faster than parallel_env")
+        elif not BatchedMarkets(spec, 0, controlled, 1).is_compiled:
             warn(
                 "this mechanism has no compiled loop for this value and size, so each copy's "
                 "auction is cleared in turn, which is far slower"
             )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_files": self._episodes.files(), **vars(self)}
 
     def reset(
         self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
@@ -49,32 +48,32 @@ class MarketVectorEnv(VectorEnv):
         """Start the first replicate of the scenario with this `seed`, or else the next one."""
         if options and not np.all(options.get("reset_mask", True)):
             raise InputError("all slots end their episodes together; reset them all, with no mask")
-        run = self._episodes.next(seed)
+        spec, replicate = self._next_episode(seed)
         super().reset(seed=None if seed is None else int(seed))
         self.close_extras()
-        kind = Apart if self._obstacle else Together
-        self._playing, self._played = kind(run, self.controlled, self.copies), 0
-        self.episode = run.point.scenario.seed, run.replicate
-        return self._playing.seen.reshape(-1, len(OBSERVED)), {}
+        self._markets = self._markets_class(spec, replicate, self.controlled, self.copies)
+        self._rounds_played = 0
+        return self._markets.observations.reshape(-1, len(OBSERVED)), {}
 
     def step(self, actions: ArrayLike) -> tuple[Floats, Floats, Mask, Mask, dict[str, Any]]:
         """Play a round. The step after the last round ignores its actions, and resets."""
-        if self._playing is None:
+        if self._markets is None:
             raise InputError("no run is under way; call reset first")
         never = np.zeros(self.num_envs, dtype=bool)
-        if self._played == self._rounds:
+        if self._rounds_played == self._market_spec.rounds:
             return self.reset()[0], np.zeros(self.num_envs), never, never.copy(), {}
         if np.shape(actions) not in [(self.num_envs,), (self.num_envs, 1)]:
             raise InputError(
                 f"the actions have shape {np.shape(actions)}; give one bid for each of the "
                 f"{self.num_envs} slots, in shape ({self.num_envs}, 1)"
             )
-        rewards = self._playing.play(amounts("actions", np.ravel(actions)).reshape(self.copies, -1))
-        self._played += 1
-        seen = self._playing.seen.reshape(-1, len(OBSERVED))
-        return seen, rewards.ravel(), never | (self._played == self._rounds), never, {}
+        rewards = self._markets.play(amounts("actions", np.ravel(actions)).reshape(self.copies, -1))
+        self._rounds_played += 1
+        seen = self._markets.observations.reshape(-1, len(OBSERVED))
+        terminated = never | (self._rounds_played == self._market_spec.rounds)
+        return seen, rewards.ravel(), terminated, never, {}
 
     def close_extras(self, **_: Any) -> None:
-        if self._playing is not None:
-            self._playing.close()
-        self._playing = None
+        if isinstance(self._markets, SerialMarkets):
+            self._markets.close()
+        self._markets = None
