@@ -6,7 +6,7 @@ import pytest
 from market_sim.mechanisms import Auction, create
 from market_sim.mechanisms.clock import Clock
 from market_sim.value import Additive, Concave, InformationGain, PredictionGain, Symmetric
-from market_sim.value.dual_basket import DualBasket
+from market_sim.value.gaussian_basket import DualBasket
 
 
 def repeated(rng, users, features):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from copy import copy
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,13 +10,8 @@ from numpy.typing import ArrayLike
 from market_sim.core.errors import PluginError
 from market_sim.core.numeric import Floats, Indices
 
-
-class Evaluable(Protocol):
-    """What a basket needs of a value function."""
-
-    def evaluate(self, users: Indices) -> float: ...
-
-    def indices(self, users: Iterable[int]) -> Indices: ...
+if TYPE_CHECKING:
+    from market_sim.value.base import ValueFunction
 
 
 class Basket:
@@ -30,7 +25,7 @@ class Basket:
         The first members.
     """
 
-    def __init__(self, function: Evaluable, users: Iterable[int]) -> None:
+    def __init__(self, function: "ValueFunction", users: Iterable[int]) -> None:
         self._function = function
         self.members = dict.fromkeys(function.indices(users).tolist())
         self._refresh()

@@ -4,22 +4,19 @@ A leaver's score is their ask ÷ their loss. Under a submodular value losses onl
 leave, so an old score is an upper bound.
 """
 
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from market_sim.core.numeric import TIE, Floats, Indices, Mask, first_best, per, ranked
 from market_sim.value.basket import Basket
 
+if TYPE_CHECKING:
+    from market_sim.value.base import ValueFunction
+
 Exits = tuple[Indices, Floats]
 """Leavers in order, and their scores."""
 _SHORTLIST = 48
-
-
-class _Leavable(Protocol):
-    """What a clock's head start needs of a value function."""
-
-    def first_exits(self, asks: Floats, users: Indices, count: int) -> Exits: ...
 
 
 def joined(parts: list[Exits]) -> Exits:
@@ -56,7 +53,7 @@ def in_line(twins: Indices | None, asks: Floats, users: Indices) -> tuple[Indice
 
 
 def while_over_budget(
-    value: _Leavable, asks: Floats, bids: Floats, users: Indices, budget: float, most: int
+    value: "ValueFunction", asks: Floats, bids: Floats, users: Indices, budget: float, most: int
 ) -> Exits:
     """Up to `most` exits that come before the bids of those who are left fit the budget."""
     # No more can leave than if the cheapest went first. The list is then cut where the bids fit.

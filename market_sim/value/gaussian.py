@@ -13,9 +13,14 @@ from market_sim.core.numeric import Floats, Indices, amounts, covariance_root, f
 from market_sim.value import elimination_order, gaussian_kernels as kernels
 from market_sim.value.base import ValueFunction
 from market_sim.value.basket import Basket
-from market_sim.value.dual_basket import DUAL_USERS, DualBasket
 from market_sim.value.elimination_order import Exits
-from market_sim.value.gaussian_basket import GaussianBasket, factorise, information
+from market_sim.value.gaussian_basket import (
+    DUAL_USERS,
+    DualBasket,
+    GaussianBasket,
+    factorise,
+    information,
+)
 from market_sim.value.gaussian_walk import GaussianWalk
 from market_sim.value.walk import GreedyWalk
 

@@ -3,28 +3,21 @@
 import math
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import scipy
 
 from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.value import gaussian_kernels as kernels
-from market_sim.value.basket import Basket, Evaluable
+from market_sim.value.basket import Basket
 
+if TYPE_CHECKING:
+    from market_sim.value.gaussian import InformationGain
 
-class Gaussian(Evaluable, Protocol):
-    """What the fast paths need of a Gaussian value."""
-
-    z: Floats
-
-    @property
-    def singles(self) -> Floats: ...
-
-    @property
-    def is_extreme(self) -> bool: ...
-
-    def basket(self, users: Iterable[int] = ()) -> "GaussianBasket": ...
+DUAL_USERS = 4
+"""The most members, for each feature, at which `DualBasket` is the quicker one."""
+_MOST_SHRINKING = 300  # each such factor costs the diagonal two and a half digits
 
 
 def factorise(rows: Floats) -> tuple[Floats, float]:
@@ -69,7 +62,7 @@ def _half_log_det(rows: Floats, triangle: Floats) -> float:
 class GaussianBasket(Basket):
     """Keeps a square root of A⁻¹, so that a gain or an update costs O(d²)."""
 
-    def __init__(self, function: Gaussian, users: Iterable[int]) -> None:
+    def __init__(self, function: "InformationGain", users: Iterable[int]) -> None:
         self._z = function.z
         self._is_extreme = function.is_extreme
         super().__init__(function, users)
@@ -120,3 +113,54 @@ class GaussianBasket(Basket):
         duplicate = super().copy()
         duplicate.whitener = self.whitener.copy()
         return duplicate
+
+
+class DualBasket(Basket):
+    """A shrinking set, for when it has few members for its features.
+
+    A member's loss is −½ log Gᵢᵢ, where G = (I + Z·Zᵀ)⁻¹ has a row and column for each member.
+    That keeps its digits where leverages are near 1. A removal is one step of G's Cholesky
+    factorisation, so all losses are renewed in O(m²).
+    """
+
+    def __init__(self, function: "InformationGain", users: Indices, twins: Indices | None) -> None:
+        self._z = function.z
+        self._twins = twins
+        super().__init__(function, users)
+
+    @staticmethod
+    def can_hold(rows: Floats) -> bool:
+        """A tiny leverage is lost in Gᵢᵢ = 1 − leverage, and a huge row costs digits too."""
+        squares = (rows**2).sum(axis=1)
+        if not len(rows) or squares.max() > 1e8:
+            return False
+        return bool(((rows @ factorise(rows)[0].T) ** 2).sum(axis=1).min() > 1e-3)
+
+    def _refresh(self) -> None:
+        users = self._member_array()
+        self._places = np.zeros(len(self._z), dtype=np.intp)
+        self._places[users] = np.arange(len(users))
+        whitener, self.value = factorise(self._z[users].T) if len(users) else (np.eye(0), 0.0)
+        self._inverse = whitener.T @ whitener
+        self._steps = np.empty_like(whitener)
+        self._count = 0
+        self._diagonal = self._inverse.diagonal().copy()
+
+    def losses(self, users: Indices) -> Floats:
+        if self._twins is not None:  # equal rows must tie exactly
+            _, first, whose = np.unique(self._twins[users], return_index=True, return_inverse=True)
+            users = users[first][whose]
+        return -0.5 * np.log(self._diagonal[self._places[users]])
+
+    def remove(self, user: int) -> None:
+        place = self._places[user]
+        steps = self._steps[: self._count]
+        del self.members[user]
+        self.value += 0.5 * float(np.log(self._diagonal[place]))
+        step = (self._inverse[place] - steps[:, place] @ steps) / np.sqrt(self._diagonal[place])
+        self._steps[self._count] = step
+        self._count = self._count + 1
+        self._diagonal = self._diagonal - step**2
+        self._diagonal[place] = np.inf
+        if (self._diagonal * _MOST_SHRINKING < self._inverse.diagonal()).any():
+            self._refresh()

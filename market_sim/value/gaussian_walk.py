@@ -6,13 +6,17 @@ even on a walk that never passed through A₀, so the reruns behind threshold pa
 walk's surveys, and look only at the head of the ranking.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import scipy
 
 from market_sim.core.numeric import Floats, Indices, at_most, per
 from market_sim.value import gaussian_kernels as kernels
-from market_sim.value.gaussian_basket import Gaussian
 from market_sim.value.walk import GreedyWalk, Steps
+
+if TYPE_CHECKING:
+    from market_sim.value.gaussian import InformationGain
 
 PRUNE_ABOVE = 400
 """With fewer users per feature than this, looking at them all is cheaper than pruning."""
@@ -58,10 +62,10 @@ class _Survey:
 class GaussianWalk(GreedyWalk):
     """The greedy walk in compiled stretches, each among the users who could be picked next."""
 
-    _function: Gaussian
+    _function: "InformationGain"
 
     def __init__(
-        self, function: Gaussian, bids: Floats, users: Indices, spend: float, share: float
+        self, function: "InformationGain", bids: Floats, users: Indices, spend: float, share: float
     ) -> None:
         self._surveys: list[_Survey] = []
         self._lowest_bid = float(bids[users].min(initial=np.inf))

@@ -1,18 +1,13 @@
 """The greedy order that knapsack and proportional share both follow."""
 
-from collections.abc import Iterable
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from market_sim.core.numeric import Floats, Indices, at_most, first_best, per
-from market_sim.value.basket import Basket
 
-
-class Walkable(Protocol):
-    """What a walk needs of a value function."""
-
-    def basket(self, users: Iterable[int] = ()) -> Basket: ...
+if TYPE_CHECKING:
+    from market_sim.value.base import ValueFunction
 
 
 class Steps(NamedTuple):
@@ -39,7 +34,7 @@ class GreedyWalk:
 
     def __init__(
         self,
-        function: Walkable,
+        function: "ValueFunction",
         bids: Floats,
         users: Indices,
         spend: float,
