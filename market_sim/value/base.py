@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -162,6 +162,8 @@ class View(ValueFunction):
 class _ViewBasket(Basket):
     """A basket of the whole function that also holds what is already owned."""
 
+    _mutable = ("_inner",)
+
     def __init__(self, view: View, users: Iterable[int]) -> None:
         chosen = view.indices(users)
         self._view = view
@@ -192,8 +194,3 @@ class _ViewBasket(Basket):
         if self._view.is_new[user]:
             self._inner.remove(int(self._view.users[user]))
         super().remove(user)
-
-    def copy(self) -> Self:
-        duplicate = super().copy()
-        duplicate._inner = self._inner.copy()
-        return duplicate

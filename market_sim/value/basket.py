@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from copy import copy
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +24,9 @@ class Basket:
     users
         The first members.
     """
+
+    _mutable: ClassVar[tuple[str, ...]] = ()
+    """The attributes that a subclass changes in place, and that a copy must not share."""
 
     def __init__(self, function: "ValueFunction", users: Iterable[int]) -> None:
         self._function = function
@@ -65,7 +68,8 @@ class Basket:
 
     def copy(self) -> Self:
         duplicate = copy(self)
-        duplicate.members = dict(self.members)
+        for name in ("members", *self._mutable):
+            setattr(duplicate, name, getattr(self, name).copy())
         return duplicate
 
     def _clean(self, differences: ArrayLike) -> Floats:

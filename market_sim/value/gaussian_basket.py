@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
@@ -62,6 +62,8 @@ def _half_log_det(rows: Floats, triangle: Floats) -> float:
 class GaussianBasket(Basket):
     """Keeps a square root of A⁻¹, so that a gain or an update costs O(d²)."""
 
+    _mutable = ("whitener",)
+
     def __init__(self, function: "InformationGain", users: Iterable[int]) -> None:
         self._z = function.z
         self._is_extreme = function.is_extreme
@@ -108,11 +110,6 @@ class GaussianBasket(Basket):
         else:
             kernels.update(self.whitener, self._z[user], -1.0)
             self.value -= loss
-
-    def copy(self) -> Self:
-        duplicate = super().copy()
-        duplicate.whitener = self.whitener.copy()
-        return duplicate
 
 
 class DualBasket(Basket):

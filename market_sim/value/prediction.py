@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -119,6 +118,7 @@ class _PredictionBasket(Basket):
     """Keeps zᵀA⁻¹z and ‖RᵀA⁻¹z‖² for every user, so that a change costs O(nd)."""
 
     _function: PredictionGain
+    _mutable = ("_leverages", "_reaches")
 
     def _refresh(self) -> None:
         members = self._member_array()
@@ -167,11 +167,6 @@ class _PredictionBasket(Basket):
         _shift(z, direction, across, step, float(reach @ reach), self._leverages, self._reaches)
         self._covariance = self._covariance - step * np.outer(direction, direction)
         self._image = self._image - step * np.outer(direction, reach)
-
-    def copy(self) -> Self:
-        duplicate = super().copy()
-        duplicate._leverages, duplicate._reaches = self._leverages.copy(), self._reaches.copy()
-        return duplicate
 
 
 # Unlike BLAS, these loops give identical rows identical results, so that ties stay ties.

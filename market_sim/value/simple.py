@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from numbers import Real
-from typing import Self, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -196,6 +196,7 @@ class _ConcaveBasket(Basket):
     """Transforms the value of a basket of the inner function."""
 
     _function: Concave
+    _mutable = ("_inner",)
 
     def __init__(self, function: Concave, users: Iterable[int]) -> None:
         self._inner = function.inner.basket(users)
@@ -225,11 +226,6 @@ class _ConcaveBasket(Basket):
     def remove(self, user: int) -> None:
         self._inner.remove(user)
         super().remove(user)
-
-    def copy(self) -> Self:
-        duplicate = super().copy()
-        duplicate._inner = self._inner.copy()
-        return duplicate
 
 
 def _check_concave(name: str, levels: Floats) -> None:
