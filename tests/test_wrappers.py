@@ -8,6 +8,7 @@ import market_sim as ms
 from market_sim.core.registry import Component
 from market_sim.core.settings import Settings
 from market_sim.mechanisms import Auction, Auctions, Mechanism, Promises, Terms, create
+from market_sim.mechanisms.base import TruthfulMechanism
 from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance
 from market_sim.mechanisms.sampled_prices import SampledPrices
 from market_sim.mechanisms.terms import Without, WithOverhead, _Wrapper, outlay
@@ -45,7 +46,8 @@ def test_a_wrapper_handles_every_declaration(wrapper):
 
 
 def test_the_parts_of_the_quota_clock_declare_nothing_that_it_would_lose():
-    declared = declarations() & {*vars(DeferredAcceptance), *vars(SampledPrices)}
+    classes = DeferredAcceptance, SampledPrices, TruthfulMechanism
+    declared = declarations() & {name for cls in classes for name in vars(cls)}
     assert declared == {"kind", "promises", "allocate", "allocate_many"}
 
 

@@ -267,6 +267,13 @@ class Mechanism(Component):
         return bool(user in winners), float(payments[user])
 
 
+class TruthfulMechanism(Mechanism):
+    """One that is truthful, individually rational and within budget, with no known ratio."""
+
+    def promises(self) -> Promises:
+        return Promises(truthful=True)
+
+
 class _FunctionMechanism(Mechanism):
     """Wraps a function from an auction to its allocation."""
 

@@ -12,12 +12,12 @@ from pydantic import Field
 from market_sim.core.numeric import Floats, Indices
 from market_sim.mechanisms import kernels
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
-from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
+from market_sim.mechanisms.base import MECHANISMS, TruthfulMechanism
 from market_sim.mechanisms.clock import Clock, Dial
 
 
 @MECHANISMS.register
-class DeferredAcceptance(Mechanism):
+class DeferredAcceptance(TruthfulMechanism):
     """Lower everyone's price in proportion to their marginal value until the prices fit."""
 
     kind = "deferred-acceptance"
@@ -25,9 +25,6 @@ class DeferredAcceptance(Mechanism):
     power: float = Field(
         1.0, ge=0, le=1, description="Prices follow marginal value to this power; 0 is one price."
     )
-
-    def promises(self) -> Promises:
-        return Promises(truthful=True)
 
     def allocate(self, auction: Auction) -> Allocation:
         return Clock.with_head_start(auction, self.power, self._dial()).run()

@@ -9,7 +9,7 @@ from pydantic import Field
 from market_sim.core.numeric import TIE, Indices, at_most
 from market_sim.mechanisms import kernels
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
-from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
+from market_sim.mechanisms.base import MECHANISMS, TruthfulMechanism
 
 
 def queue(auction: Auction) -> Indices:
@@ -49,16 +49,13 @@ def make_offers(
 
 
 @MECHANISMS.register
-class PostedPrice(Mechanism):
+class PostedPrice(TruthfulMechanism):
     """Offer everyone the same price until the money runs out."""
 
     kind = "posted-price"
     needs_budget = False
 
     price: float = Field(ge=0, description="The offer.")
-
-    def promises(self) -> Promises:
-        return Promises(truthful=True)
 
     @classmethod
     def examples(cls, budget: float) -> list[dict[str, Any]]:
@@ -74,7 +71,7 @@ class PostedPrice(Mechanism):
 
 
 @MECHANISMS.register
-class PostedPriceMarginal(Mechanism):
+class PostedPriceMarginal(TruthfulMechanism):
     """Offer each user a fixed rate for the value that they would add."""
 
     kind = "posted-price-marginal"
@@ -82,9 +79,6 @@ class PostedPriceMarginal(Mechanism):
     needs_budget = False
 
     rate: float = Field(ge=0, description="Money offered per unit of marginal value.")
-
-    def promises(self) -> Promises:
-        return Promises(truthful=True)
 
     @classmethod
     def examples(cls, budget: float) -> list[dict[str, Any]]:

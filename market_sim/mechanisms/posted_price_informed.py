@@ -11,12 +11,12 @@ from market_sim.core.errors import InputError
 from market_sim.core.laws import CostLaw
 from market_sim.core.numeric import Floats, at_most
 from market_sim.mechanisms.auction import Allocation, Auction
-from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
+from market_sim.mechanisms.base import MECHANISMS, TruthfulMechanism
 from market_sim.mechanisms.posted_price import make_offers, queue
 from market_sim.value import ValueFunction
 
 
-class InformedPrices(Mechanism):
+class InformedPrices(TruthfulMechanism):
     """What these mechanisms share: the law of costs, and a table of its virtual costs."""
 
     cost_law: CostLaw | None = Field(
@@ -29,9 +29,6 @@ class InformedPrices(Mechanism):
         if law and not law.is_continuous:
             raise ValueError(f"{law.distribution} has no density; give a continuous law")
         return law
-
-    def promises(self) -> Promises:
-        return Promises(truthful=True)
 
     @classmethod
     def examples(cls, budget: float) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from market_sim.core.numeric import Floats, at_most, first_best
 from market_sim.mechanisms.auction import Allocation, Auction
-from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
+from market_sim.mechanisms.base import MECHANISMS, Mechanism, TruthfulMechanism
 from market_sim.mechanisms.posted_price import queue
 
 
@@ -20,7 +20,7 @@ class _Experience(NamedTuple):
 
 
 @MECHANISMS.register
-class PostedPriceUCB(Mechanism):
+class PostedPriceUCB(TruthfulMechanism):
     """Learn which price buys the most users, from who accepts."""
 
     kind = "posted-price-ucb"
@@ -39,9 +39,6 @@ class PostedPriceUCB(Mechanism):
         if self.lowest and self.highest and self.lowest > self.highest:
             raise ValueError("lowest is above highest; swap them")
         return self
-
-    def promises(self) -> Promises:
-        return Promises(truthful=True)
 
     def allocate(self, auction: Auction) -> Allocation:
         return self._play(auction)[0]

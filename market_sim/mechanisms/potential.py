@@ -5,7 +5,7 @@ import numpy as np
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, at_most, per, ranked
 from market_sim.mechanisms.auction import Allocation, Auction
-from market_sim.mechanisms.base import MECHANISMS, Branches, Mechanism, Promises
+from market_sim.mechanisms.base import MECHANISMS, Branches, Promises, TruthfulMechanism
 from market_sim.mechanisms.branching import best_single_or
 from market_sim.selection.exact import EXACT_USERS
 from market_sim.value import Basket
@@ -14,14 +14,11 @@ _MOST_BRANCHES = 200_000
 
 
 @MECHANISMS.register
-class Potential(Mechanism):
+class Potential(TruthfulMechanism):
     """Buy the set with the largest V(S)·∏(1 − cᵢ/B), and pay thresholds. Exponential time."""
 
     kind = "potential"
     needs_submodular = True
-
-    def promises(self) -> Promises:
-        return Promises(truthful=True)
 
     def allocate(self, auction: Auction) -> Allocation:
         users = auction.eligible

@@ -7,7 +7,7 @@ import numpy as np
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Mask, at_most
 from market_sim.mechanisms.auction import Allocation, Auction
-from market_sim.mechanisms.base import Mechanism, Promises
+from market_sim.mechanisms.base import TruthfulMechanism
 from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance
 from market_sim.mechanisms.response import withdrawal
 from market_sim.mechanisms.sampled_prices import SampledPrices
@@ -25,7 +25,7 @@ class UnmetQuotaError(InputError):
     """A quota cannot be met within the budget."""
 
 
-class ClockWithQuotas(Mechanism):
+class ClockWithQuotas(TruthfulMechanism):
     """Lower prices until they fit, but freeze a subgroup's once it is down to its quota.
 
     Who is frozen depends only on who has left, so the clock stays truthful. It is a rule of its
@@ -42,9 +42,6 @@ class ClockWithQuotas(Mechanism):
     """A posted price cannot make sure of a sale. So with this rule, only the subgroups meet the
     clock, and everyone else is then offered what it leaves. Their bids move no subgroup's price.
     """
-
-    def promises(self) -> Promises:
-        return Promises(truthful=True)
 
     def allocate(self, auction: Auction) -> Allocation:
         """Nobody is bought if a quota cannot be met, which is how an audit sees a refusal."""

@@ -9,7 +9,7 @@ from pydantic import Field
 from market_sim.core.compiled import compiled
 from market_sim.core.numeric import TIE, Floats, Indices, Mask, at_most
 from market_sim.mechanisms.auction import Allocation, Auction
-from market_sim.mechanisms.base import MECHANISMS, Mechanism, Promises
+from market_sim.mechanisms.base import MECHANISMS, Mechanism, TruthfulMechanism
 from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance
 
 _RENEWALS = 10
@@ -70,7 +70,7 @@ def _least_rate(worths: Floats, costs: Floats, rises: Floats, money: float) -> f
 
 
 @MECHANISMS.register
-class SampledPrices(Mechanism):
+class SampledPrices(TruthfulMechanism):
     """Offer each half of the bidders the prices that would be best for the other half's bids."""
 
     kind = "sampled-prices"
@@ -81,9 +81,6 @@ class SampledPrices(Mechanism):
     clock_below: int = Field(
         0, ge=0, description="With fewer bidders than this to learn from, run a clock instead."
     )
-
-    def promises(self) -> Promises:
-        return Promises(truthful=True)
 
     @property
     def clock(self) -> DeferredAcceptance:
