@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from market_sim.core.errors import InputError
-from market_sim.core.numeric import Floats, Indices
+from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.core.settings import Settings
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions, Outcome
 from market_sim.mechanisms.base import Branches, Mechanism, Promises
@@ -123,12 +123,21 @@ class _Wrapper(Mechanism):
         """The auction that the inner mechanism meets."""
 
     @abstractmethod
-    def _follow(self, decide: _Decide, auction: Auction) -> Allocation:
-        """Let `decide` settle the inner auction, and translate its result back."""
-
-    @abstractmethod
     def _outer_limits(self, limits: Floats, users: Indices) -> Floats:
         """The inner mechanism's winning limits for these users, as real bids."""
+
+    def _outer_payments(self, payments: Floats, won: Indices | Mask, bids: Floats) -> Floats:
+        """The inner mechanism's payments as real ones, for one auction or many."""
+        return payments
+
+    def _follow(self, decide: _Decide, auction: Auction) -> Allocation:
+        """Let `decide` settle the inner auction, and translate its result back."""
+        winners, payments = decide(self.inner_auction(auction))
+        return winners, self._outer_payments(payments, winners, auction.bids)
+
+    def allocate_many(self, auctions: Auctions) -> Allocations:
+        won, payments = self.inner.allocate_many(self.inner_auction(auctions))
+        return won, self._outer_payments(payments, won, auctions.bids)
 
     def promises(self) -> Promises:
         return replace(self.inner.promises(), ratio=None)
@@ -249,22 +258,15 @@ class WithOverhead(_Wrapper):
         budget = max(0.0, auction.budget - self.fixed)
         return replace(auction, bids=auction.bids + self.per_winner, budget=budget)
 
-    def _follow(self, decide: _Decide, auction: Auction) -> Allocation:
-        gross = self.inner_auction(auction)
-        winners, payments = decide(gross)
+    def _outer_payments(self, payments: Floats, won: Indices | Mask, bids: Floats) -> Floats:
         payments = payments.copy()
         # Working from the surplus keeps rounding from taking a price below its bid.
-        surplus = payments[winners] - gross.bids[winners]
-        payments[winners] = np.maximum(0, auction.bids[winners] + surplus)
-        return winners, payments
+        surplus = payments[won] - (bids[won] + self.per_winner)
+        payments[won] = np.maximum(0, bids[won] + surplus)
+        return payments
 
     def _outer_limits(self, limits: Floats, users: Indices) -> Floats:
         return (limits - self.per_winner).clip(min=0)
-
-    def allocate_many(self, auctions: Auctions) -> Allocations:
-        gross = self.inner_auction(auctions)
-        won, payments = self.inner.allocate_many(gross)
-        return won, np.where(won, np.maximum(0, auctions.bids + (payments - gross.bids)), 0.0)
 
 
 class Without(_Wrapper):
@@ -279,14 +281,8 @@ class Without(_Wrapper):
         bids = np.where(self.absent, withdrawal(auction.budget), auction.bids)
         return replace(auction, bids=bids, budget=auction.budget - self.less)
 
-    def _follow(self, decide: _Decide, auction: Auction) -> Allocation:
-        return decide(self.inner_auction(auction))
-
     def _outer_limits(self, limits: Floats, users: Indices) -> Floats:
         return np.where(self.absent[users], 0 * limits, limits)  # nan stays nan
-
-    def allocate_many(self, auctions: Auctions) -> Allocations:
-        return self.inner.allocate_many(self.inner_auction(auctions))
 
 
 def _cents(amount: float, rounding: str) -> float:
