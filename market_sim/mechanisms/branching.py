@@ -6,14 +6,14 @@ from functools import partial
 from market_sim.core.numeric import Floats, highest_where
 from market_sim.mechanisms import kernels
 from market_sim.mechanisms.auction import Allocation, Allocations, Auction, Auctions
-from market_sim.mechanisms.base import Branches
+from market_sim.mechanisms.base import Branches, Rule
 
 
 def buy_best_single(auction: Auction) -> Allocation:
     return auction.award([auction.best_single], auction.budget)
 
 
-def best_single_or(rule: Callable[[Auction], Allocation], chance: float) -> Branches:
+def best_single_or(rule: Rule, chance: float) -> Branches:
     return [(chance, buy_best_single), (1 - chance, rule)]
 
 
@@ -31,11 +31,7 @@ def toss_many(
     return won, payments
 
 
-def branch(
-    auction: Auction,
-    others_suffice: Callable[[Floats], bool],
-    rule: Callable[[Auction], Allocation],
-) -> Allocation:
+def branch(auction: Auction, others_suffice: Callable[[Floats], bool], rule: Rule) -> Allocation:
     """Follow `rule` if the users other than i* offer enough at their bids; otherwise buy i*.
 
     A winner who bid more could tip the choice, so each threshold is capped where that happens.

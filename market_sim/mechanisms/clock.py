@@ -103,13 +103,6 @@ class Clock:
     prices: Floats
 
     @classmethod
-    def at_the_start(cls, auction: Auction, power: float, dial: Dial) -> Self:
-        active = auction.eligible
-        prices = np.full(len(active), auction.budget)
-        basket = auction.value.shrinking(active)
-        return cls(auction, power, dial, basket=basket, active=active, prices=prices)
-
-    @classmethod
     def with_head_start(cls, auction: Auction, power: float, dial: Dial) -> Self:
         """Prices never fall below bids, so the clock cannot stop while the bids pass the budget.
 

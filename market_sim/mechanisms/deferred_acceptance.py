@@ -37,7 +37,10 @@ class DeferredAcceptance(TruthfulMechanism):
 
     def started(self, auction: Auction) -> Clock:
         """The clock before anyone has left."""
-        return Clock.at_the_start(auction, self.power, self._dial())
+        active = auction.eligible
+        prices = np.full(len(active), auction.budget)
+        basket = auction.value.shrinking(active)
+        return Clock(auction, self.power, self._dial(), basket=basket, active=active, prices=prices)
 
 
 _EXITS_PER_FIT = 20

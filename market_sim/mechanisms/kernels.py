@@ -58,11 +58,6 @@ def by_rows(loop: Callable[..., None], auctions: Auctions, *parameters: Any) -> 
     return won, payments
 
 
-def focus_of(auctions: Auctions) -> Indices:
-    """For each row, the only user whose payment is wanted, or −1 if everyone's is."""
-    return np.full(len(auctions), -1) if auctions.focus is None else auctions.focus.copy()
-
-
 @compiled_rows
 def _is_eligible(value: Packed, table: Table, row: int, user: int) -> bool:
     """Whether the user bids within the budget and is worth something alone."""
@@ -246,7 +241,10 @@ def knapsack_limits(value: Packed, table: Table, users: Indices, limits: Floats)
 
 @compiled_rows
 def proportional_share(value: Packed, table: Table, pot: float, focus: Indices) -> None:
-    """The greedy walk within shares of the pot. Each winner's price takes a walk without them."""
+    """The greedy walk within shares of the pot. Each winner's price takes a walk without them.
+
+    `focus` has, for each row, the only user whose payment is wanted, or −1 if everyone's is.
+    """
     for row in range(len(table.bids)):
         count = _walk(value, table, row, np.inf, pot, -1, table.users[:0])[0]
         for user in table.picks[:count]:

@@ -30,12 +30,12 @@ class Potential(TruthfulMechanism):
             )
         factors = 1 - auction.bids / (budget or 1.0)
         users = users[factors[users] > 1e-12]
-        winners, best = _Search(auction, factors).best_among(users)
+        winners, best = _Search(auction, factors, users).best
 
         def threshold(user: int) -> float:
             if not auction.needs_price(user):
                 return 0.0
-            without = _Search(auction, factors).best_among(users[users != user])[1]
+            without = _Search(auction, factors, users[users != user]).best[1]
             return max(float(auction.bids[user]), budget * (1 - without * factors[user] / best))
 
         return auction.award(winners, [threshold(user) for user in winners])
@@ -60,15 +60,11 @@ class PotentialRandom(Potential):
 class _Search:
     """Branch and bound. A user's toll is −log(1 − c/B), so the potential is V·exp(−tolls)."""
 
-    def __init__(self, auction: Auction, factors: Floats) -> None:
-        self._value = auction.value
+    def __init__(self, auction: Auction, factors: Floats, users: Indices) -> None:
         self._tolls = -np.log(factors.clip(min=1e-300))
-        self._best: tuple[list[int], float] = [], 0.0
+        self.best: tuple[list[int], float] = [], 0.0
         self.branches = 0
-
-    def best_among(self, users: Indices) -> tuple[list[int], float]:
-        self._explore(self._value.basket(), users, 0.0)
-        return self._best
+        self._explore(auction.value.basket(), users, 0.0)
 
     def _explore(self, taken: Basket, undecided: Indices, toll: float) -> None:
         self.branches += 1
@@ -77,15 +73,15 @@ class _Search:
                 f"no largest potential was proven in {_MOST_BRANCHES:,} branches, as the users "
                 "are too alike; use triple-eagle or deferred-acceptance"
             )
-        if not at_most(potential := taken.value * np.exp(-toll), self._best[1]):
-            self._best = list(taken.members), potential
+        if not at_most(potential := taken.value * np.exp(-toll), self.best[1]):
+            self.best = list(taken.members), potential
         gains = taken.gains(undecided)
         undecided, gains = undecided[gains > 0], gains[gains > 0]
         order = ranked(per(gains, self._tolls[undecided]))
         undecided, gains = undecided[order], gains[order]
         for place, user in enumerate(undecided.tolist()):
             most = _bound(taken.value, gains[place:], self._tolls[undecided[place:]])
-            if at_most(most * np.exp(-toll), self._best[1]):
+            if at_most(most * np.exp(-toll), self.best[1]):
                 return
             larger = taken.copy()
             larger.add(user)

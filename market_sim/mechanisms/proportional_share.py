@@ -56,9 +56,8 @@ class ProportionalShare(Mechanism):
 
     def allocate_many(self, auctions: Auctions) -> Allocations:
         pot = self.share * auctions.budget
-        return kernels.by_rows(
-            kernels.proportional_share, auctions, pot, kernels.focus_of(auctions)
-        )
+        focus = np.full(len(auctions), -1) if auctions.focus is None else auctions.focus.copy()
+        return kernels.by_rows(kernels.proportional_share, auctions, pot, focus)
 
 
 @MECHANISMS.register
