@@ -19,7 +19,7 @@ from market_sim.games.deterrence import DETERRENCE
 from market_sim.games.equilibrium import EQUILIBRIUM
 from market_sim.games.exploitability import EXPLOITABILITY, LEARNED_PLAY
 from market_sim.incentives.counterexample import CHECKS
-from market_sim.incentives.search import random_market
+from market_sim.incentives.search import Search
 from market_sim.incentives.trial import Options, Trial
 from market_sim.market import ESTIMATORS, RELEASES, VALUES, Valuation
 from market_sim.market.observation.columns import COEFFICIENTS, TOTALS, USERS
@@ -140,7 +140,7 @@ def withstood(mechanism):
 
     def withstands(check):
         rng, options = np.random.default_rng(0), Options(features=True, sybils=2)
-        markets = (random_market(rng, 1.0) for _ in range(30))
+        markets = Search(count=30, budget=1.0).markets(rng)
         trials = (Trial(mechanism, market, np.arange(2), options) for market in markets)
         return not any(fault.holds for trial in trials for fault in CHECKS[check].suspects(trial))
 

@@ -8,7 +8,7 @@ from helpers import assert_rows_agree, awkward_bids, brute_force
 from test_value import FUNCTIONS
 
 import market_sim as ms
-from market_sim.incentives.search import typical_market
+from market_sim.incentives.search import Search
 from market_sim.mechanisms import MECHANISMS, Terms
 from market_sim.value import Additive, Symmetric
 
@@ -179,7 +179,7 @@ def test_the_search_raises_no_false_alarm(kind, place):
     mechanism = build(kind, place, 10.0)
     faults = set(ms.audit(mechanism, markets=2, sizes=[3, 7], seed=1).counterexamples)
     with suppress(ms.InputError):  # the exact solvers refuse so many
-        large = typical_market(np.random.default_rng(1), 10.0, ms.InformationGain, 150)
+        large = Search(budget=10.0).of_size(150, np.random.default_rng(1))
         users = [*mechanism.clear(large).winners[:1], 149]
         faults |= set(
             ms.audit(mechanism, large.value, large.bids, 10.0, users=users).counterexamples

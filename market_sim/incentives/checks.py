@@ -16,12 +16,13 @@ from market_sim.incentives.counterexample import (
     rounded,
     with_amounts,
 )
-from market_sim.incentives.search import VALUE_OF, Search, squeeze, tempt
+from market_sim.incentives.search import Search
 from market_sim.incentives.trial import Options, Trial
 from market_sim.mechanisms import Mechanism
 from market_sim.mechanisms.response import Response, utility, withdrawal
 from market_sim.mechanisms.terms import outlay
 from market_sim.mechanisms.welfare import ForWelfare
+from market_sim.value import InformationGain
 
 _MOST_PAIRS = 30
 
@@ -88,10 +89,24 @@ class Monotonicity(Check):
     def provoke(
         self, mechanism: Mechanism, rng: np.random.Generator, search: Search
     ) -> Iterator[Counterexample]:
+        """Where a winner's lower bid lowers the value bought, add a dear rival worth in between.
+
+        A rule that takes the better of two choices then drops the winner for bidding less.
+        """
         if search.value != "information":
             return
-        for market, user, lower in tempt(mechanism, rng, search.budget):
-            yield Counterexample(self.name, mechanism, market, users=(user,), bids=((lower,),))
+        X = 3 * rng.standard_normal((10, 3))
+        bids = search.budget * rng.uniform(0.1, 0.3, 10)
+        auction = search.market(X, bids, rng)
+        outcome = mechanism.clear(auction)
+        for user in outcome.winners.tolist():
+            lower = 0.8 * float(bids[user])
+            worse = mechanism.clear(auction.with_bids(user, lower))
+            if worse.value < outcome.value * (1 - 1e-6):
+                rival = np.eye(X.shape[1])[0] * np.sqrt(np.expm1(outcome.value + worse.value))
+                value = InformationGain(np.vstack([X, rival]))
+                market = replace(auction, value=value, bids=np.r_[bids, search.budget])
+                yield Counterexample(self.name, mechanism, market, users=(user,), bids=((lower,),))
 
     def size(self, found: Counterexample) -> float:
         user, lower = found.users[0], found.bids[0][0]
@@ -161,8 +176,22 @@ class Budget(Check):
     def provoke(
         self, mechanism: Mechanism, rng: np.random.Generator, search: Search
     ) -> Iterator[Counterexample]:
-        for market in squeeze(mechanism, rng, search.budget, VALUE_OF[search.value]):
-            yield Counterexample(self.name, mechanism, market)
+        """Among a few overlapping users, raise each winner's bid towards their payment.
+
+        That raises what the other winners must be paid, and may overspend.
+        """
+        X = rng.standard_normal((rng.integers(3, 6), 2))
+        X *= 10 ** rng.uniform(0, 2, (len(X) if rng.random() < 0.5 else 1, 1))
+        auction = search.market(X, search.budget * rng.uniform(0.02, 0.55, len(X)), rng)
+        winners, payments = mechanism.decide(auction)
+        if len(winners) < 2:
+            return
+        for user in winners.tolist() * 2:
+            if payments[user] > auction.bids[user]:
+                auction = auction.with_bids(user, 0.1 * auction.bids[user] + 0.9 * payments[user])
+                _, payments = mechanism.decide(auction)
+            if payments.sum() > auction.budget:
+                yield Counterexample(self.name, mechanism, auction)
 
     def size(self, found: Counterexample) -> float:
         payments = found.mechanism.decide(found.auction)[1]
