@@ -14,10 +14,9 @@ from market_sim.core.errors import InputError, located
 from market_sim.core.numeric import Indices
 from market_sim.core.running import progress_bar
 from market_sim.incentives import checks, disguises, expectation, ratio  # noqa: F401 (in this order)
-from market_sim.incentives.counterexample import CHECKS, Check, Counterexample
+from market_sim.incentives.counterexample import CHECKS, Check, Counterexample, shrink
 from market_sim.incentives.report import Audit
 from market_sim.incentives.search import Search, in_words
-from market_sim.incentives.shrink import shrink
 from market_sim.incentives.trial import Options, Trial, tossed
 from market_sim.market.defences import Defences
 from market_sim.mechanisms import MECHANISMS, Auction, Mechanism, create
