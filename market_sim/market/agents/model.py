@@ -19,7 +19,7 @@ from market_sim.market.agents.host import HonestRun, Host, PublicCostRun
 from market_sim.market.agents.user import User
 from market_sim.market.defences import NO_DEFENCES
 from market_sim.market.observation.declaration import ROUNDS
-from market_sim.market.observation.observer import Comparisons, Observer
+from market_sim.market.observation.observer import Observer
 from market_sim.market.rules.round import Offer, Round
 from market_sim.market.rules.streams import Purpose
 from market_sim.market.rules.world import DrawnWorld
@@ -99,7 +99,7 @@ class MarketModel(Host):
             self._crowd.enrol(self._first_cohorts(), self._user_class)
         all_truthful = all(cohort.strategy.kind == "truthful" for cohort in self.cohorts)
         self.honest.is_level = self._user_class is User and all_truthful and not spec.has_lies
-        self.observer = Observer(spec, world, self._crowd)
+        self.observer = Observer(spec, world)
         self.datacollector = _RowCollector({name: partial(_logged, name) for name in ROUNDS})
         self._is_in_round = False
         self._is_torn = False
@@ -138,12 +138,16 @@ class MarketModel(Host):
         with located(f"round {self.round + 1}"):
             played = self.play()
             transfers = self.settle(played)
-            others = Comparisons(
+            self.observer.record(
+                played,
+                self.experimenter,
+                transfers=transfers,
+                strategies=self._crowd.labels,
                 honest=self.honest.played,
                 honest_knowledge=self.honest.experimenter.knowledge,
                 public_cost_total=self._public_costs and self._public_costs.total,
             )
-            self.observer.record(played, transfers, others, self.experimenter)
+            self.observer.users |= self._crowd.attributes(self.rules.log.attributes, played.sellers)
         self.datacollector.collect(self)
         self.running = self.round < self.rules.rounds
         self._is_in_round = False

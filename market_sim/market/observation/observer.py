@@ -1,15 +1,15 @@
 """The one party who knows true costs and the true β. It audits and logs, and affects nothing."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from market_sim.core.numeric import Floats, Indices
+from market_sim.core.numeric import Floats
 from market_sim.market.buyer.buyer import Buyer
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.observation.columns import COEFFICIENTS, TOTALS, USERS, Column
-from market_sim.market.observation.declaration import ROUNDS
+from market_sim.market.observation.declaration import ROUNDS, Measure
 from market_sim.market.observation.observation import Ledger, Observation
 from market_sim.market.observation.yardsticks import BestWelfare, audit_sample, optima
 from market_sim.market.rules.round import Round
@@ -18,29 +18,12 @@ from market_sim.market.schema import Rules
 from market_sim.value import ValueFunction
 
 
-class Players(Protocol):
-    """What the observer needs to know of whoever supplies the reports."""
-
-    labels: np.ndarray
-
-    def attributes(self, names: Sequence[str], positions: Indices) -> dict[str, np.ndarray]: ...
-
-
-class Comparisons(NamedTuple):
-    """Where the runs that shadow the real one stand after the same round. None if not played."""
-
-    honest: Round | None
-    honest_knowledge: Knowledge
-    public_cost_total: float | None
-
-
 class Observer:
     """After each round, `row` holds its measures and `users` the columns of its sellers."""
 
-    def __init__(self, rules: Rules, world: DrawnWorld, players: Players) -> None:
+    def __init__(self, rules: Rules, world: DrawnWorld) -> None:
         self._rules = rules
         self._world = world
-        self._players = players
         self._ledger = Ledger()
         self._problem: tuple[object, ...] = ()
         self._best_welfare = BestWelfare(rules)
@@ -48,43 +31,37 @@ class Observer:
         self.row: dict[str, Any] = {}
         self.users: dict[str, np.ndarray] = {}
 
-    def record(self, played: Round, transfers: Floats, others: Comparisons, buyer: Buyer) -> None:
-        seen = self._seen = self._observe(played, transfers, others, buyer)
-        self.row = {name: measure.compute(seen) for name, measure in ROUNDS.items()}
-        chosen = self._players.attributes(self._rules.log.attributes, played.sellers)
-        self.users = self._table(USERS) | chosen
-
-    def totals(self) -> dict[str, Any]:
-        return self._table(TOTALS)
-
-    def coefficients(self) -> dict[str, Any]:
-        return self._table(COEFFICIENTS)
-
-    def _table(self, columns: Mapping[str, Column]) -> dict[str, Any]:
-        return {name: column.compute(self._seen) for name, column in columns.items()}
-
-    def _observe(
-        self, played: Round, transfers: Floats, others: Comparisons, buyer: Buyer
-    ) -> Observation:
+    def record(
+        self,
+        played: Round,
+        buyer: Buyer,
+        *,
+        transfers: Floats,
+        strategies: np.ndarray,
+        honest: Round | None,
+        honest_knowledge: Knowledge,
+        public_cost_total: float | None,
+    ) -> None:
+        """The last three come from the runs that shadow this one, and are None if not played."""
         function, value = true_value_bought(played, buyer)
         scoring = self._scoring(played)
         score = None if scoring is None else scoring.evaluate(played.careful_seats)
-        scores_honest = others.honest and self._rules.scores_honest_estimate
+        scores_honest = honest and self._rules.scores_honest_estimate
         if is_repeated := self._rules.market == "repeated":
             self._ledger = self._ledger.without_purchases()
-        self._ledger = self._ledger.after(played, value, score or 0.0, transfers, others.honest)
+        self._ledger = self._ledger.after(played, value, score or 0.0, transfers, honest)
         self._update_optima(played, function, buyer)
-        return Observation(
+        self._seen = Observation(
             played=played,
-            honest=others.honest,
-            honest_knowledge=others.honest_knowledge if scores_honest else None,
+            honest=honest,
+            honest_knowledge=honest_knowledge if scores_honest else None,
             value_function=function,
             value=value,
-            public_cost_total=self._optima.benchmark if is_repeated else others.public_cost_total,
+            public_cost_total=self._optima.benchmark if is_repeated else public_cost_total,
             transfers=transfers,
             knowledge=buyer.knowledge,
             population=played.population,
-            strategies=self._players.labels[: len(played.population)],
+            strategies=strategies[: len(played.population)],
             ledger=self._ledger,
             optima=self._optima,
             audit=audit_sample(played, self._rules.audit, self._world.streams),
@@ -94,6 +71,17 @@ class Observer:
             scoring=scoring,
             score=score,
         )
+        self.row = self._table(ROUNDS)
+        self.users = self._table(USERS)
+
+    def totals(self) -> dict[str, Any]:
+        return self._table(TOTALS)
+
+    def coefficients(self) -> dict[str, Any]:
+        return self._table(COEFFICIENTS)
+
+    def _table(self, columns: Mapping[str, Column | Measure]) -> dict[str, Any]:
+        return {name: column.compute(self._seen) for name, column in columns.items()}
 
     def _update_optima(self, played: Round, function: ValueFunction, buyer: Buyer) -> None:
         """They are kept if the problem is the last round's, as in most repeated markets."""
