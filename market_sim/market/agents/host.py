@@ -105,7 +105,7 @@ class HonestRun(Host):
             self.market.round = real.round
             self.market.aggregator = copy(real.aggregator)
             self.market.register = real.market.register
-            self.market.total_budget = real.market.total_budget
+            self.market.spent = real.market.spent
             self.experimenter.mechanism = real.experimenter.mechanism
             self.experimenter.knowledge = real.experimenter.knowledge
         elif self._would_repeat():

@@ -9,6 +9,7 @@ import numpy as np
 
 from market_sim.aggregation.aggregator import Aggregator
 from market_sim.aggregation.bonus import PeerBonus
+from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.market.buyer.buyer import Buyer
 from market_sim.market.buyer.knowledge import Knowledge
@@ -18,12 +19,11 @@ from market_sim.market.rules.exposure import exposures, revealed_by_a_batch
 from market_sim.market.rules.register import Register
 from market_sim.market.rules.round import Offer, Privacy, Reports, Round, Settlement
 from market_sim.market.rules.streams import Purpose
-from market_sim.market.rules.total_budget import TotalBudget
 from market_sim.market.rules.world import World
 from market_sim.market.schema import Rules
 from market_sim.market.spec import MarketSpec
 from market_sim.mechanisms import Auction, Mechanism, Outcome
-from market_sim.mechanisms.response import withdrawal
+from market_sim.mechanisms.response import TOLERANCE, withdrawal
 from market_sim.mechanisms.terms import Without
 from market_sim.population import Population, Public
 from market_sim.value import ValueFunction
@@ -38,13 +38,13 @@ class Market:
         self.aggregator = aggregator
         self.cumulative = rules.market == "cumulative"
         self.defences = rules.defences
-        total = rules.experimenter.total_budget
-        self.total_budget = TotalBudget(np.inf if total is None else total, rules.rounds)
+        self.spent = 0.0
         self.round = 0
         self.register = Register.of(len(aggregator.public.groups))
         self.banned: list[int] = []
-        self._fee = rules.terms.fee
-        self._privacy_share = rules.costs.privacy_share
+        self._rules = rules
+        total = rules.experimenter.total_budget
+        self._total_budget = np.inf if total is None else total
         self._initial = aggregator.public, self.register
         self._dropouts: list[int] = []
         self._excluded = np.empty(0, np.intp)
@@ -65,7 +65,7 @@ class Market:
         bonus = self.aggregator.bonus
         return Offer(
             round=self.round,
-            budget=self.buyer.allow(self.total_budget.allowance(self.round)),
+            budget=self.buyer.allow(self._allowance()),
             sellers=sellers,
             costs=world.costs[sellers],
             answers=world.answers[sellers],
@@ -74,12 +74,26 @@ class Market:
             at_stake=self._at_stake(sellers),
         )
 
+    def _allowance(self) -> float:
+        """What is left of a total budget, shared evenly between this round and those to come."""
+        rounds_left = max(1, self._rules.rounds - self.round + 1)
+        return max(0.0, self._total_budget - self.spent) / rounds_left
+
+    def _spend(self, outlay: float) -> None:
+        if self.spent + outlay > self._total_budget * (1 + TOLERANCE):
+            left = self._total_budget - self.spent
+            raise InputError(
+                f"this round would spend {outlay:.6g}, and only {left:.6g} of "
+                "experimenter.total_budget is left; use a mechanism that keeps to its budget"
+            )
+        self.spent += outlay
+
     def _at_stake(self, sellers: Indices) -> Floats:
         """The share of each seller's cost that selling adds. It is 1 without a privacy share.
 
         Selling can only expose what is still unknown of a person, and a batch hides part of that.
         """
-        if not (share := self._privacy_share):
+        if not (share := self._rules.costs.privacy_share):
             return np.ones(len(sellers))
         unknown = 1 - self._exposures(self.buyer.knowledge)[sellers]
         return 1 - share + share * unknown * revealed_by_a_batch(self.buyer.knowledge)
@@ -88,11 +102,11 @@ class Market:
         return exposures(self.register.without_lies(knowledge, self.world.population.public))
 
     def _privacy(self, before: Knowledge) -> Privacy:
-        if not self._privacy_share:
+        if not (share := self._rules.costs.privacy_share):
             return Privacy()
         rise = self._exposures(self.buyer.knowledge) - self._exposures(before)
         has_sold = np.isin(np.arange(len(rise)), self.bought)
-        return Privacy(share=self._privacy_share, rise=rise, has_sold=has_sold)
+        return Privacy(share=share, rise=rise, has_sold=has_sold)
 
     def _standalone_values(self) -> Floats:
         return self.true_value().singles
@@ -128,7 +142,7 @@ class Market:
             )
             if defences.ban:
                 self.banned += reports.owners[caught].tolist()
-                later_rounds = max(0, self.total_budget.rounds - self.round)
+                later_rounds = max(0, self._rules.rounds - self.round)
                 rounds_at_risk = later_rounds * chances_caught(defences, reports, cheats, answered)
             if withdrawn.any():
                 mechanism, final, outcome = self._respend(reports, identities, auction, withdrawn)
@@ -147,7 +161,7 @@ class Market:
             bonuses=bonuses,
             checks=checks,
             defences=defences,
-            fee=self._fee,
+            fee=self._rules.terms.fee,
             rounds_at_risk=rounds_at_risk,
             banned=self._excluded,
         )
@@ -168,7 +182,7 @@ class Market:
             own_rules=dict(compress(world.own_rules.items(), is_selling)),
             privacy=self._privacy(knowledge),
         )
-        self.total_budget = self.total_budget.after(played.outlay.total)
+        self._spend(played.outlay.total)
         return played
 
     @property
