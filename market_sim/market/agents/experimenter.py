@@ -12,6 +12,9 @@ from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.buyer.valuations import Valuation
 from market_sim.mechanisms import Auction, Mechanism, Outcome
 
+_HELD = {"knowledge": Knowledge, "mechanism": Mechanism}
+"""The attributes of an experimenter that the market reads. All else that it asks for, it calls."""
+
 
 class Experimenter(Buyer, mesa.Agent):
     """The buyer. It acts on its `knowledge` and the bids, and on nothing else.
@@ -49,28 +52,19 @@ class Supervised:
         self._experimenter = experimenter
         self._name = f"the experimenter class {type(experimenter).__name__!r}"
 
-    @property
-    def knowledge(self) -> Knowledge:
-        return self._held("knowledge", Knowledge)  # type: ignore[no-any-return]
-
-    @property
-    def mechanism(self) -> Mechanism:
-        return self._held("mechanism", Mechanism)  # type: ignore[no-any-return]
-
-    def _held(self, attribute: str, kind: type) -> Any:
-        held = getattr(self._experimenter, attribute, None)
-        if not isinstance(held, kind):
-            with checked_reply(self._name):
-                raise InputError(f"its {attribute} must be a {kind.__name__} (got {held!r:.60})")
-        return held
-
-    def __getattr__(self, method: str) -> Any:
-        if method.startswith("_"):
-            raise AttributeError(method)
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if kind := _HELD.get(name):
+            held = getattr(self._experimenter, name, None)
+            if not isinstance(held, kind):
+                with checked_reply(self._name):
+                    raise InputError(f"its {name} must be a {kind.__name__} (got {held!r:.60})")
+            return held
 
         def call(*arguments: Any) -> Any:
             with blamed_on(self._name):
-                return getattr(self._experimenter, method)(*arguments)
+                return getattr(self._experimenter, name)(*arguments)
 
         return call
 

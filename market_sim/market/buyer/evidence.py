@@ -37,24 +37,21 @@ class Evidence:
         """`noise_sd`, but never 0 if noise was added, since weights compare the two."""
         return self.noise_sd or 1e-3 * float(np.sqrt(self.batches.added_variance.max()))
 
-    def regressor(self, method: str, noise_sd: float | None) -> AggregateModel:
-        """A linear model with the buyer's assumptions, not yet fitted."""
-        return AggregateModel(
-            method,
-            self.xi,
-            noise_sd=noise_sd,
-            bin_width=self.bin_width,
-            prior_cov=self.prior_cov,
-            fit_intercept=self.intercept,
-            standardize=False if self.public.comparable_scales else "auto",
-            draws=DRAWS,
-            random_state=self.seed,
-        )
-
     def regression(self, method: str) -> AggregateModel:
-        """That model fitted to the batches. Each method is fitted only once."""
+        """A linear model with the buyer's assumptions, fitted to the batches only once."""
         if method not in self._fits:
-            self._fits[method] = self.fitted(self.regressor(method, self.weighing_noise_sd))
+            model = AggregateModel(
+                method,
+                self.xi,
+                noise_sd=self.weighing_noise_sd,
+                bin_width=self.bin_width,
+                prior_cov=self.prior_cov,
+                fit_intercept=self.intercept,
+                standardize=False if self.public.comparable_scales else "auto",
+                draws=DRAWS,
+                random_state=self.seed,
+            )
+            self._fits[method] = self.fitted(model)
         return self._fits[method]
 
     def fitted(self, model: AggregateModel) -> AggregateModel:

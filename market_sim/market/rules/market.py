@@ -40,7 +40,8 @@ class Market:
         self.defences = rules.defences
         self.spent = 0.0
         self.round = 0
-        self.register = Register.of(len(aggregator.public.groups))
+        people = np.arange(len(aggregator.public.groups))
+        self.register = Register(owners=people, primary=people)
         self.banned: list[int] = []
         self._rules = rules
         total = rules.experimenter.total_budget

@@ -26,10 +26,6 @@ class Register:
     careless: frozenset[int] = frozenset()
     """The bought identities whose answers were given without care."""
 
-    @classmethod
-    def of(cls, people: int) -> Self:
-        return cls(owners=np.arange(people), primary=np.arange(people))
-
     def enrol(self, people: int, sellers: Indices, alias_owners: Indices) -> tuple[Self, Indices]:
         """The register with any newcomers and aliases added, and each reported row's identity."""
         if people == len(self.primary) and not len(alias_owners):
