@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import cache, cached_property
 from hashlib import sha256
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -13,8 +13,10 @@ from market_sim.core.errors import InputError, check_known
 from market_sim.core.statistics import mean_intervals
 from market_sim.market.observation.declaration import ROUNDS
 from market_sim.study import idle, scoring
-from market_sim.study.reading import Stored
 from market_sim.study.scoring import audit_limits, widened
+
+if TYPE_CHECKING:
+    from market_sim.study.results import Results
 
 _PICKS_A_MECHANISM = r"mechanisms(\.[^.]+(\.kind)?)?"
 
@@ -28,7 +30,7 @@ class Comparison:
     added if the label alone would not tell two apart.
     """
 
-    def __init__(self, study: Stored) -> None:
+    def __init__(self, study: "Results") -> None:
         manifest = study.manifest
         self._study = study
         self._run = [*study.keys, "replicate"]

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from market_sim.market import MarketModel
 from market_sim.market.observation.columns import TABLES
 from market_sim.study.expansion import Run
-from market_sim.study.parquet import ROUND_TYPES, joined
+from market_sim.study.reading import ROUND_TYPES, joined
 
 _ROUNDS_HELD = 1_000
 _ROWS_HELD = 100_000
