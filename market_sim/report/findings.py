@@ -9,7 +9,7 @@ from market_sim.core.statistics import mean_intervals
 from market_sim.core.wording import counted, listed
 from market_sim.mechanisms.one_price import BestFixedPrice
 from market_sim.report import lying, unfinished
-from market_sim.study import Results
+from market_sim.study import Results, idle
 from market_sim.study.summary import rounded_up, with_interval
 
 
@@ -34,7 +34,7 @@ def findings(results: Results) -> list[str]:
         *lying.sentences(results),
         _truthfulness(results),
         "" if faults else _payments_kept(results.rounds),
-        *(f"{notice[0].upper()}{notice[1:]}." for notice in results.compared.idle_keys().values()),
+        *(f"{notice[0].upper()}{notice[1:]}." for _, notice in idle.keys_without_effect(results)),
     ]
     return [sentence for sentence in sentences if sentence]
 

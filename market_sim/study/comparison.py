@@ -3,8 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from functools import cache, cached_property
-from hashlib import sha256
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -12,7 +11,7 @@ import pandas as pd
 from market_sim.core.errors import InputError, check_known
 from market_sim.core.statistics import mean_intervals
 from market_sim.market.observation.declaration import ROUNDS
-from market_sim.study import idle, scoring
+from market_sim.study import scoring
 from market_sim.study.scoring import audit_limits, widened
 
 if TYPE_CHECKING:
@@ -195,17 +194,6 @@ class Comparison:
         limits = limits[limits["metric"] == column].groupby("rival")["limit"].mean()
         table = widened(table.assign(limit=table["mechanism"].map(limits).astype(float)))
         return table.drop(columns="limit")
-
-    def idle_keys(self) -> dict[str, str]:
-        """A notice for each swept key that changed no number."""
-        study = self._study
-
-        @cache
-        def numbers(row: int) -> bytes:
-            rounds = study._of_run(row, "rounds").drop(columns=self._run)
-            return sha256(rounds.astype(float).to_numpy().tobytes()).digest()
-
-        return dict(idle.keys_without_effect(study.runs, study.swept, numbers))
 
 
 def _in_words(value: dict[str, Any]) -> str:

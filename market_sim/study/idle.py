@@ -1,13 +1,15 @@
 """Swept keys that do nothing, whose flat curves would pass for a finding."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import cache
+from hashlib import sha256
 from typing import TYPE_CHECKING
 
 from market_sim.market.schema import Contender
 from market_sim.study.scenario import Scenario
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from market_sim.study.results import Results
 
 _NOT_ABOUT_RESULTS = ("log.", "name", "description", "replicates")
 
@@ -38,15 +40,19 @@ def _why_unread(key: str, scenario: Scenario, entry: Contender) -> str | None:
     return None
 
 
-def keys_without_effect(
-    runs: "pd.DataFrame", swept: list[str], numbers: Callable[[int], object]
-) -> Iterator[tuple[str, str]]:
-    """The same for keys that changed nothing. `numbers(row)` is all that a run measured."""
-    for key in (key for key in swept if not key.startswith(_NOT_ABOUT_RESULTS)):
-        fixed = ["replicate", *(other for other in swept if other != key)]
+def keys_without_effect(results: "Results") -> Iterator[tuple[str, str]]:
+    """The same for keys that changed no number."""
+
+    @cache
+    def numbers(row: int) -> bytes:
+        rounds = results._of_run(row, "rounds").drop(columns=[*results.keys, "replicate"])
+        return sha256(rounds.astype(float).to_numpy().tobytes()).digest()
+
+    for key in (key for key in results.swept if not key.startswith(_NOT_ABOUT_RESULTS)):
+        fixed = ["replicate", *(other for other in results.swept if other != key)]
         tried = []
         idle = []
-        for label, own in runs.groupby("mechanism", sort=False):
+        for label, own in results.runs.groupby("mechanism", sort=False):
             families = [rows.index for _, rows in own.groupby(fixed) if len(rows) > 1]
             if families:
                 tried.append(label)

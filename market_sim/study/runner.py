@@ -8,7 +8,7 @@ from typing import Any
 from market_sim.core.errors import InputError, PluginError, log, warn
 from market_sim.core.limits import check_count
 from market_sim.core.running import progress_bar
-from market_sim.study import workers
+from market_sim.study import idle, workers
 from market_sim.study.expansion import ScenarioLike, Study, expand
 from market_sim.study.results import Results
 from market_sim.study.writing import Failure, open_store
@@ -106,7 +106,7 @@ def execute(
                     store.commit(run.id, result)
     results = Results(manifest, folder)
     results.study = study
-    for key, notice in results.compared.idle_keys().items():
+    for key, notice in idle.keys_without_effect(results):
         if key not in study.unread:
             warn(notice)
     return results, failures
