@@ -64,20 +64,16 @@ def _how_compared(results: Results) -> Iterator[str]:
             "experimenter.score to compare them by one."
         )
     yield from _empty_estimates(results)
-    yield from _hindsight(results)
+    kinds = {label: entry["kind"] for _, label, entry in results.manifest.entries()}
+    if with_hindsight := [label for label, kind in kinds.items() if kind == BestFixedPrice.kind]:
+        yield (
+            f"Under {listed(with_hindsight)}, the price is chosen after seeing the bids. That is a "
+            "benchmark, and is not truthful."
+        )
     tossed = results.rounds["expected_value"]
     if tossed.notna().any() and not results.compared.is_cumulative:
         labels = results.rounds.loc[tossed.notna(), "mechanism"].unique()
         yield f"Value and payments are averaged over the coin toss for {', '.join(labels)}."
-
-
-def _hindsight(results: Results) -> Iterator[str]:
-    kinds = {label: entry["kind"] for _, label, entry in results.manifest.entries()}
-    if labels := [label for label, kind in kinds.items() if kind == BestFixedPrice.kind]:
-        yield (
-            f"Under {listed(labels)}, the price is chosen after seeing the bids. That is a "
-            "benchmark, and is not truthful."
-        )
 
 
 def _empty_estimates(results: Results) -> Iterator[str]:

@@ -45,7 +45,11 @@ def league(
     Axes
         The axes that were drawn on.
     """
-    ax, title, caption = draw_league(results, column or league_measure(results), ax, where)
+    if not column:
+        bought = results.compared.bought
+        share = bought.replace("value", "efficiency")  # a score has no such share, and stays
+        column = share if results.rounds[share].notna().any() else bought
+    ax, title, caption = draw_league(results, column, ax, where)
     return style.finish(ax, title, "", caption)
 
 
@@ -128,16 +132,6 @@ def differences(
     less = wrapped(f"less that of {baseline}", 200)
     caption = style.of_means(results, rows, caption)
     return style.finish(ax, f"{style.axis_title(column, results, rows)}, {less}", "", caption)
-
-
-def league_measure(results: Results) -> str:
-    """The value bought, as a share of a public-cost buyer's if that was measured."""
-    if "score" in results.compared.bought:
-        return results.compared.bought
-    prefix = "total_" if results.compared.is_cumulative else ""
-    return prefix + (
-        "efficiency" if results.rounds[f"{prefix}efficiency"].notna().any() else "value"
-    )
 
 
 def budget_split(results: Results, ax: Axes | None = None, where: Where = None) -> Axes:

@@ -103,7 +103,11 @@ class Recorder:
         if due or model.round == 1:
             _add_people(users, model.observer.users, due)
         if model.round % _ROUNDS_HELD == 0 or not model.running:
-            _drain(model, rounds)
+            collected = model.datacollector.model_vars
+            rounds.add(collected, ROUND_TYPES)
+            rounds.flush()
+            for column in collected.values():
+                column.clear()
         if not model.running:
             _add_people(totals, model.observer.totals(), bool(every))
             coefficients.add(model.observer.coefficients(), {})
@@ -127,11 +131,3 @@ def record(run: Run, folder: Path, on_round: Callable[[], None] = lambda: None) 
 def _add_people(writer: _TableWriter, columns: Mapping[str, Any], with_rows: bool) -> None:
     """Even with no rows, a table has its columns and their types."""
     writer.add({name: cells if with_rows else cells[:0] for name, cells in columns.items()}, {})
-
-
-def _drain(model: MarketModel, rounds: _TableWriter) -> None:
-    collected = model.datacollector.model_vars
-    rounds.add(collected, ROUND_TYPES)
-    rounds.flush()
-    for column in collected.values():
-        column.clear()

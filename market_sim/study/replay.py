@@ -7,8 +7,7 @@ import numpy as np
 from market_sim.core.errors import InputError, check_known, located
 from market_sim.incentives import Counterexample
 from market_sim.market.rules.round import Round
-from market_sim.study.expansion import Point, Run, expand
-from market_sim.study.manifest import StoredPoint
+from market_sim.study.expansion import Run, expand
 from market_sim.study.reading import select
 from market_sim.study.results import Results
 
@@ -17,8 +16,13 @@ def stored_run(results: Results, run: str) -> Run:
     """A finished run, ready to be played again."""
     check_known("finished run", run, results.runs["run"].tolist())
     place, mechanism, replicate = (int(part[1:]) for part in run.split("-"))
+    if results.study:
+        return Run(run, results.study.points[place], mechanism, replicate)
     stored = results.manifest.points[place]
-    point = results.study.points[place] if results.study else _restore(stored)
+    with located("the stored scenario"):
+        point = expand(stored.scenario).points[0]
+    if point.stored().hashes != stored.hashes:
+        raise InputError("the input table or a plug-in has changed since this run; restore it")
     return Run(run, point, mechanism, replicate)
 
 
@@ -31,14 +35,6 @@ def replay_round(results: Results, run: str, round: int) -> tuple[Round, np.ndar
         raise InputError(f"this run has rounds 1 to {rounds} (got {round})")
     played = next(islice(replayed(again.spec, again.replicate), round - 1, None))
     return played, played.population.ids[played.sellers]
-
-
-def _restore(stored: StoredPoint) -> Point:
-    with located("the stored scenario"):
-        study = expand(stored.scenario)
-    if study.points[0].stored().hashes != stored.hashes:
-        raise InputError("the input table or a plug-in has changed since this run; restore it")
-    return study.points[0]
 
 
 def replay_violation(results: Results, run: str, round: int) -> Counterexample:

@@ -71,9 +71,8 @@ def with_counts(table: pd.DataFrame, rounds: pd.DataFrame, keys: list[str]) -> p
     counts = counted.groupby(keys)[_OF_ESTIMATES].sum().astype(float)
     counts["audited"] = rounds.groupby(keys)["audited"].mean()
     counts = table[keys].join(counts, on=keys)
-    measures = [ROUNDS.get(metric) for metric in table["metric"]]
-    of_audit = np.array([bool(measure and measure.of_audit) for measure in measures], dtype=bool)
-    of_estimate = np.array([bool(m and m.no_estimate) for m in measures], dtype=bool)
+    of_audit = table["metric"].isin([name for name in ROUNDS if ROUNDS[name].of_audit])
+    of_estimate = table["metric"].isin([name for name in ROUNDS if ROUNDS[name].no_estimate])
     return table.assign(
         audited=counts["audited"].where(of_audit),
         **{name: counts[name].where(of_estimate) for name in _OF_ESTIMATES},
