@@ -81,7 +81,7 @@ class Ledger:
         return type(self)(earned=self.earned, baseline_earned=self.baseline_earned)
 
     def after(
-        self, played: Round, value: float, score: float, transfers: Floats, honest: Round | None
+        self, played: Round, value: float, score: float, transfers: Floats, baseline: Floats
     ) -> Self:
         paid = np.zeros(len(played.register.owners))
         paid[played.identities] = played.paid_by_row
@@ -92,12 +92,8 @@ class Ledger:
             burden=self.burden + played.burden,
             score=self.score + score,
             earned=_sum(self.earned, played.utilities + transfers),
-            baseline_earned=_sum(self.baseline_earned, _utilities(honest, len(transfers))),
+            baseline_earned=_sum(self.baseline_earned, baseline),
         )
-
-
-def _utilities(honest: Round | None, users: int) -> Floats:
-    return honest.utilities if honest else np.full(users, np.nan)
 
 
 def _sum(so_far: Floats, latest: Floats) -> Floats:
@@ -114,6 +110,8 @@ class Observation:
     played: Round
     honest: Round | None
     """The same round of the honest run, if there is one."""
+    baseline_utilities: Floats
+    """Everyone's utility in that round, or else nan."""
     honest_knowledge: Knowledge | None
     """What the honest run's buyer knows after it, if its estimate is wanted."""
     value_function: ValueFunction
@@ -152,10 +150,6 @@ class Observation:
     @property
     def group_labels(self) -> np.ndarray:
         return np.asarray(self.population.group_names[self.population.public.groups])
-
-    @property
-    def baseline_utilities(self) -> Floats:
-        return _utilities(self.honest, len(self.played.costs))
 
     @cached_property
     def real_knowledge(self) -> Knowledge:

@@ -42,18 +42,20 @@ class Observer:
         honest_knowledge: Knowledge,
         public_cost_total: float | None,
     ) -> None:
-        """The last three come from the runs that shadow this one, and are None if not played."""
+        """The last three come from the runs that shadow this one. None means not played."""
         function, value = true_value_bought(played, buyer)
         scoring = self._scoring(played)
         score = None if scoring is None else scoring.evaluate(played.careful_seats)
         scores_honest = honest and self._rules.scores_honest_estimate
         if is_repeated := self._rules.market == "repeated":
             self._ledger = self._ledger.without_purchases()
-        self._ledger = self._ledger.after(played, value, score or 0.0, transfers, honest)
+        baseline = honest.utilities if honest else np.full(len(transfers), np.nan)
+        self._ledger = self._ledger.after(played, value, score or 0.0, transfers, baseline)
         self._update_optima(played, function, buyer)
         self._seen = Observation(
             played=played,
             honest=honest,
+            baseline_utilities=baseline,
             honest_knowledge=honest_knowledge if scores_honest else None,
             value_function=function,
             value=value,

@@ -194,20 +194,17 @@ class Round:
         """The winners who answered. They bear their cost even if they are caught."""
         return self.won & self.settlement.responsive
 
-    @property
-    def kept(self) -> Indices:
-        return self.settlement.kept
-
     @cached_property
     def believed_value(self) -> float:
         """The value of the answers that were kept, if the reports are true."""
-        has_lost = len(self.kept) < len(self.outcome.winners)
-        return self.auction.value.evaluate(self.kept) if has_lost else self.outcome.value
+        kept = self.settlement.kept
+        has_lost = len(kept) < len(self.outcome.winners)
+        return self.auction.value.evaluate(kept) if has_lost else self.outcome.value
 
     @cached_property
     def careful_seats(self) -> Indices:
         """The places among the sellers of those who gave the aggregator a careful answer."""
-        seats = np.unique(self.reports.seats[self.kept])
+        seats = np.unique(self.reports.seats[self.settlement.kept])
         return seats[~self.reports.effort.careless[seats]]
 
     @cached_property
