@@ -25,45 +25,28 @@ _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open
 _QUOTE_ADVICE = 'remove it, or put the cell in quotes and write the quote twice ("")'
 
 
-class _Text(io.TextIOBase):
-    """Lines already read, then the rest of their file. `above` lines were skipped."""
-
-    def __init__(self, lines: list[str], rest: IO[str], above: int) -> None:
-        self._first = "".join(lines)
-        self._rest = rest
-        self._above = above
-        self.has_quotes = False
-
-    def read(self, size: int | None = -1) -> str:
-        text, self._first = self._first or self._rest.read(size or -1), ""
-        _refuse_nul(text, self._above)
-        self._above += text.count("\n")
-        self.has_quotes |= '"' in text
-        return text
-
-
-def _refuse_nul(text: str, above: int) -> None:
-    """pandas would end the cell there, and so lose digits."""
-    if "\0" in text:
-        row = above + 1 + text.count("\n", 0, text.index("\0"))
-        raise InputError(
-            f"row {row} holds a NUL byte, so the file is damaged or is UTF-16; export it again as "
-            f"UTF-8, or set {setting('encoding', 'utf-16-le')}"
-        )
-
-
 def read_delimited(path: Path, format: TableFormat) -> tuple[pd.DataFrame, str]:
     """The stripped cells from the header down, by row number, and their separator."""
     with io.TextIOWrapper(_unpacked(path), format.encoding, newline="") as file:
+        has_quotes = False
+        for row, line in enumerate(file, 1):
+            has_quotes |= '"' in line
+            if "\0" in line:  # pandas would end the cell there, and so lose digits
+                raise InputError(
+                    f"row {row} holds a NUL byte, so the file is damaged or is UTF-16; export it "
+                    f"again as UTF-8, or set {setting('encoding', 'utf-16-le')}"
+                )
+        file.seek(0)
         lines = list(islice(file, (format.skip_rows or 0) + SAMPLE))
-        _refuse_nul("".join(lines), 0)
         lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
         # The csv module's own limit would let one long comment stop the whole file.
         csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
         separator, start, width = _find_table(path, lines, format)
-        text = _Text(lines[start:], file, start)
-        cells = _parse(text, separator, start, width)
-    if text.has_quotes:
+        file.seek(0)
+        for _ in range(start):
+            file.readline()
+        cells = _parse(file, separator, start, width)
+    if has_quotes:
         _refuse_swallowed_rows(cells, separator)
     return cells.apply(lambda column: column.str.strip()), separator
 
@@ -143,7 +126,7 @@ def _rows(lines: list[str], skipped: int, separator: str) -> dict[int, list[str]
     return rows
 
 
-def _parse(text: _Text, separator: str, start: int, width: int) -> pd.DataFrame:
+def _parse(text: IO[str], separator: str, start: int, width: int) -> pd.DataFrame:
     def too_wide(row: int, seen: object) -> InputError:
         return InputError(
             f"row {row} has {seen} cells but the header has {width}; put quotes around cells "
