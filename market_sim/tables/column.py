@@ -1,7 +1,7 @@
 """One column's cells as text or as numbers, and what is wrong with them as either."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -25,13 +25,6 @@ class Fault(NamedTuple):
     problem: str | Callable[[int], str]
     """`{cell}` stands for the cell's text. A function is given the row's position."""
     skippable: bool = True
-
-
-def rows_of(faults: Iterable[Fault], length: int) -> Mask:
-    rows = np.zeros(length, dtype=bool)
-    for fault in faults:
-        rows |= fault.rows
-    return rows
 
 
 def listing(faults: list[Fault], text: Callable[[str], pd.Series]) -> list[str]:
@@ -86,7 +79,7 @@ class Column:
 
     def _holds_code(self, marks: list[str]) -> Mask:
         """A mark that is a number matches however that number is written: -99 matches -99.0."""
-        codes = self._notation.codes(self._name, marks) if marks else []
+        codes = self._notation.codes(self._name, marks)
         if not codes:
             return np.zeros(len(self._cells), dtype=bool)
         return np.isin(self._written.values, codes)

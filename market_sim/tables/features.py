@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Collection, Iterable
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from market_sim.core.errors import InputError, log
-from market_sim.core.numeric import Mask
 from market_sim.core.wording import abridged, comma_separated, quoted
 from market_sim.tables.cells import NUMBER, fits
+
+if TYPE_CHECKING:
+    from market_sim.tables.table import Table
 
 _NAMES_AN_ID = r"(.* )?(id|pid|uid|identifier|phone|telephone|timestamp)"
 _NAMES_A_CODE = (
@@ -22,28 +23,13 @@ _WITH_UNIT = rf"(?:{NUMBER}|\d+,\d+) ?[^\d\s+.,<>=/-][^\d\s]{{0,11}}"
 _FEWEST_NUMBERED = 10  # in a shorter table, a quantity may well run 1, 2, 3
 
 
-class Columns(Protocol):
-    """What the choice of features needs of a table."""
-
-    name: str
-    names: list[str]
-
-    def __len__(self) -> int: ...
-    def column(self, name: str) -> str: ...
-    def others(self, used: Iterable[str | None]) -> list[str]: ...
-    def unassigned(self, used: Iterable[str | None]) -> list[str]: ...
-    def typed(self, column: str) -> pd.Series: ...
-    def blanks(self, column: str) -> Mask: ...
-    def is_text(self, column: str) -> bool: ...
-
-
-def names_people(table: Columns, column: str) -> bool:
+def names_people(table: "Table", column: str) -> bool:
     """Does this column differ on most rows, as names and ids do?"""
     return bool(table.typed(column).nunique() > len(table) / 2)
 
 
 def choose_features(
-    table: Columns,
+    table: "Table",
     named: list[str] | None,
     used: list[str | None],
     categorical: Collection[str] | None = None,
@@ -68,19 +54,19 @@ def choose_features(
 
 
 def possible_features(
-    table: Columns, used: Iterable[str | None], takes_labels: bool = True
+    table: "Table", used: Iterable[str | None], takes_labels: bool = True
 ) -> list[str]:
     return [name for name in table.unassigned(used) if _could_be_one(table, name, takes_labels)]
 
 
-def unit_in(table: Columns, column: str) -> str | None:
+def unit_in(table: "Table", column: str) -> str | None:
     """A cell such as "72 kg", if most of the column's cells are numbers with a unit."""
     cells = table.typed(column)[~table.blanks(column)]
     measured = cells[fits(cells, _WITH_UNIT)]
     return str(measured.iloc[0]) if len(measured) > len(cells) / 2 else None
 
 
-def _could_be_one(table: Columns, column: str, takes_labels: bool) -> bool:
+def _could_be_one(table: "Table", column: str, takes_labels: bool) -> bool:
     if table.blanks(column).all():
         return False
     if not table.is_text(column) or unit_in(table, column):
@@ -88,7 +74,7 @@ def _could_be_one(table: Columns, column: str, takes_labels: bool) -> bool:
     return takes_labels and not names_people(table, column)
 
 
-def _refuse_doubts(table: Columns, columns: list[str], takes_labels: bool) -> None:
+def _refuse_doubts(table: "Table", columns: list[str], takes_labels: bool) -> None:
     doubts = {name: doubt for name in columns if (doubt := _doubt(table, name))}
     if not doubts:
         return
@@ -101,7 +87,7 @@ def _refuse_doubts(table: Columns, columns: list[str], takes_labels: bool) -> No
     raise InputError("\n".join(f"{table.name}: {line}" for line in lines))
 
 
-def _doubt(table: Columns, column: str) -> str | None:
+def _doubt(table: "Table", column: str) -> str | None:
     cells = table.typed(column)[~table.blanks(column)]
     if table.is_text(column):
         if cell := unit_in(table, column):

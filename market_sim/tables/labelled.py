@@ -21,27 +21,22 @@ _NO_ANSWER = (
 
 def read_labelled(path: Path, missing: list[str]) -> pd.DataFrame:
     """A column whose values all have labels holds those labels. Any other keeps its numbers."""
-    _, about = _parse(path, metadataonly=True)
-    check_table_shape(about.number_rows or 0, about.number_columns)
-    frame, about = _parse(path)
-    singles = [name for name, kind in about.readstat_variable_types.items() if kind == "float"]
-    frame = frame.astype(dict.fromkeys(singles, np.float32))
-    for name, labels in about.variable_value_labels.items():
-        frame[name] = _with_labels(frame[name], labels, missing)
-    return frame
-
-
-def _parse(path: Path, **options: bool) -> tuple[pd.DataFrame, Any]:
     import pyreadstat
 
     is_stata = path.suffix.lower() == ".dta"
     read = pyreadstat.read_dta if is_stata else pyreadstat.read_sav
     try:
-        frame, about = read(str(path), **options)
+        _, about = read(str(path), metadataonly=True)
+        check_table_shape(about.number_rows or 0, about.number_columns)
+        frame, about = read(str(path), output_format="pandas")
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError) as error:
         program = "Stata" if is_stata else "SPSS"
         raise InputError(f"cannot be read as a {program} file ({error}); {SAVE_AGAIN}") from None
-    return frame, about
+    singles = [name for name, kind in about.readstat_variable_types.items() if kind == "float"]
+    frame = frame.astype(dict.fromkeys(singles, np.float32))
+    for name, labels in about.variable_value_labels.items():
+        frame[name] = _with_labels(frame[name], labels, missing)
+    return frame
 
 
 def _with_labels(codes: pd.Series, labels: dict[Any, str], missing: list[str]) -> pd.Series:

@@ -50,8 +50,12 @@ def read_table(path: Path | str, format: TableFormat | None = None) -> Table:
         try:
             if kind == "typed":
                 frame = _read_typed(path, format)
+            elif kind == "workbook":
+                frame = apply_header(path, _read_sheet(path, format), format)
             else:
-                cells, separator = _read_cells(path, format)
+                cells, separator = read_delimited(path, format)
+                frame = apply_header(path, cells, format)
+                refuse_spilled_cells(frame)
         except InputError:
             raise
         except UnicodeError as error:
@@ -65,7 +69,7 @@ def read_table(path: Path | str, format: TableFormat | None = None) -> Table:
             raise InputError(f"cannot be read as a table ({error}); {SAVE_AGAIN}") from None
     if kind == "typed":
         return from_frame(frame, str(path), format)
-    return Table(cells, str(path), format, separator)
+    return Table(frame, str(path), format, separator if kind == "text" else None)
 
 
 def from_frame(frame: pd.DataFrame, name: str, format: TableFormat | None = None) -> Table:
@@ -138,14 +142,6 @@ def _is_binary(path: Path) -> bool:
     """Older data sets use .dta for plain text too."""
     with path.open("rb") as file:
         return b"\0" in file.read(1024)
-
-
-def _read_cells(path: Path, format: TableFormat) -> tuple[pd.DataFrame, str | None]:
-    if _kind_of(path) == "workbook":
-        return apply_header(path, _read_sheet(path, format), format), None
-    cells, separator = read_delimited(path, format)
-    refuse_spilled_cells(data := apply_header(path, cells, format))
-    return data, separator
 
 
 def _choose_sheet(path: Path, workbook: pd.ExcelFile, named: str | None) -> str:

@@ -14,7 +14,7 @@ from market_sim.core.errors import InputError, log, suggest
 from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.core.wording import abridged, counted
 from market_sim.tables.cells import NUMBER, spelt_alike
-from market_sim.tables.column import Column, Fault, listing, rows_of
+from market_sim.tables.column import Column, Fault, listing
 from market_sim.tables.features import choose_features
 from market_sim.tables.format import TableFormat, setting
 from market_sim.tables.notation import Notation
@@ -199,7 +199,7 @@ class Table:
             faults = [f._replace(skippable=False) if f.column == together else f for f in faults]
         self._tell_assumptions(numbers)
         skippable = [fault for fault in faults if fault.skippable]
-        bad = rows_of(skippable, len(self))
+        bad = np.any([fault.rows for fault in skippable], axis=0)
         if not self._format.skip_bad_rows:
             rows = counted(bad.sum(), "bad row")
             offer = f"to leave out {rows}, set {setting('skip_bad_rows', True)}"
@@ -216,23 +216,20 @@ class Table:
         log.warning(
             "%s: skipped %s of %s rows for bad cells%s:\n  %s",
             *(self.name, f"{bad.sum():,}", f"{len(self):,}", whole),
-            "\n  ".join(self._listing(skippable)),
+            "\n  ".join(listing(skippable, self.typed)),
         )
         return self.where(~bad)
 
     def refuse(self, column: str, bad: Mask, problem: str) -> NoReturn:
         """Raise an error that lists the bad cells. `{cell}` in `problem` stands for their text."""
-        raise self._error(self._listing([Fault(column, bad, problem)]))
-
-    def _listing(self, faults: list[Fault]) -> list[str]:
-        return listing(faults, lambda column: self._columns[column].typed)
+        raise self._error(listing([Fault(column, bad, problem)], self.typed))
 
     def _error(self, lines: list[str]) -> InputError:
         return InputError("\n".join(f"{self.name}: {line}" for line in lines if line))
 
     def _check(self, faults: list[Fault], last_line: str = "") -> None:
         if any(fault.rows.any() for fault in faults):
-            raise self._error([*self._listing(faults), last_line])
+            raise self._error([*listing(faults, self.typed), last_line])
 
     def _tell_assumptions(self, columns: Iterable[str]) -> None:
         """Each is told once, and columns that were read alike share a line."""
