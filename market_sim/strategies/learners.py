@@ -1,18 +1,14 @@
-"""Users who each learn a markup, by their own experience or in hindsight."""
+"""Users who learn a markup: by their own experience, in hindsight, or from one another."""
 
 from abc import abstractmethod
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeFloat
 
 from market_sim.core.numeric import Floats, Indices
 from market_sim.strategies.base import STRATEGIES, Feedback, Hindsight, Situation, Strategy
-
-
-def _softmax(scores: Floats) -> Floats:
-    weights = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 class GridStrategy(Strategy):
@@ -85,7 +81,7 @@ class Exp3(Learner):
     exploration: float = Field(0.05, gt=0, le=1, description="The chance of a random factor.")
 
     def chances(self, scores: Floats, round: int) -> Floats:
-        weights = _softmax(self.rate * scores)
+        weights: Floats = scipy.special.softmax(self.rate * scores, axis=1)
         return (1 - self.exploration) * weights + self.exploration / len(self._levels)
 
     def learn(self, feedback: Feedback) -> None:
@@ -136,7 +132,7 @@ class Hedge(Learner):
     rate: float = Field(0.5, gt=0, description="The learning rate.")
 
     def chances(self, scores: Floats, round: int) -> Floats:
-        return _softmax(self.rate * scores)
+        return np.asarray(scipy.special.softmax(self.rate * scores, axis=1))
 
     def learn(self, feedback: Feedback) -> None:
         assert feedback.hindsight is not None
@@ -176,3 +172,63 @@ class BestResponse(Strategy):
 
     def learn(self, feedback: Feedback) -> None:
         self._hindsight = feedback.hindsight
+
+
+@STRATEGIES.register
+class Imitation(GridStrategy):
+    """Meet a random fellow imitator each round, and copy their factor if they earned more."""
+
+    kind = "imitation"
+    sees = "peers"
+
+    mutation: float = Field(0.02, ge=0, le=1, description="The chance of trying a random factor.")
+
+    def start(self, members: int, rng: np.random.Generator) -> None:
+        self._held = rng.choice(self._levels, members)
+
+    def bids(self, situation: Situation) -> Floats:
+        return self._priced(self._held, situation.costs)
+
+    def learn(self, feedback: Feedback) -> None:
+        rng = feedback.situation.rng
+        present = np.flatnonzero(feedback.situation.present)
+        if not len(present):
+            return
+        peers = rng.choice(present, len(present))
+        envious = feedback.utilities[peers] > feedback.utilities[present]
+        self._held[present[envious]] = self._held[peers[envious]]
+        curious = present[rng.random(len(present)) < self.mutation]
+        self._held[curious] = rng.choice(self._levels, len(curious))
+
+
+@STRATEGIES.register
+class Ring(GridStrategy):
+    """Bid one agreed factor, learn which earns the ring most, and split the earnings equally."""
+
+    kind = "ring"
+    sees = "peers"
+
+    exploration: float = Field(
+        0.05, ge=0, le=1, description="The chance of a random factor, once each has been tried."
+    )
+
+    def start(self, members: int, rng: np.random.Generator) -> None:
+        self._earned, self._tries = np.zeros((2, len(self._levels)))
+
+    def bids(self, situation: Situation) -> Floats:
+        if not self._tries.all():
+            self._choice = int(self._tries.argmin())
+        elif situation.rng.random() < self.exploration:
+            self._choice = int(situation.rng.integers(len(self._levels)))
+        else:
+            self._choice = int((self._earned / self._tries).argmax())
+        return self._priced(self._levels[self._choice], situation.costs)
+
+    def learn(self, feedback: Feedback) -> None:
+        self._earned[self._choice] += feedback.utilities.sum()
+        self._tries[self._choice] += 1
+
+    def transfers(self, feedback: Feedback) -> Floats:
+        present = feedback.situation.present
+        equal_share = feedback.utilities.sum() / max(1, present.sum())
+        return np.where(present, equal_share - feedback.utilities, 0.0)
