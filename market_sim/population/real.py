@@ -102,7 +102,7 @@ class RealTable(TableFormat):
         from market_sim.population.rows import matching_rows
         from market_sim.tables import yes_no
 
-        table = matching_rows(_read(self), self.where)
+        table = matching_rows(self._read(), self.where)
         target = table.column(self.target, "Name the answers' column in population.target.")
         group = table.column(self.groups) if isinstance(self.groups, str) else None
         person, cost = (name and table.column(name) for name in (self.id, cost_column))
@@ -113,11 +113,11 @@ class RealTable(TableFormat):
                     "each user; name a public column"
                 )
         private, labels = [target, cost], [group, person]
-        features = _feature_columns(self, table, private, labels)
+        features = self._feature_columns(table, private, labels)
         categorical = {table.column(name) for name in self.categorical}
         if unused := categorical - set(features):
             raise InputError(f"categorical lists {min(unused)!r}; add it to the features too")
-        table = _drop_incomplete(self, table, private, labels, features, categorical)
+        table = self._drop_incomplete(table, private, labels, features, categorical)
         if_blank = None if self.on_missing == "mean" else _IF_FEATURE_IS_BLANK
         words = [name for name in features if name in categorical or table.is_text(name)]
         is_worded = yes_no.are_words(table, target)
@@ -146,11 +146,11 @@ class RealTable(TableFormat):
             X=X,
             y=y,
             feature_names=names,
-            reference=_reference(self, table, target, X, y),
+            reference=self._reference(table, target, X, y),
             ids=table.labels(person) if person else np.arange(len(table)),
             groups=table.categories(group) if group else self.groups,
             costs=costs,
-            sizes=_split(self, *X.shape),
+            sizes=self._split(*X.shape),
             binary=self.binary,
             standardized=self.standardize,
             units=units,
@@ -158,87 +158,82 @@ class RealTable(TableFormat):
             fresh_answers=FreshAnswers(X, y, costs) if self.resample else None,
         )
 
+    def _read(self) -> "tables.Table":
+        if self.path is not None:
+            return tables.read_table(self.path, self)
+        if self.data is not None:
+            return tables.from_frame(self.data, "population.data", self)
+        from sklearn import datasets
 
-def _read(people: RealTable) -> "tables.Table":
-    if people.path is not None:
-        return tables.read_table(people.path, people)
-    if people.data is not None:
-        return tables.from_frame(people.data, "population.data", people)
-    from sklearn import datasets
+        bundled = getattr(datasets, f"load_{self.source.replace('-', '_')}")
+        return tables.from_frame(bundled(as_frame=True).frame, self.source, self)
 
-    bundled = getattr(datasets, f"load_{people.source.replace('-', '_')}")
-    return tables.from_frame(bundled(as_frame=True).frame, people.source, people)
+    def _feature_columns(
+        self, table: "tables.Table", private: list[str | None], labels: list[str | None]
+    ) -> list[str]:
+        excluded = [table.column(name) for name in self.exclude]
+        if self.features is None:
+            features = [table.column(n) for n in table.unassigned([*private, *labels, *excluded])]
+        else:
+            named = dict.fromkeys(table.column(name) for name in self.features)
+            features = [name for name in named if name not in excluded]
+        if leaked := [name for name in features if name in private]:
+            raise InputError(
+                f"{leaked[0]!r} is private, as target or cost; remove it from features"
+            )
+        if not features:
+            raise InputError(f"{table.name}: no column is left to be a feature; add one")
+        return features
 
+    def _drop_incomplete(
+        self,
+        table: "tables.Table",
+        private: list[str | None],
+        labels: list[str | None],
+        features: list[str],
+        categorical: set[str],
+    ) -> "tables.Table":
+        if self.on_missing == "error":
+            return table
+        blanks = [table.blanks(name, numeric=True) for name in private if name]
+        blanks += [table.blanks(name) for name in labels if name]
+        if self.on_missing == "drop":
+            blanks += [
+                table.blanks(name, numeric=name not in categorical and not table.is_text(name))
+                for name in features
+            ]
+        incomplete = np.any(blanks, axis=0)
+        if incomplete.any():
+            dropped = f"{incomplete.sum()} of {len(table)} rows"
+            log.warning(f"{table.name}: dropped {dropped} for empty cells")
+        return table.where(~incomplete)
 
-def _feature_columns(
-    people: RealTable, table: "tables.Table", private: list[str | None], labels: list[str | None]
-) -> list[str]:
-    excluded = [table.column(name) for name in people.exclude]
-    if people.features is None:
-        features = [table.column(n) for n in table.unassigned([*private, *labels, *excluded])]
-    else:
-        named = dict.fromkeys(table.column(name) for name in people.features)
-        features = [name for name in named if name not in excluded]
-    if leaked := [name for name in features if name in private]:
-        raise InputError(f"{leaked[0]!r} is private, as target or cost; remove it from features")
-    if not features:
-        raise InputError(f"{table.name}: no column is left to be a feature; add one")
-    return features
+    def _reference(self, table: "tables.Table", target: str, X: Floats, y: Floats) -> Reference:
+        if not varies(y):
+            raise InputError(f"{table.name}: {target!r} never varies; choose another target")
+        if self.binary:
+            if (odd := ~np.isin(y, (0, 1))).any():
+                table.refuse(target, odd, "{cell} is not 0 or 1; recode it, or set binary = false")
+            return Reference(logistic(X, y), 1.0)
+        reference = reference_lasso(X, y)
+        if not reference.coef.any():
+            log.warning(
+                f"{table.name}: the lasso on all rows keeps no coefficient for {target!r}, so "
+                "recovery_error will be null; try another target"
+            )
+        return reference
 
-
-def _drop_incomplete(
-    people: RealTable,
-    table: "tables.Table",
-    private: list[str | None],
-    labels: list[str | None],
-    features: list[str],
-    categorical: set[str],
-) -> "tables.Table":
-    if people.on_missing == "error":
-        return table
-    blanks = [table.blanks(name, numeric=True) for name in private if name]
-    blanks += [table.blanks(name) for name in labels if name]
-    if people.on_missing == "drop":
-        blanks += [
-            table.blanks(name, numeric=name not in categorical and not table.is_text(name))
-            for name in features
-        ]
-    incomplete = np.any(blanks, axis=0)
-    if incomplete.any():
-        dropped = f"{incomplete.sum()} of {len(table)} rows"
-        log.warning(f"{table.name}: dropped {dropped} for empty cells")
-    return table.where(~incomplete)
-
-
-def _reference(
-    people: RealTable, table: "tables.Table", target: str, X: Floats, y: Floats
-) -> Reference:
-    if not varies(y):
-        raise InputError(f"{table.name}: {target!r} never varies; choose another target")
-    if people.binary:
-        if (odd := ~np.isin(y, (0, 1))).any():
-            table.refuse(target, odd, "{cell} is not 0 or 1; recode it, or set binary = false")
-        return Reference(logistic(X, y), 1.0)
-    reference = reference_lasso(X, y)
-    if not reference.coef.any():
-        log.warning(
-            f"{table.name}: the lasso on all rows keeps no coefficient for {target!r}, so "
-            "recovery_error will be null; try another target"
-        )
-    return reference
-
-
-def _split(people: RealTable, rows: int, features: int) -> tuple[int, int]:
-    held_out = int(rows * people.holdout)
-    users = people.users or min(rows - held_out, people.max_users or rows)
-    check_table_size(users, features)
-    if users > rows - held_out and not people.resample:
-        raise InputError(
-            f"users is {users}, but {rows - held_out} rows are left after holdout; lower one, "
-            "or set resample = true"
-        )
-    if isinstance(people.groups, int) and people.groups > min(users, rows - held_out):
-        raise InputError(
-            f"groups ({people.groups}) exceeds the {min(users, rows - held_out)} users; lower it"
-        )
-    return users, held_out
+    def _split(self, rows: int, features: int) -> tuple[int, int]:
+        held_out = int(rows * self.holdout)
+        users = self.users or min(rows - held_out, self.max_users or rows)
+        check_table_size(users, features)
+        if users > rows - held_out and not self.resample:
+            raise InputError(
+                f"users is {users}, but {rows - held_out} rows are left after holdout; lower one, "
+                "or set resample = true"
+            )
+        if isinstance(self.groups, int) and self.groups > min(users, rows - held_out):
+            raise InputError(
+                f"groups ({self.groups}) exceeds the {min(users, rows - held_out)} users; lower it"
+            )
+        return users, held_out
