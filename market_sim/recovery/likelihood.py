@@ -11,7 +11,7 @@ import scipy
 
 from market_sim.core.numeric import Floats, Mask
 from market_sim.core.statistics import spreads, t_multiplier
-from market_sim.recovery.families import Family, Groups, flat_prior, mode
+from market_sim.recovery.families import Groups
 from market_sim.recovery.least_squares import LeastSquares, widest
 from market_sim.recovery.linear import with_sampling
 from market_sim.recovery.problem import Problem
@@ -23,46 +23,32 @@ _FAR = 25.0  # an effect this large, per standard deviation of its feature, is a
 class Likelihood:
     """What the groups say of the coefficients. `noise_sd` scales the family's own, if given."""
 
-    def __init__(
-        self,
-        family: Family,
-        groups: Groups,
-        sampling: Floats | None,
-        has_intercept: bool,
-        noise_sd: float | None,
-    ) -> None:
-        self._family = family
+    def __init__(self, groups: Groups, noise_sd: float | None) -> None:
         self._groups = groups
-        self._sampling = sampling
-        self._has_intercept = has_intercept
         self._noise_sd = noise_sd or 1.0
 
     @cached_property
     def design(self) -> LeastSquares:
         """Which coefficients the groups' features could determine, whatever the answers."""
-        groups = self._groups
-        no_effects = np.zeros(groups.members.features.shape[1])
-        X, y, counts = groups.linearised(self._family, no_effects, groups.level(self._family))
-        counts = with_sampling(counts, self._sampling)
-        return LeastSquares(Problem(X, y, counts, self._has_intercept))
+        no_effects = np.zeros(self._groups.members.features.shape[1])
+        return LeastSquares(self._groups.problem(no_effects, self._groups.level))
 
     @cached_property
     def _peak(self) -> tuple[Floats, float, bool]:
-        root = np.sqrt(flat_prior(self._groups, self._has_intercept))
-        return mode(self._family, self._groups, self._sampling, root, self._has_intercept)
+        return self._groups.mode(np.sqrt(self._groups.flat_prior()))
 
     @cached_property
     def _at_peak(self) -> tuple[LeastSquares, LeastSquares] | None:
         """The linear problem there, with and without sampling weights. None if it is empty."""
         coef, intercept, _ = self._peak
-        X, y, counts = self._groups.linearised(self._family, coef, intercept)
+        X, y, counts = self._groups.linearised(coef, intercept)
         # A group whose answers the fit makes certain says nothing more, even of the dispersion.
         live = (counts > 1e-7) | (np.abs(y - X @ coef - intercept) > 10)
         if not live.any():
             return None
-        sampling = None if self._sampling is None else self._sampling[live]
+        sampling = None if self._groups.sampling is None else self._groups.sampling[live]
         weighted, plain = (
-            LeastSquares(Problem(X[live], y[live], weights, self._has_intercept))
+            LeastSquares(Problem(X[live], y[live], weights, self._groups.has_intercept))
             for weights in (with_sampling(counts[live], sampling), counts[live])
         )
         return weighted, plain
@@ -71,7 +57,7 @@ class Likelihood:
     def unbounded(self) -> Mask:
         """The coefficients with no finite best value, as under separation."""
         open_ = self.design.identified.copy()
-        open_[-1] &= self._has_intercept
+        open_[-1] &= self._groups.has_intercept
         if not open_[:-1].any() and self.design.varies.any():
             return np.zeros_like(open_)
         if self._at_peak is None:
@@ -108,7 +94,7 @@ class Likelihood:
         own = weighted.intervals(level, self._noise_sd, robust=False)
         if not weighted.spare:
             return own
-        if robust is True or self._sampling is not None:
+        if robust is True or self._groups.sampling is not None:
             return widest(own, weighted.intervals(level, None, robust=True))
         scattered = weighted.intervals(level, None, robust=False)
         if robust is False:
@@ -126,7 +112,8 @@ class Likelihood:
     def _rows(self) -> tuple[Floats, Floats]:
         """The members' features and a column for the intercept, each divided by its scale."""
         features = self._groups.members.features
-        rows = np.column_stack([features, np.full(len(features), float(self._has_intercept))])
+        constant = np.full(len(features), float(self._groups.has_intercept))
+        rows = np.column_stack([features, constant])
         spread = spreads(rows, if_constant=np.abs(rows[0]))
         scales = np.where(spread > 0, spread, 1.0)
         return rows / scales, scales
@@ -134,19 +121,19 @@ class Likelihood:
     def _loss(self, linear: Floats) -> tuple[float, Floats]:
         """Minus the log-likelihood of the members' linear predictors, and its gradient."""
         groups = self._groups
-        members = self._groups.members
-        counts = with_sampling(groups.counts, self._sampling)
-        means = self._family.mean(linear)
+        members = groups.members
+        counts = with_sampling(groups.counts, groups.sampling)
+        means = groups.family.mean(linear)
         # Added noise acts on the variance as would moving both means this far from the limits.
         shift = groups.counts * groups.added_variance
-        if is_yes_no := self._family.highest == 1:
+        if is_yes_no := groups.family.highest == 1:
             shift = np.sqrt(0.25 + shift) - 0.5
             counts = counts / (1 + 2 * shift)
         seen, expected = groups.answers + shift, members.means(means) + shift + 1e-200
         losses = expected - seen * np.log(expected)
         slopes = 1 - seen / expected
         if is_yes_no:
-            against = self._family.mean(-linear)
+            against = groups.family.mean(-linear)
             seen_no, expected_no = 1 + 2 * shift - seen, members.means(against) + shift + 1e-200
             losses += expected_no - seen_no * np.log(expected_no)
             slopes = seen_no / expected_no - seen / expected
@@ -164,7 +151,7 @@ class Likelihood:
         peak = np.append(*self._peak[:2]) * scales
         at_peak = rows @ peak
         unit = np.sqrt((own**2).mean())
-        flat = np.full(len(rows), self._groups.level(self._family) if self._has_intercept else 0.0)
+        flat = np.full(len(rows), self._groups.level if self._groups.has_intercept else 0.0)
 
         def loss(others: Floats, value: float) -> tuple[float, Floats]:
             total, slopes = self._loss(basis @ others + value * own)

@@ -12,7 +12,8 @@ from market_sim.core.errors import InputError, check_known, warn
 from market_sim.core.limits import check_count
 from market_sim.core.numeric import Floats, Mask, amounts, finite_array
 from market_sim.core.statistics import sizes_after_noise, t_multiplier
-from market_sim.recovery import caveats, members as people
+from market_sim.core.wording import abridged
+from market_sim.recovery import members as people
 from market_sim.recovery.families import FAMILIES, Groups, fit_family
 from market_sim.recovery.intervals import intervals
 from market_sim.recovery.least_squares import LeastSquares, widest
@@ -71,7 +72,7 @@ class AggregateModel(Choices):
         sampling = _per_group("sampling_weight", sampling_weight, kept)
         if sampling is not None and not sampling.all():
             raise InputError("sampling_weight must be above zero for every group with people in it")
-        names = [*(columns or (f"x{j}" for j in range(X.shape[1]))), INTERCEPT]
+        names = columns or [f"x{j}" for j in range(X.shape[1])]
         found = None
         if tables is not None:
             found = people.gathered(tables, member_weights, kept, columns, X.shape[1])
@@ -81,7 +82,7 @@ class AggregateModel(Choices):
         self.fit_unchecked(
             X, y, counts, sampling, _per_group("added_variance", added_variance, kept), found
         )
-        self.check_fit(names[:-1])
+        self.check_fit(names)
         if self._likelihood and found is None and not people.are_plainly_shared(X, counts):
             warn(
                 "with no members, everyone in a group is taken to have its mean features. If they "
@@ -90,10 +91,67 @@ class AggregateModel(Choices):
         return self
 
     def check_fit(self, features: Sequence[Any]) -> None:
-        """Name the features, refuse a fit that has no answer, and warn of what it leaves open."""
+        """Name the features, refuse a fit that has no answer, and warn of what it leaves open.
+
+        A simulated market skips this. Its estimates are scored, however poor they are.
+        """
         self._names = [*features, INTERCEPT]
-        caveats.refuse_if_no_answer(self._fit, self._likelihood)
-        caveats.warn_of_gaps(self._fit, self._likelihood, self._names)
+        self._refuse_if_no_answer()
+        self._warn_of_gaps()
+
+    def _refuse_if_no_answer(self) -> None:
+        fit = self._fit
+        likelihood = self._likelihood
+        groups = len(fit.problem.counts)
+        features = int(fit.problem.varies.sum())
+        if fit.is_wide and fit.choices.method == "wls":
+            raise InputError(
+                f"least squares cannot find {features} coefficients from {groups} groups; "
+                "use more groups, fewer features or the method 'blend'"
+            )
+        if fit.is_wide and fit.noise_is == "unknown":
+            raise InputError(
+                f"{groups} groups are too few to tell the noise from the effects of {features} "
+                "features; give noise_sd (--noise-sd), or use more groups or fewer features"
+            )
+        if likelihood and not fit.is_settled and not likelihood.unbounded.any():
+            raise InputError("the fit does not settle on any coefficients; use fewer features")
+
+    def _warn_of_gaps(self) -> None:
+        fit = self._fit
+        likelihood = self._likelihood
+
+        def listed(which: Mask) -> str:
+            return abridged([repr(self._names[place]) for place in np.flatnonzero(which).tolist()])
+
+        varies = likelihood.design.varies if likelihood else fit.problem.varies
+        method = fit.choices.method
+        if fit.noise_is == "unknown":
+            warn(
+                "no group is spare to estimate the noise from, so the fit passes through every "
+                "mean and there are no intervals; give noise_sd (--noise-sd)"
+            )
+        if not varies.all():
+            warn(f"the groups do not differ in {listed(~varies)}, so no effect can be seen")
+        if not fit.is_wide and (tangled := varies & ~self.identified_).any():
+            warn(
+                f"{listed(tangled)} are combinations of each other, so the data cannot tell their "
+                "effects apart; leave one of them out"
+            )
+        if likelihood and likelihood.unbounded.any():
+            warn(
+                f"the features separate the answers, so the data give no best value for "
+                f"{listed(likelihood.unbounded)}; go by the interval, which has an infinite end"
+            )
+        if (
+            method in ("l1", "reweighted")
+            and not fit.coef.any()
+            and fit.least_squares.estimate.any()
+        ):
+            warn(
+                f"{method} returns no coefficient, because all zeros already fit the means to "
+                "within ξ, the noise expected in them; use the method 'blend', or give a smaller xi"
+            )
 
     def fit_unchecked(
         self,
@@ -116,11 +174,9 @@ class AggregateModel(Choices):
             added = np.zeros(len(y)) if added is None else added
             _check_range(y[added == 0], self._family.highest)
             members = members or Members.alike(X)
-            groups = Groups(answers=y, counts=counts, added_variance=added, members=members)
-            fit = fit_family(self._family, self._choices, groups, sampling)
-            self._likelihood = Likelihood(
-                self._family, groups, sampling, self.fit_intercept, self.noise_sd
-            )
+            groups = Groups(y, counts, added, members, sampling, self._family, self.fit_intercept)
+            fit = fit_family(self._choices, groups)
+            self._likelihood = Likelihood(groups, self.noise_sd)
         self._fit = fit
         self.coef_, self.intercept_ = fit.coef, fit.intercept
         self.support_ = fit.support
@@ -140,8 +196,13 @@ class AggregateModel(Choices):
         return self._family.mean(linear) if self._family else linear
 
     @property
+    def _identified(self) -> Mask:
+        """The coefficients that the data determine without a prior. The intercept comes last."""
+        return (self._likelihood.design if self._likelihood else self._fit.least_squares).identified
+
+    @property
     def identified_(self) -> Mask:
-        return caveats.identified(self._fit, self._likelihood)[:-1]
+        return self._identified[:-1]
 
     @property
     def unbounded_(self) -> Mask:
@@ -183,7 +244,7 @@ class AggregateModel(Choices):
             nonzero[:-1] = np.where(fit.problem.varies, (fit.draws != 0).mean(axis=0), np.nan)
         estimates[np.isinf(high - low)] = np.nan  # only our own prior keeps these finite
         if choices.method == "wls":  # with no prior, these are arbitrary
-            estimates[~caveats.identified(fit, likelihood)] = np.nan
+            estimates[~self._identified] = np.nan
         columns = {"coefficient": estimates, "low": low, "high": high, "nonzero": nonzero}
         table = pd.DataFrame(columns, index=pd.Index(self._names, name="feature"))
         return table if intercept and choices.fit_intercept else table.iloc[:-1]
