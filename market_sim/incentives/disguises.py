@@ -115,6 +115,9 @@ class _Disguise(Check):
     def lies(self, options: Options) -> Iterator[tuple[float, int, str]]:
         """Each is a factor for the features, a number of identities and a way of answering."""
 
+    def is_wanted(self, mechanism: Mechanism, options: Options) -> bool:
+        return any(self.lies(options))
+
     def suspects(self, trial: Trial) -> Iterator[Counterexample]:
         options = trial.options
         rounds = options.rounds if options.defences.ban and options.market == "repeated" else 1
@@ -169,11 +172,8 @@ class FalseFeatures(_Disguise):
 
     name = "features"
 
-    def is_wanted(self, mechanism: Mechanism, options: Options) -> bool:
-        return options.features
-
     def lies(self, options: Options) -> Iterator[tuple[float, int, str]]:
-        return ((factor, 1, "careful") for factor in _FACTORS)
+        return ((factor, 1, "careful") for factor in _FACTORS if options.features)
 
 
 @register
@@ -181,9 +181,6 @@ class Sybils(_Disguise):
     """A user who gains by entering several times."""
 
     name = "sybils"
-
-    def is_wanted(self, mechanism: Mechanism, options: Options) -> bool:
-        return options.sybils > 1
 
     def lies(self, options: Options) -> Iterator[tuple[float, int, str]]:
         return ((1.0, count, "careful") for count in range(2, options.sybils + 1))
@@ -195,12 +192,10 @@ class Combined(_Disguise):
 
     name = "combined"
 
-    def is_wanted(self, mechanism: Mechanism, options: Options) -> bool:
-        return bool(options.defences.bonus or (options.features and options.sybils > 1))
-
     def lies(self, options: Options) -> Iterator[tuple[float, int, str]]:
         answers = ANSWERS if options.defences.bonus else ANSWERS[:1]
+        factors = _FACTORS if options.defences.bonus or options.features else ()
         counts = range(1, options.sybils + 1)
-        for factor, count, answer in product((1.0, *_FACTORS), counts, answers):
+        for factor, count, answer in product((1.0, *factors), counts, answers):
             if answer != "careful" or (factor != 1 and count > 1):
                 yield factor, count, answer
