@@ -39,6 +39,7 @@ benchmarks: $(VENV)/.benchmarks
 	$(BIN)/python benchmarks/waiting.py $(if $(BEFORE),--before $(BEFORE))
 	$(BIN)/python benchmarks/many.py $(if $(BEFORE),--before $(BEFORE))
 	$(BIN)/python benchmarks/field_scale.py
+	$(BIN)/python benchmarks/field_steps.py $(if $(BEFORE),--before $(BEFORE))
 	$(BIN)/python benchmarks/growth.py
 
 $(BIN)/python:

@@ -93,12 +93,17 @@ def cli(capsys, tmp_path, monkeypatch):
 
 @pytest.fixture
 def field(tmp_path):
-    """Start a real study and clear its first wave. Gives it, and its winners' rows."""
+    """Start a real study and clear its first wave. Gives it, and its winners' rows.
+
+    Its means are exact unless a question is declared.
+    """
     numbers = count()
 
     def start(people=None, budget=200, **settings):
         people = respondents() if people is None else people
-        settings = {"features": ["age", "site"]} | settings
+        is_declared = settings.keys() & {"questions", "clip", "family"}
+        usual = {"features": ["age", "site"], "epsilon": 2 if is_declared else np.inf}
+        settings = usual | {"mechanism": "recommended"} | settings
         study = ms.FieldStudy.create(tmp_path / f"study{next(numbers) or ''}", **settings)
         return study, people[people.id.isin(study.clear(people, budget).id)]
 

@@ -6,7 +6,7 @@ import pytest
 from helpers import bidders, log_det
 
 import market_sim as ms
-from market_sim.field.people import lottery
+from market_sim.field.ids import lottery
 from market_sim.mechanisms import Auction, create
 from market_sim.mechanisms.quotas import ClockWithQuotas, Quota
 from market_sim.value import Additive, PredictionGain
@@ -49,7 +49,7 @@ def test_without_standardising_the_features_count_as_they_stand(clear):
 
 @pytest.mark.parametrize(
     ("count", "rule"),
-    [(49, create("deferred-acceptance", power=0.3)), (50, create("sampled-prices"))],
+    [(49, create("sampled-prices", clock_below=50)), (50, create("sampled-prices"))],
     ids=["few", "enough"],
 )
 def test_recommended_samples_prices_if_it_can_and_values_predictions(count, rule, clear):
@@ -59,7 +59,7 @@ def test_recommended_samples_prices_if_it_can_and_values_predictions(count, rule
         (table[["age"]] - table.age.mean()) / table.age.std(ddof=0), intercept=True
     )
     expected = ms.clear(rule, value, table.cost, 30)
-    found = clear(table, "--no-cents").winners
+    found = clear(table, "--no-cents", mechanism="recommended").winners
     assert found.index.tolist() == table.id[expected.winners].tolist()
     np.testing.assert_allclose(found.payment, expected.payments[expected.winners])
 

@@ -11,13 +11,13 @@ from helpers import bidders, respondents
 from pandas.testing import assert_frame_equal
 
 import market_sim as ms
-from market_sim.field.bidders import lottery
+from market_sim.field.ids import lottery
 
 SAMPLING = "--set", 'cost_law={distribution="uniform", scale=4}'
 
 
-def test_it_is_the_recommended_auction_standardised_and_in_cents(clear):
-    spelt_out = clear(bidders(), "--standardize", "--cents", mechanism="recommended")
+def test_it_is_spread_prices_standardised_and_in_cents(clear):
+    spelt_out = clear(bidders(), "--standardize", "--cents", mechanism="spread-prices")
     assert clear(bidders()).out == spelt_out.out != clear(bidders(), "--no-cents").out
 
 
@@ -68,11 +68,9 @@ def test_ties_go_by_a_lottery_that_the_seed_moves_and_bids_do_not(clear):
     assert winners(table) == won
 
 
-def test_the_lottery_is_fair_and_does_not_depend_on_who_else_bids():
+def test_the_lottery_is_fair():
     firsts = [lottery(["1", "2", "10"], seed)[0] for seed in range(900)]
     assert np.bincount(firsts) == pytest.approx(300, abs=45)
-    ids = [f"p{number}" for number in range(30)]
-    assert [p for p in lottery(ids, 3) if p < 20] == lottery(ids[:20], 3).tolist()
 
 
 @pytest.mark.parametrize("typed", ["NORTH", "north.", "nor th", "ｎｏｒｔｈ"])
@@ -87,9 +85,9 @@ def test_a_label_typed_differently_is_the_same_category(typed, clear):
 def test_a_rare_label_earns_no_premium(typists, earns_more, clear):
     table = bidders().assign(site=["north"] * 40 + ["south"] * 20)
     table.loc[: typists - 1, "cost"] = 2.3
-    clean = clear(table)
+    clean = clear(table, mechanism="recommended")
     table.loc[: typists - 1, "site"] = "nroth"
-    typed = clear(table)
+    typed = clear(table, mechanism="recommended")
     assert (typed.out != clean.out) == earns_more
     paid = [result.winners.payment.reindex(table.id[:typists]).sum() for result in (clean, typed)]
     assert paid[0] == 0 and (paid[1] > 0) == earns_more

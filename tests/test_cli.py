@@ -121,7 +121,7 @@ def test_explain(cli):
     assert "highest bid that wins is 2.33." in lost
     assert "asked 0.17 more" in lost
     assert "above the whole budget" in cli(*CLEAR, "uniform-price", "--explain", "D").out
-    assert cli(*CLEAR, "uniform-price", "--explain", "7").code == 2
+    assert cli(*CLEAR, "uniform-price", "--explain", "70").code == 2
 
 
 @pytest.mark.parametrize(

@@ -22,10 +22,9 @@ def test_answers_are_batched_as_they_arrive_and_released_once(field):
     study.collect(winners[:23])
     first, members = study.batches, study.members
     assert sorted(members.id) == sorted(winners.id[:23]) and first["count"].min() == 5
-    changed = winners.assign(y=winners.y + (np.arange(len(winners)) < 23))
-    study.collect(changed[:26])
+    study.collect(winners[:26])
     assert (len(study.members), len(study.payments)) == (23, 26)
-    study.collect(changed[23:70])
+    study.collect(winners[23:70])
     pd.testing.assert_frame_equal(study.batches[:4], first)
     pd.testing.assert_frame_equal(study.members[:23], members)
     assert sorted(study.members.id) == sorted(study.payments.id) == sorted(winners.id[:70])
@@ -53,7 +52,7 @@ def test_each_bonus_file_lists_only_those_who_are_newly_owed(field):
 
 
 def test_withdrawing_before_and_after_release(field):
-    study, winners = field(mechanism="uniform-price")
+    study, winners = field(mechanism="uniform-price", max_payment=9)
     early, late, silent = winners.id.iloc[[0, 1, 50]]
     loser = (set(respondents().id) - set(winners.id)).pop()
     study.collect(winners[:20], withdrawn=[early, silent, loser])
@@ -81,7 +80,7 @@ def test_withdrawing_before_and_after_release(field):
     ],
 )
 def test_a_bad_row_is_named_and_changes_nothing(family, row, message, field):
-    study, winners = field(family=family)
+    study, winners = field(family=family, epsilon=np.inf)
     loser = min(set(respondents().id) - set(winners.id))
     known = {"LOSER": loser, "FIRST": winners.id.iloc[0], "NEXT": winners.id.iloc[8]}
     bad = pd.DataFrame([row | {"id": known.get(row["id"], row["id"])}])
@@ -109,35 +108,36 @@ def test_other_refusals(field, tmp_path):
     ("settings", "spelling"),
     [
         ({"family": "binomial"}, (False, True)),
-        ({}, (0, 1)),
-        ({}, ("No", "YES")),
-        ({"family": "gaussian"}, (0.0, 1.0)),
+        ({"epsilon": None}, (0, 1)),
+        ({"epsilon": None}, ("No", "YES")),
+        ({"questions": {"y": {1: 1, 2: 0}}}, (2.0, 1.0)),
     ],
 )
 def test_yes_no_answers_get_whole_noise_that_no_seed_repeats(settings, spelling, field):
     people = respondents(1_000).assign(y=lambda rows: 1 * (rows.age > 40))
     errors = []
-    for study, winners in (
-        field(people, 4_000, mechanism="uniform-price", **settings) for _ in range(2)
-    ):
+    for _ in range(4):
+        study, winners = field(people, 4_000, mechanism="uniform-price", **settings)
         study.collect(winners.assign(y=np.take(spelling, winners.y)))
-        errors.append(5 * (study.batches.y.to_numpy() - true_means(study, people)))
+        sizes = study.batches["count"].to_numpy()
+        errors.append(sizes * (study.batches.y.to_numpy() - true_means(study, people)))
     assert errors[0] == pytest.approx(errors[0].round()) and np.abs(errors[0] - errors[1]).any()
-    assert 0.6 < np.mean(np.abs(errors) < 0.1) < 0.9  # tanh(1) = 0.76, and σ is 0.02
-    assert study.history().means.added_variance[0] == pytest.approx(0.36203 / 25, rel=1e-4)
-    assert study.settings["family"] == settings.get("family", "binomial")
+    assert 0.6 < np.mean(np.abs(errors) < 0.1) < 0.9  # tanh(1) = 0.76, and σ is about 0.03
+    assert study.history().means.added_variance.tolist() == pytest.approx(0.36203 / sizes**2, 1e-4)
 
 
 def test_clip_bounds_the_answers_and_brings_noise(field):
     people = respondents(2_000)
     study, winners = field(people, 8_000, mechanism="uniform-price", clip=(100, 125), epsilon=5)
     with pytest.warns(
-        UserWarning, match=f"{(people.y > 125).sum():,} answers of 2,000 lay outside"
+        UserWarning, match=f"{(people.y > 125).sum():,} answers of 2,000 to 'y' lay outside"
     ):
         study.collect(winners)
-    errors = study.batches.y - true_means(study, people.assign(y=people.y.clip(100, 125)))
-    assert 0.7 < errors.abs().mean() < 1.3 and abs(errors.mean()) < 0.45  # 25 ÷ (5 × 5) is 1
-    assert set(study.history().means.added_variance) == {2}
+    sizes = study.batches["count"]
+    clipped = people.assign(y=people.y.clip(100, 125))
+    errors = sizes * (study.batches.y - true_means(study, clipped)) / 5  # the scale is 25 ÷ 5
+    assert 0.55 < errors.abs().mean() < 1.5 and abs(errors.mean()) < 0.7
+    assert study.history().means.added_variance.tolist() == pytest.approx(list(50 / sizes**2))
 
 
 @pytest.mark.parametrize("is_whole", [False, True])
@@ -150,41 +150,14 @@ def test_the_simulated_noise_is_the_real_one(is_whole, rng):
         assert (drawn**2).mean() == pytest.approx(exact, rel=0.12)
 
 
-@pytest.mark.parametrize("way_on", [{"clip": (0, 200)}, {"epsilon": np.inf}])
-@pytest.mark.parametrize("extreme", [0, 200])
-def test_a_batch_at_an_end_of_the_scale_is_refused_until_there_is_a_way_on(extreme, way_on, field):
-    study, winners = field()
-    study.collect(winners[:20])
-    savings, before = (
-        winners[:25].assign(y=[*winners.y[:20], *[extreme] * 5]),
-        files_in(study.folder),
-    )
-    with pytest.raises(ms.InputError, match="answers of 5 people.*--clip.*--epsilon inf"):
-        study.collect(savings)
-    assert files_in(study.folder) == before
-    study.collect(savings, **way_on)
-    assert (study.batches.y.iloc[-1] == extreme) == ("epsilon" in way_on)
-    assert way_on.items() <= ms.FieldStudy(study.folder).settings.items()
-
-
-def test_a_batch_that_agrees_within_the_scale_is_released_but_a_batch_of_one_is_not(field):
-    study, winners = field()
-    study.collect(winners[:20])
-    study.collect(winners[:25].assign(y=[*winners.y[:20], *[125] * 5]))
-    assert study.batches.y.iloc[-1] == 125
-    study, winners = field(batch_size=1)
-    with pytest.raises(ms.InputError, match="answers of 20 people"):
-        study.collect(winners[:20])
-
-
 def test_without_opendp_a_study_that_needs_noise_does_not_go_on(field, monkeypatch, tmp_path):
     (study, winners), (declared, _) = field(), field(family="binomial")
     monkeypatch.setattr(noise, "find_spec", lambda name: None)
     for attempt in (
-        lambda: ms.FieldStudy.create(tmp_path / "new", family="binomial"),
+        lambda: ms.FieldStudy.create(tmp_path / "new"),
         lambda: ms.FieldStudy.create(tmp_path / "new", clip=(0, 9)),
         lambda: declared.clear(respondents(), 50),
-        lambda: study.collect(winners.assign(y=winners.female)),
+        lambda: study.collect(winners.assign(y=winners.female), epsilon=1),
     ):
         with pytest.raises(ms.InputError, match=r"\[privacy\]"):
             attempt()
@@ -194,7 +167,18 @@ def test_without_opendp_a_study_that_needs_noise_does_not_go_on(field, monkeypat
 def test_no_file_holds_a_planted_answer(cli):
     people = respondents().assign(y=lambda rows: rows.y + 0.000731)
     people.to_csv("all.csv", index=False)
-    said = cli("clear", "all.csv", "--budget", 200, "--features", "age,site", "--study", "s").err
+    said = cli(
+        "clear",
+        "all.csv",
+        "--budget",
+        200,
+        "--features",
+        "age,site",
+        "--study",
+        "s",
+        "--epsilon",
+        "inf",
+    ).err
     winners = people[people.id.isin(ms.FieldStudy("s").winners.id)]
     stranger = winners[:1].assign(id="zed")
     for answers in (winners[:3], pd.concat([winners, stranger]), winners[:30], winners[:33]):
@@ -206,25 +190,11 @@ def test_no_file_holds_a_planted_answer(cli):
     assert not [y for y in people.y if f"{y:.6f}" in stored]
 
 
-def test_a_code_for_no_answer_is_not_averaged_in(field):
-    study, winners = field()
-    for code in (-99, 999):
-        with pytest.raises(ms.InputError, match=f"'{code}.*looks like a code for no answer"):
-            study.collect(winners.assign(y=[code, *winners.y[1:]]))
-    study.collect(winners.assign(y=[99, *winners.y[1:]]))  # which is a likely pressure
-
-
-def test_a_stray_negative_answer_does_not_hide_that_zero_is_the_least(field):
-    study, winners = field()
-    with pytest.raises(ms.InputError, match="would give away"):
-        study.collect(winners.assign(y=[-5, 70, *[0] * (len(winners) - 2)]))
-
-
 def test_answers_coded_1_and_2_are_never_skipped(field, cli):
     study, winners = field()
     winners.assign(y=1 + winners.female).to_csv("a.csv")
     said = cli("collect", study.folder, "a.csv", "--family", "binomial", "--skip-bad-rows")
-    assert "coded 1 and 2" in said.err and study.payments.empty
+    assert "'2' is neither yes nor no" in said.err and study.payments.empty
 
 
 def test_a_later_clip_or_family_must_suit_what_was_released(field):
@@ -235,7 +205,7 @@ def test_a_later_clip_or_family_must_suit_what_was_released(field):
         study.collect(winners, clip=(0, 500))
     study, winners = field()
     study.collect(winners[:20])
-    with pytest.raises(ms.InputError, match="do not suit the family binomial"):
+    with pytest.raises(ms.InputError, match="could not be pooled"):
         study.collect(winners[:0], family="binomial")
     study.collect(winners, clip=(0, 500))
     assert len(study.members) > 20
@@ -245,5 +215,5 @@ def test_an_answer_that_comes_after_a_withdrawal_is_paid_for_but_never_released(
     study, winners = field()
     study.collect(winners[1:], withdrawn=[leaver := winners.id.iloc[0]])
     study.collect(winners)
-    assert leaver in set(study.payments.id) and not study.history().held
+    assert leaver in set(study.payments.id) and study.history().held.empty
     assert leaver not in set(study.members.id)

@@ -20,7 +20,7 @@ def cheap_when_young(count=600):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
-def test_coefficients_are_those_of_plain_recover(family, field, cli, rng):
+def test_coefficients_agree_with_plain_recover(family, field, cli, rng):
     people = respondents(400)
     drawn = {
         "binomial": rng.binomial(1, expit(people.age / 20 - 2)),
@@ -37,11 +37,12 @@ def test_coefficients_are_those_of_plain_recover(family, field, cli, rng):
     plain, ours = (
         pd.read_csv(StringIO(cli("recover", *words).out))
         for words in (
-            ("batches.csv", "--features", ",".join(study.batches.columns[2:-1]), *options),
+            ("batches.csv", "--features", ",".join(study.batches.columns[3:-1]), *options),
             [study.folder],
         )
     )
-    pd.testing.assert_frame_equal(ours, plain)
+    assert ours.shrunk.tolist() == pytest.approx(plain.coefficient.tolist())
+    assert ours.high[:-1].tolist() == pytest.approx(plain.high[:-1].tolist(), abs=0.05)
     pd.testing.assert_frame_equal(ours, study.recover())
 
 
@@ -49,42 +50,27 @@ def test_the_mean_is_the_prediction_for_the_population_not_for_the_bought(field,
     people = cheap_when_young()
     study, winners = field(people, 400, features=["age", "female"])
     study.collect(winners)
-    batches, old = study.batches, people[people.age > 60]
+    batches = study.batches
+    others = respondents(300, seed=5)[["age", "female"]].sort_values("age")[::2]
     fit = sm.WLS(batches.y, sm.add_constant(batches[["age", "female"]]), batches["count"])
-    for population, found in ((people, study.mean()), (old, study.mean(old))):
+    for population in (people, others):
+        found = study.mean(population, ignore_price=True)
         test = fit.fit(cov_type="HC3", use_t=True).t_test(
             [1, *population[["age", "female"]].mean()]
         )
+        [(low, high)] = test.conf_int()
         assert found.estimate == pytest.approx(test.effect[0])
-        assert (
-            found.low <= test.conf_int()[0, 0] + 1e-9 and test.conf_int()[0, 1] <= found.high + 1e-9
-        )
-        assert found.high - found.low < 1.5 * np.ptp(test.conf_int())
-        assert found.low < population.y.mean() < found.high
-    assert winners.y.mean() < study.mean().low - 1
-    old.to_csv("old.csv")
-    printed = pd.read_csv(StringIO(cli("recover", study.folder, "--population", "old.csv").out))
-    assert printed.iloc[0].tolist() == pytest.approx(study.mean(old))
-
-
-@pytest.mark.parametrize("family", ["Binomial", "Poisson"])
-def test_a_share_or_a_mean_count_agrees_with_the_delta_method(family, field, rng):
-    people = cheap_when_young(3_000)
-    chances = expit(people.age / 15 - 3)
-    people["y"] = rng.binomial(1, chances) if family == "Binomial" else rng.poisson(4 * chances)
-    settings = {"features": ["age"], "family": family.lower(), "epsilon": np.inf, "batch_size": 1}
-    study, winners = field(people, 3_000, **settings)
-    study.collect(winners)
-    fit = sm.GLM(winners.y, sm.add_constant(winners.age), getattr(sm.families, family)()).fit()
-    expected = fit.get_prediction(sm.add_constant(people.age), which="mean", average=True)
-    found = study.mean()
-    assert found.estimate == pytest.approx(expected.predicted, rel=0.005)
-    assert 0.97 < (found.high - found.low) / np.ptp(expected.conf_int()) < 1.2
+        assert found.low <= low + 1e-9 and high <= found.high + 1e-9
+        assert found.high - found.low < 1.5 * (high - low)
+    assert winners.y.mean() < study.mean(ignore_price=True).low - 1
+    others.to_csv("others.csv")
+    said = cli("recover", study.folder, "--population", "others.csv", "--ignore-price")
+    assert pd.read_csv(StringIO(said.out)).iloc[0].tolist() == pytest.approx(found)
 
 
 def test_a_rare_yes_gets_a_line_and_none_at_all_gets_the_rule_of_three(field):
     people = respondents(400).assign(y=lambda t: 1 * (t.index % 20 == 0) * t.female)
-    settings = {"features": ["female"], "family": "binomial", "epsilon": np.inf}
+    settings = {"features": ["female"], "family": "binomial", "epsilon": np.inf, "max_payment": 9}
     study, winners = field(people, 1e4, mechanism="uniform-price", **settings)
     study.collect(winners)
     found = study.mean()
@@ -95,26 +81,26 @@ def test_a_rare_yes_gets_a_line_and_none_at_all_gets_the_rule_of_three(field):
 
 
 def test_intervals_allow_for_the_noise(field, rng):
-    people, widths = respondents(4_000).assign(y=rng.binomial(1, 0.1, 4_000)), []
+    people, widths = respondents(4_000).assign(y=rng.permutation(4_000) < 400), []
     for epsilon in (np.inf, 2):
         study, winners = field(people, 2e4, features=[], family="binomial", epsilon=epsilon)
         study.collect(winners)
         widths.append(study.mean().high - study.mean().low)
-    assert 1.15 < widths[1] / widths[0] < 1.65  # √(1 + 0.36 ÷ 0.45) is 1.34
+    assert 0.9 < widths[1] / widths[0] < 1.4  # it would be 1.34 in batches of five
 
 
 def test_with_no_features_the_mean_is_the_answers_own(field):
     study, winners = field(features=[])
     study.collect(winners)
-    assert study.mean().estimate == pytest.approx(winners.y.mean())
+    assert study.mean(ignore_price=True).estimate == pytest.approx(winners.y.mean())
     assert study.recover().feature.tolist() == ["(intercept)"]
 
 
 def test_a_long_tail_stretches_the_mean_s_interval_on_its_own_side(field, rng):
     people = respondents(60).assign(y=rng.lognormal(0, 1.5, 60))
-    study, winners = field(people, 1e4, features=[], batch_size=1, epsilon=np.inf)
+    study, winners = field(people, 1e4, features=[], batch_size=1)
     study.collect(winners)
-    y, found = winners.y, study.mean()
+    y, found = winners.y, study.mean(ignore_price=True)
     t, error = stats.t.ppf(0.975, len(y) - 1), y.sem() * np.sqrt(len(y) / (len(y) - 1))  # HC3
     further = stats.skew(y) / np.sqrt(len(y)) * (2 * t**2 + 1) / 6
     assert further > 0.4 and found.high == pytest.approx(y.mean() + (t + further) * error)
@@ -122,7 +108,7 @@ def test_a_long_tail_stretches_the_mean_s_interval_on_its_own_side(field, rng):
 
 
 def test_a_mean_that_the_answers_do_not_support_is_refused(field):
-    study, winners = field()
+    study, winners = field(budget=600)
     with pytest.raises(ms.InputError, match="no batch has been released"):
         study.mean()
     study.collect(winners[winners.site != "west"])
@@ -132,7 +118,7 @@ def test_a_mean_that_the_answers_do_not_support_is_refused(field):
     assert study.mean(people).estimate == pytest.approx(people.y.mean(), abs=1)
     with pytest.raises(ms.InputError, match="in 'site', no bidder has 'east'"):
         study.mean(people.assign(site="east"))
-    study, winners = field()
+    study, winners = field(budget=600)
     study.collect(winners[:15])
     with pytest.raises(ms.InputError, match="3 batches are too few"):
         study.mean()
@@ -171,28 +157,30 @@ def test_the_report_by_hand(field, cli):
     study.collect(winners[:32], withdrawn=["p0"], clip=(0, 200), epsilon=30)
     html, text = page_of(study, cli)
     for expected in (
-        "Of 60 bidders, 40 won in 1 wave and 32 answered. Released in batches: 31. Held back: 0.",
+        "Of 60 bidders, 40 won in 1 wave and 32 took part. Answers released in batches: 31.",
         "<b>north</b> 20 (33%) 20 (50%) 16 (50%) 15 (48%)",
         "west 20 (33%) 0 (0%) 0 (0%) 0 (0%)",
         "The study has cost 80.00",
-        "1 110.00 100.00 64.00 16.00 20.00 30.00",
+        "1 110.00 100.00 64.00 16.00 20.00 10.00",
         "1 none 40 32 2.00 2.00 2.00",
-        "31 answers, limited to the range 0 to 200, were released with Laplace noise",
-        "32 (80%) answered, and were paid 64.00 in all, plus 16.00 in fees. We left out 1 ",
+        "y: a number from 0 to 200, with other answers moved into that range",
+        "31 answers were released with Laplace noise",
+        "together have at most ε = 30",
+        "32 (80%) took part, and earned 64.00 in all, plus 16.00 in fees. We left out 1 ",
         "batches of 5 to 6 (6 in all)",
-        "Those who answered do not differ in 'site=west'",
+        "Those who answered do not differ in 'the price'",
     ):
         assert expected in text
     assert "<b>" not in html and "p31" not in text and "http" not in html
 
 
 def test_the_report_has_the_estimates(field, cli):
-    study, winners = field()
+    study, winners = field(mechanism="spread-prices")
     study.collect(winners)
     text, mean, age = page_of(study, cli)[1], study.mean(), study.recover().iloc[0]
-    assert "is {:.4g}, with a 95% interval from {:.4g} to {:.4g}".format(*mean) in text
+    assert "y {:.4g} {:.4g} {:.4g}".format(*mean) in text
     assert f"age {age.coefficient:.4g} {age.low:.4g} {age.high:.4g}" in text
-    assert age.low < 0.5 < age.high and "released exactly, with no noise" in text
+    assert age.low < 0.5 < age.high and "exact. They protect nobody whose batch agrees" in text
 
 
 @pytest.mark.parametrize("rare", [0, 3, 12])

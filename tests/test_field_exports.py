@@ -10,7 +10,7 @@ import market_sim as ms
 
 
 def test_bids_from_prolific_and_answers_from_qualtrics(field, cli, caplog):
-    clean, winners = field()
+    clean, winners = field(mechanism="spread-prices")
     clean.collect(winners)
     export = respondents().rename(columns={"id": "Participant id", "age": "Age"})
     export = export.assign(Status="APPROVED", Ethnicity=["a", "b"] * 100)
@@ -23,8 +23,8 @@ def test_bids_from_prolific_and_answers_from_qualtrics(field, cli, caplog):
     header += ",".join(['"{""ImportId"":""x""}"'] * 4) + "\nR_0,False,preview,3\n"
     rows = [f"R_{row.Index},True,{row.id},{row.y}\n" for row in winners.itertuples()]
     Path("qualtrics.csv").write_text(header + "".join(rows))
-    assert cli("collect", "s", "qualtrics.csv", "--answer", "q1").code == 0
-    batches = ms.FieldStudy("s").batches.rename(columns={"Age": "age"})
+    assert cli("collect", "s", "qualtrics.csv", "--answer", "q1", "--epsilon", "inf").code == 0
+    batches = ms.FieldStudy("s").batches.rename(columns={"Age": "age"}).assign(question="y")
     pd.testing.assert_frame_equal(batches, clean.batches)
 
 
@@ -41,7 +41,7 @@ def test_an_expired_value_is_explained(field):
     ids=["raw", "labels"],
 )
 def test_redcap_has_a_row_for_each_event(names, field, cli):
-    clean, winners = field()
+    clean, winners = field(mechanism="spread-prices")
     clean.collect(winners)
     people = respondents()
     events = {
@@ -53,7 +53,7 @@ def test_redcap_has_a_row_for_each_event(names, field, cli):
     export.assign(form_complete=range(len(export))).to_csv("redcap.csv", index=False)
     clear = "clear", "redcap.csv", "--budget", 200, "--features", "age,site", "--study"
     assert "left out 1 records that have no bid" in cli(*clear, "s").err
-    assert cli("collect", "s", "redcap.csv").code == 0
+    assert cli("collect", "s", "redcap.csv", "--epsilon", "inf").code == 0
     pd.testing.assert_frame_equal(ms.FieldStudy("s").batches, clean.batches)
     pd.concat([export, export[:1].assign(age=99)]).to_csv("redcap.csv", index=False)
     problem = f"row {len(export) + 2}, column 'age': an earlier row of this person"

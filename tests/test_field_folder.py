@@ -1,6 +1,7 @@
 """A real study's folder loses nothing, whatever happens to a command."""
 
 import errno
+import re
 import shutil
 import subprocess
 import sys
@@ -88,11 +89,11 @@ def test_a_second_command_is_refused_and_a_killed_one_frees_the_study(field):
 def test_the_stored_example_opens_whole_and_goes_on(tmp_path):
     study = ms.FieldStudy(shutil.copytree(STORED, tmp_path / "study"))
     assert study.money.to_numpy().tolist() == [
-        [27, 23, 60, 56.4, 38.25, 9.57, 8.58, 12.18],
-        [16, 14, 45, 43.93, 30.63, 7.66, 5.64, 6.71],
+        [27, 23, 60, 56.4, 38.25, 9.57, 8.58, 3.6],
+        [16, 14, 45, 43.93, 30.63, 7.66, 5.64, 1.07],
     ]
-    assert study.batches.iloc[0].tolist() == pytest.approx([1, 5, 53.8466, 1, 0, 126.95])
-    assert study.mean().estimate == pytest.approx(126.59, abs=0.01)
+    assert study.batches.iloc[0, 1:].tolist() == pytest.approx([1, 5, 53.8466, 1, 0, 126.95])
+    assert study.mean(ignore_price=True).estimate == pytest.approx(126.40, abs=0.01)
     earlier, people = study.winners, respondents(80)
     assert not set(study.clear(people, 30).id) & set(earlier.id)
     study.collect(people[people.id.isin(study.winners.id)])
@@ -112,7 +113,7 @@ def edit(path, old, new):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda s: edit(s / "study.json", '"format": 1', '"format": 2'), "upgrade market-sim"),
+        (lambda s: edit(s / "study.json", '"format": 1', '"format": 3'), "upgrade market-sim"),
         (lambda s: (s / "study.json").write_text("[]"), "study.json: this file is missing, dam"),
         (lambda s: (s / "study.json").unlink(), "there is no study.json here"),
         (lambda s: edit(s / "2-collect" / "members.csv", "p", "q"), "members.csv: this file is"),
@@ -134,13 +135,13 @@ def test_a_folder_that_is_in_use_is_not_taken(field, tmp_path):
 
 
 def test_awkward_text_is_stored_as_text_and_read_back(field):
-    ids = ["=1+1", "'=1+1", "'", "007", "NA", "-5", 'a,"b', "é", "@x", "1e3"]
-    people = respondents(40).assign(id=[*ids, *map(str, range(30))], site=["=a", "+b"] * 20)
+    ids = ["=1+1", "'=1+2", "'", "007", "NA", "-5", 'a,"b', "é", "@x", "1e3"]
+    people = respondents(40).assign(id=[*ids, *map(str, range(30, 60))], site=["=a", "+b"] * 20)
     people = people.rename(columns={"age": "=age"})
     study, winners = field(people, 400, features=["=age", "site"], mechanism="uniform-price")
     study.collect(winners)
     assert set(study.members.id) == set(study.payments.id) == set(people.id)
-    assert study.batches.columns.tolist() == ["batch", "count", "=age", "site==a", "y"]
+    assert study.batches.columns.tolist() == ["question", "batch", "count", "=age", "site==a", "y"]
     for path in study.folder.rglob("*.csv"):
         cells = pd.read_csv(path, header=None, dtype=str, na_filter=False).stack()
         assert not cells.str.match("[=+@-]").any()
@@ -154,3 +155,36 @@ def test_looking_at_a_study_runs_no_plug_in(field, cli, tmp_path):
     Path("mine.py").write_text("raise SystemExit('ran')")
     study.collect(winners)
     assert cli("report", study.folder).code == cli("recover", study.folder).code == 0
+
+
+def test_a_stored_yes_no_study_keeps_its_held_answers_and_its_noise(tmp_path):
+    study = ms.FieldStudy(shutil.copytree(f"{STORED}-yes-no", tmp_path / "study"))
+    assert study.settings["questions"] == {"smokes": "yes/no"}
+    assert set(study.history().held.id) == {"p23", "p24", "p25"}
+    assert study.batches.y.tolist() == [0.4, 0.4, 0.8] and study.money.paid.tolist() == [42.66]
+    people = respondents(40).rename(columns={"id": "Participant id", "female": "smokes"})
+    study.collect(people[people["Participant id"].isin(study.winners.id)], close=True)
+    assert len(study.members) == len(study.payments) == 25
+    assert study.history().means.added_variance.all()
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_winners_may_be_saved_by_a_spreadsheet(is_old, field, tmp_path):
+    study = ms.FieldStudy(shutil.copytree(STORED, tmp_path / "old")) if is_old else field()[0]
+    before, path = study.winners, study.folder / "1-wave" / "winners.csv"
+    saved = pd.read_csv(path) if is_old else pd.read_csv(path).assign(invited="yes")[::-1]
+    saved.to_csv(path, index=False, float_format="%g", lineterminator="\r\n", encoding="utf-8-sig")
+    pd.testing.assert_frame_equal(study.winners, before)
+
+
+@pytest.mark.parametrize("copy", ["1-wave (conflicted copy)", "1-wave-LAPTOP", "1-wave 2"])
+def test_a_conflicted_copy_of_a_step_is_refused_by_name(copy, field):
+    study, winners = field()
+    shutil.copytree(study.folder / "1-wave", study.folder / copy)
+    with pytest.raises(ms.InputError, match=f"{re.escape(copy)} is a second copy"):
+        study.collect(winners)
+
+
+def test_a_folder_with_only_what_a_desktop_left_is_empty(tmp_path):
+    (tmp_path / "desktop.ini").touch()
+    assert ms.FieldStudy.create(tmp_path).winners.empty

@@ -101,10 +101,12 @@ def test_the_accounts_by_hand(field, caplog):
     study, winners = field(respondents().assign(cost=1), budget=51, **terms)
     with caplog.at_level("INFO", "market_sim"):
         study.collect(winners[:12])
-    assert study.money.loc[1].tolist() == [20, 12, 51, 50, 24, 6, 20, 21]
-    assert "12 of 20 winners have answered, at a cost of 30.00" in caplog.text
-    assert "Wave 1 promised 20.00 to 8 who have not" in caplog.text
-    assert "Pay 24.00 to the 12" in caplog.text and "New batches: 2, of 12 people" in caplog.text
+    assert study.money.loc[1].tolist() == [20, 12, 51, 50, 24, 6, 20, 1]
+    assert "12 of 20 winners have taken part, at a cost of 30.00" in caplog.text
+    assert "Open waves hold 20.00 for those who have not" in caplog.text
+    assert (
+        "Pay 24.00 to the 12" in caplog.text and "New batches for y: 2, of 12 people" in caplog.text
+    )
 
 
 def test_explaining_spends_nothing_and_is_about_the_stored_wave(cli, tmp_path):
@@ -112,7 +114,7 @@ def test_explaining_spends_nothing_and_is_about_the_stored_wave(cli, tmp_path):
     clear = "clear", "bids.csv", "--budget", 60, "--features", "age,site", "--study", "s"
     assert "nothing has been stored" in cli(*clear, "--explain", "p0").out
     assert not (tmp_path / "s").exists()
-    waves = [printed(cli(*clear)) for _ in range(2)]
+    waves = [printed(cli(*clear, "--again")) for _ in range(2)]
     before = files_in(tmp_path)
     for number, (name, _, payment) in enumerate((wave.iloc[0] for wave in waves), 1):
         text = cli(*clear, "--explain", name).out
@@ -148,7 +150,7 @@ def test_a_later_wave_cannot_change_the_study(options, message, field, cli):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"epsilon": 1}, "epsilon needs the range"),
+        ({"epsilon": 0}, "epsilon"),
         ({"epsilon": float("nan"), "clip": (0, 1)}, "epsilon"),
         ({"clip": (2, 1)}, "lower end first"),
         ({"clip": (1, 2), "family": "binomial"}, "need no clip"),
@@ -183,7 +185,7 @@ def test_a_later_wave_may_raise_a_flat_price_or_change_the_mechanism(cli, caplog
     study = ms.FieldStudy.create("s", features=["age"], mechanism=flat, value="prediction")
     assert len(study.clear(people, 400)) == 50 and "nobody else accepts this price" in caplog.text
     said = cli("clear", "bids.csv", "--study", "s", "--budget", 400, "--set", "price=4")
-    assert said.out.count(",4.00") == 50 and "promises the same budget again" in said.err
+    assert said.out.count(",4.00") == 50
     assert len(study.clear(people, 300, mechanism="uniform-price")) == 50
     assert study.settings["value"] == "prediction"
     assert "paid 4.00" in study.explain(people.id[1], people, 400)

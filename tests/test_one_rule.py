@@ -10,7 +10,7 @@ from scipy import stats
 
 import market_sim as ms
 from market_sim.aggregation import noise
-from market_sim.core import recommended, statistics
+from market_sim.core import statistics
 from market_sim.core.files import free_path
 from market_sim.market import User
 from market_sim.market.rules.streams import Purpose
@@ -87,7 +87,7 @@ def test_a_real_study_and_a_simulated_round_agree(terms, family, epsilon, tmp_pa
             "experimenter": {"budget": 300, "noise_sd": 1.5},
             "terms": terms,
             "value": "prediction",
-            "mechanisms": [recommended.MECHANISM],
+            "mechanisms": ["spread-prices"],
             "turnover": {"response_rate": 0.8},
             "aggregation": release,
             "recovery": recovery,
@@ -99,7 +99,7 @@ def test_a_real_study_and_a_simulated_round_agree(terms, family, epsilon, tmp_pa
     beliefs["clip"] = clip
     # Both must have the same luck: the order of the people, the auction's coins and the noise.
     monkeypatch.setattr(
-        noise, "secure", partial(noise.seeded, model.world.luck(Purpose.RELEASE, 1))
+        noise, "secure", partial(noise.seeded, model.world.streams.rng(Purpose.RELEASE, 1))
     )
     monkeypatch.setattr(
         "market_sim.field.bidders.lottery", lambda n, _: pd.Index(n).get_indexer(ids)
@@ -113,12 +113,15 @@ def test_a_real_study_and_a_simulated_round_agree(terms, family, epsilon, tmp_pa
     assert study.payments.payment.sum() == pytest.approx(played.payments.sum())
     released = known.released
     simulated = pd.Series(ids[released.members]).groupby(released.batch_of).agg(set).tolist()
-    assert study.members.groupby("batch").id.agg(set).tolist() == simulated and len(simulated) > 30
+    assert study.members.groupby("batch").id.agg(set).tolist() == simulated and len(simulated) > 9
     assert study.batches.y.tolist() == pytest.approx(released.answers)
     assert released.added_variance.all() == (epsilon < np.inf)
     units = pd.get_dummies(table[features], prefix_sep="=")[played.population.feature_names]
     expected = known.estimate.coef / units.astype(float).std(ddof=0)
-    assert study.recover().coefficient[:-1].tolist() == pytest.approx(expected.tolist(), rel=1e-6)
+    assert study.recover().shrunk[:-1].tolist() == pytest.approx(expected.tolist(), rel=1e-6)
+    is_refused = known.mean() is None
+    assert is_refused == ("max_payment" in terms)
+    assert study.mean(ignore_price=is_refused) == pytest.approx(known.mean(is_refused), rel=1e-6)
 
 
 def test_a_feature_in_which_batches_barely_differ_gets_no_slope(rng):

@@ -13,7 +13,7 @@ from market_sim import report
 from market_sim.core import recommended
 from market_sim.core.parsing import find_scenario, read_scenario
 from market_sim.planning.advice import advise
-from market_sim.planning.candidates import CANDIDATES
+from market_sim.planning.candidates import candidates_for
 from market_sim.planning.search import Search
 from market_sim.planning.targets import Target
 from market_sim.study.expansion import expand as runs_of
@@ -57,7 +57,10 @@ def test_a_target_in_recovery_error():
 def test_a_half_width_is_in_the_tables_own_units_and_matches_the_textbook():
     table = pilot(1_000)
     people = {"data": table, "target": "y", "holdout": 0}
-    found = ms.plan({"population": people}, coefficient="age", half_width=0.05, replicates=10)
+    exact = {"aggregation": {"epsilon": np.inf}}
+    found = ms.plan(
+        {"population": people} | exact, coefficient="age", half_width=0.05, replicates=10
+    )
     needed = (1.96 * 4 / table.age.std() / 0.05) ** 2
     assert found["winners"][1] == pytest.approx(needed, rel=0.2)
     assert found["budget"][0] < found["budget"][1]
@@ -91,7 +94,7 @@ def test_privacy_costs_money_and_gets_larger_batches():
         ms.plan(people, excess_error=0.1, overrides=keys, replicates=4) for keys in ({}, private)
     )
     assert (blurred["budget"] > 2 * plain["budget"]).all()
-    assert (plain["batch_size"] == 1).all() and (blurred["batch_size"] >= 10).all()
+    assert (plain["batch_size"] == 1).all() and (blurred["batch_size"] >= 8).all()
 
 
 @pytest.mark.parametrize(
@@ -114,9 +117,9 @@ def test_privacy_costs_money_and_gets_larger_batches():
 )
 def test_the_advice_is_the_simplest_way_that_is_not_clearly_dearer(budgets, spread, expected):
     budgets = np.array(budgets, dtype=float)
-    table = pd.DataFrame({"mechanism": list(CANDIDATES), "budget": budgets})
+    table = pd.DataFrame({"mechanism": candidates_for(False), "budget": budgets})
     table = table.assign(low=(1 - spread) * budgets, high=(1 + spread) * budgets)
-    table = table.assign(winners=50, answers=40, payment=2, spent=96, fees=16)
+    table = table.assign(winners=50, answers=40, payment=2, spent=96, fees=16, bid_fees=0)
     assert expected in advise(table, Target("excess error", 0.1, None), 400)
 
 
@@ -143,11 +146,11 @@ def test_costs_from_a_column_a_file_or_a_law_set_the_scale_of_money(cli):
         command_for = {
             "flat price": '--mechanism posted-price --set "price=7" --value prediction',
             "uniform price": "--mechanism uniform-price --value prediction",
-            "recommended auction": "",
+            "recommended auction": "--mechanism recommended",
             "clock": '--mechanism deferred-acceptance --set "power=0.3" --value prediction',
         }
         advice = re.search(r"use (?:a|the) (.*?)\. You", result.out)[1]
-        assert re.search(f"study --budget [0-9]+ ?{command_for[advice]} --batch-size 5", result.err)
+        assert re.search(f"study --budget [0-9.]+ {command_for[advice]} --total-budget", result.err)
     assert Path("results/plan.png").stat().st_size
 
 

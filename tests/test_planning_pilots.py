@@ -19,7 +19,8 @@ def pilot(rows=200, noise_sd=2.0):
 
 def study(table, costs=None, **population):
     people = {"data": table, "target": "y", "holdout": 0, "groups": 1} | population
-    return {"population": people} | ({"costs": costs} if costs else {})
+    exact = {"population": people, "aggregation": {"epsilon": np.inf}}
+    return exact | ({"costs": costs} if costs else {})
 
 
 def test_copies_of_a_row_have_its_fitted_value_and_noise_like_that_of_its_neighbours(rng):
@@ -133,7 +134,7 @@ def test_the_printed_command_has_every_setting_and_runs(cli):
     study = ms.FieldStudy("study")
     table[table.who.isin(study.winners.id.astype(int))].to_csv("ANSWERS", index=False)
     assert cli(*shlex.split(collect)[1:]).code == cli(*shlex.split(recover)[1:]).code == 0
-    assert study.batches.columns[2:4].tolist() == ["age, years", "site=20"]
+    assert study.batches.columns[3:5].tolist() == ["age, years", "site=20"]
 
 
 @pytest.mark.slow
@@ -144,7 +145,7 @@ def test_a_pilot_s_columns_are_read_as_clear_reads_them(cli):
     pilot().assign(Cost=0.07).to_csv("pilot.csv", index_label="id")
     said = cli(*command, "--epsilon", 2, "--clip", "0,10").err
     assert "in a smaller unit" in said and "--features age --cost Cost" in said
-    assert '--epsilon 2 --clip "0,10"' in said
+    assert '--clip "0,10" --epsilon 2' in said
 
 
 @pytest.mark.slow

@@ -30,27 +30,41 @@ def planned(target, keys=None, **wanted):
     return ms.plan(scenario, overrides=keys, replicates=6, **wanted)
 
 
-def test_a_mean_needs_the_textbook_s_answers_and_the_cost_counts_fees_and_dropouts():
-    keys = {"turnover.response_rate": 0.75, "terms.fee": 0.2, "terms.min_payment": 6}
-    found = planned("y", keys, half_width=0.3)
+def test_the_cost_counts_fees_dropouts_the_base_reward_and_the_bids():
+    keys = {"turnover.response_rate": 0.75, "terms.fee": 0.2, "aggregation.epsilon": np.inf}
+    wanted = {"coefficient": "age", "half_width": 0.018, "base_reward": 6}
+    found = planned("y", keys, bid_fee=0.5, **wanted)
     flat = found.set_index("mechanism").loc["flat price"]
-    assert flat.answers == pytest.approx((1.96 * 2 / 0.3) ** 2, rel=0.25)
+    assert flat.answers == pytest.approx((1.96 * 2 / 17.3 / 0.018) ** 2, rel=0.25)
     assert flat.answers / flat.winners == pytest.approx(0.75, abs=0.03)
     assert flat.payment == 6 and flat.winners == flat.budget // 7.2
     assert [flat.spent, flat.fees] == pytest.approx([7.2 * flat.answers, 1.2 * flat.answers])
-    assert found.advised == "flat price" and "half-width of 0.3 for the mean" in found.advice
+    assert found.bid_fees.tolist() == [600, 600, 0, 600]
+    assert found.spent[1] == pytest.approx(600 + 6 * found.fees[1])
+    assert found.advised == "flat price" and "as it needs no bids" in found.advice
+    assert planned("y", keys, **wanted).advised != "flat price"
+    assert (found.settings["base_reward"], found.settings["total_budget"]) == (6, flat.budget)
     assert "taken to answer" not in " ".join(found.notes)
 
 
-def test_a_share_of_yes_needs_more_answers_for_its_noise():
+def test_a_mean_is_planned_with_its_prices_and_never_at_a_flat_price():
+    found = planned("y", {"aggregation.epsilon": np.inf}, half_width=0.35)
+    rows = found.set_index("mechanism")
+    assert found.advised == "spread prices" and "half-width of 0.35 for the mean" in found.advice
+    assert np.isnan(rows.budget["flat price"])
+    assert 1 < rows.answers["spread prices"] / (1.96 * 2 / 0.35) ** 2 < 2.5
+
+
+def test_a_share_of_yes_gets_noise_and_larger_batches():
     exact, blurred = (
         planned("yes", keys, half_width=0.06) for keys in ({"aggregation.epsilon": np.inf}, {})
     )
     chances = expit(people(400).age / 30 - 2)
     needed = (1.96 / 0.06) ** 2 * (chances * (1 - chances)).mean()
-    assert needed < exact["answers"][2] < 1.4 * needed
+    assert needed < exact["answers"][4] < 2 * needed
     assert exact.settings["epsilon"] == np.inf and blurred.settings["epsilon"] == 2
-    assert blurred["answers"][2] > exact["answers"][2] and blurred.settings["family"] == "binomial"
+    assert blurred.batch_size[4] > exact.batch_size[4] == 5
+    assert blurred.settings["questions"] == {"yes": "yes/no"}
     with pytest.raises(ms.InputError, match="for ± 5 points, write 0.05"):
         planned("yes", half_width=5)
 
@@ -63,8 +77,9 @@ def test_the_study_that_a_plan_starts_meets_its_target(cli):
     clear = next(line for line in said.err.splitlines() if "clear BIDS" in line).split()[1:]
     assert clear[:-1] == ["clear", "BIDS", "--study", "s", "--budget"]
     study, bidders = ms.FieldStudy("s"), people(1_200, seed=1)
-    expected = {"fee": 0.2, "max_payment": 15, "family": "binomial", "features": ["age"]}
-    assert expected.items() <= study.settings.items()
+    expected = {"fee": 0.2, "max_payment": 15, "questions": {"yes": "yes/no"}, "features": ["age"]}
+    assert {key: study.settings[key] for key in expected} == expected
+    assert study.settings["total_budget"] == float(clear[-1])
     bidders.to_csv("BIDS", index=False)
     assert cli(*clear).code == 0
     study.collect(
@@ -95,15 +110,20 @@ def test_the_pilot_s_own_luck_is_stated():
     assert high == pytest.approx(0.02 * np.exp(1.96 * np.log(ratios).std()), rel=0.06)
 
 
-def test_a_plan_says_that_heaped_answers_may_be_refused(tmp_path):
-    scenario = {"population": {"data": people(100).assign(y=lambda t: t.y.clip(lower=5))}}
-    scenario["population"] |= {"target": "y", "features": ["age"], "groups": 1}
-    share = (scenario["population"]["data"].y == 5).mean()
-    notes = ms.plan(scenario, half_width=0.5, replicates=3).notes
-    assert f"{share:.0%} of the pilot's answers are the least or the greatest" in " ".join(notes)
-    costs = {"costs": {"column": "cost"}}
-    with pytest.raises(ms.InputError, match="may refuse to release"):
-        ms.plan(scenario | costs, half_width=0.5, study=tmp_path / "s")
+def test_a_plan_declares_the_pilot_s_question_and_shows_its_range(tmp_path):
+    """The answers run from −2.5 to 13, so a tenth of that is added at each end."""
+    pilot = people(200).assign(y=lambda table: [-2.5, 13, *table.y[2:].clip(0, 10)])
+    scenario = {"population": {"data": pilot, "target": "y", "features": ["age"], "groups": 1}}
+    scenario["costs"] = {"column": "cost"}
+    found = ms.plan(scenario, half_width=1, replicates=3, study=tmp_path)
+    assert "declared as y=-5..15" in " ".join(found.notes)
+    settings = ms.FieldStudy(tmp_path).settings
+    assert (settings["questions"], settings["epsilon"]) == ({"y": (-5, 15)}, 2)
+
+
+def test_exact_means_start_no_study_unless_they_were_asked_for(tmp_path):
+    with pytest.raises(ms.InputError, match="to 2, or to inf for none"):
+        ms.plan({"costs": {"scale": 5}}, excess_error=0.1, study=tmp_path)
 
 
 def test_a_plan_says_when_the_greatest_payment_is_what_stands_in_the_way():
@@ -117,7 +137,7 @@ def trials_for(**keys):
     rng = np.random.default_rng(0)
     pilot = pd.DataFrame({"x": rng.normal(size=100), "target": rng.normal(size=100)})
     people = {"data": pilot.assign(cost=[1.0, 2, 3, 4] * 25), "holdout": 0, "groups": 1}
-    problem = problem_of({"population": people, "costs": {"column": "cost"}} | keys, {})
+    problem = problem_of({"population": people, "costs": {"column": "cost"}} | keys, {}, 0)
     return Trials(problem.spec, lambda: None)
 
 
@@ -137,9 +157,10 @@ def test_a_plan_pays_for_its_checks_and_starts_no_study_without_them(tmp_path):
     study = {
         "population": {"users": 200, "features": 2, "nonzeros": 2},
         "costs": {"s": 0.1, "scale": 1},
+        "aggregation": {"epsilon": np.inf},
     }
     checked = study | {"defences": {"check_rate": 1, "check_cost": 3}}
-    plain, dear = (ms.plan(keys, half_width=0.4, replicates=4) for keys in (study, checked))
+    plain, dear = (ms.plan(keys, excess_error=0.1, replicates=4) for keys in (study, checked))
     uniform = [plan.set_index("mechanism").loc["uniform price"] for plan in (plain, dear)]
     assert 3 < uniform[1].budget / uniform[0].budget < 6
     assert uniform[1].spent == pytest.approx(uniform[1].winners * (uniform[1].payment + 3), 0.05)
@@ -162,5 +183,6 @@ def test_a_plan_pays_for_its_checks_and_starts_no_study_without_them(tmp_path):
 )
 def test_a_real_study_refuses_what_it_could_not_carry_out(key, value, tmp_path):
     study = {"population": {"users": 50, "features": 3}, "costs": {"scale": 5}}
+    study["aggregation"] = {"epsilon": np.inf}
     with pytest.raises(ms.InputError, match=f"a real study cannot honour (this )?{key};"):
         ms.plan(study, half_width=1, overrides={key: value}, study=tmp_path)

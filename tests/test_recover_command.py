@@ -131,14 +131,15 @@ def test_a_doubtful_column_is_a_feature_only_if_it_is_named(name, values, cli, r
     assert name in printed(cli("recover", "g.csv", "--features", f"age,{name}")).index
 
 
-def test_the_template_of_clear_needs_no_flag_and_its_weights_are_used(cli, rng):
+def test_sampling_weights_are_used_and_are_never_a_feature(cli, rng):
     means = clinics(rng).assign(group=range(1, 61), household_size=rng.integers(1, 6, 60))
     means["sampling_weight"] = rng.uniform(1, 9, 60)
     means["batch"] = rng.integers(1, 4, 60)
     features = ["age", "household_size", "batch"]
     means[["group", "count", *features, "sampling_weight", "y"]].to_csv("g.csv", index=False)
     expected = reference(means, features, weights=means["count"] * means.sampling_weight)
-    assert ends(cli("recover", "g.csv")) == pytest.approx(expected.conf_int().to_numpy())
+    found = ends(cli("recover", "g.csv", "--features", ",".join(features)))
+    assert found == pytest.approx(expected.conf_int().to_numpy())
     assert cli("recover", "g.csv", "--features", "age,sampling_weight").code == 2
 
 

@@ -8,7 +8,7 @@ from scipy.optimize import linprog
 import market_sim as ms
 from market_sim.mechanisms import Auction, create
 from market_sim.mechanisms.quotas import ClockWithQuotas, Quota
-from market_sim.mechanisms.sampled_prices import Ladder
+from market_sim.mechanisms.sampled_prices import CappedClock, Ladder
 from market_sim.value import Additive, PredictionGain
 
 HEAPS = [0, 5, 5, 5, 7, 10, 10, 10, 10, 12, 20, 20, 20, 50]
@@ -16,7 +16,7 @@ HEAPS = [0, 5, 5, 5, 7, 10, 10, 10, 10, 12, 20, 20, 20, 50]
 
 def test_a_ladder_skips_the_prices_between_heaps():
     """At 6 the fifth sale costs 10 more. At 7, each of the next six costs only 50 ÷ 6."""
-    ladder = Ladder.of(np.array([5.0] * 4 + [6] + [7] * 5 + [99] * 10), budget=50)
+    ladder = Ladder.of(np.array([5.0] * 4 + [6] + [7] * 5 + [99] * 10), ceiling=50)
     assert ladder.prices.tolist() == [0, 5, 7] and ladder.chances.tolist() == [0, 0.2, 0.5]
     assert ladder.virtual_costs == pytest.approx([5, 50 / 6])
 
@@ -58,10 +58,14 @@ def test_people_who_are_all_alike_are_split_between_two_prices(rng):
 
 def test_too_few_bidders_to_learn_from_meet_a_clock(rng):
     value, bids = PredictionGain(rng.normal(size=(30, 2))), rng.uniform(1, 3, 30)
-    clock = ms.clear("deferred-acceptance", value, bids, 20, power=0.3).payments
+    clock = CappedClock(clock=create("deferred-acceptance", power=0.3), earlier_bids=[])
+    capped = ms.clear(clock, value, bids, 20).payments
+    assert ms.audit(clock, value, bids, 20, users=[*np.argsort(bids)[[0, 9, -2, -1]]]).passed
+    lavish = ms.clear(clock, value, bids, 1_000)
+    assert len(lavish.winners) == 28 and lavish.payments.max() == np.sort(bids)[-2]
     for least, is_clock in ((31, True), (30, False)):
         paid = ms.clear("sampled-prices", value, bids, 20, clock_below=least).payments
-        assert np.array_equal(paid, clock) == is_clock
+        assert np.array_equal(paid, capped) == is_clock
 
 
 @pytest.mark.slow
@@ -85,6 +89,7 @@ def test_quotas_are_met_truthfully_and_the_rest_share_what_is_left(rng):
 def test_it_serves_a_study_with_terms_quotas_waves_and_explanations(tmp_path, rng):
     people = respondents(300).assign(cost=rng.choice(HEAPS, 300))
     terms = {"fee": 0.25, "min_payment": 2, "max_payment": 15}
+    terms["mechanism"] = "recommended"
     study = ms.FieldStudy.create(tmp_path / "s", features=["age", "site"], **terms)
     assert study.settings["mechanism"]["kind"] == "sampled-prices"
     first, second = study.clear(people, 400), study.clear(people, 400, {"site=west": 14})

@@ -7,6 +7,7 @@ import numpy as np
 from market_sim.aggregation.batches import Batches, Held
 from market_sim.aggregation.bonus import PeerBonus
 from market_sim.aggregation.design import Assumptions, Pool
+from market_sim.aggregation.means import price_ranks
 from market_sim.aggregation.releases import Aggregation
 from market_sim.core.errors import InputError, blamed_on, checked_reply
 from market_sim.core.numeric import Floats, Indices, amounts, finite_array
@@ -41,7 +42,15 @@ class Aggregator:
         """Drop what is pending and what has been released, for a repeated market."""
         self.pending: Indices = np.empty(0, dtype=np.intp)
         self._pending_answers = self._pending_weights = np.empty(0)
+        self.bids: Floats = np.empty(0)
+        """Each user's latest, or nan."""
         self.released = Batches.none(self.public.features.shape[1])
+
+    def note_bids(self, users: Indices, bids: Floats) -> None:
+        earlier = self.bids
+        self.bids = np.full(len(self.public.groups), np.nan)
+        self.bids[: len(earlier)] = earlier
+        self.bids[users] = bids
 
     def reward(self, users: Indices, answers: Floats) -> Floats:
         """Each of this round's winners' bonus."""
@@ -80,7 +89,9 @@ class Aggregator:
             self.released = self.released.followed_by(self._publish(users[ready], held, luck))
 
     def _assign(self, users: Indices) -> Indices:
-        pool = Pool(users.copy(), self.public, self.released, assumptions=self._assumptions)
+        is_designed = self._rules.batches == "designed" and len(self.bids)
+        ranks = price_ranks(self.bids) if is_designed else None
+        pool = Pool(users.copy(), self.public, self.released, self._assumptions, ranks)
         with blamed_on(self._name):
             labels = self._rules.part.assign(pool, self._rules)
         with checked_reply(self._name):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from market_sim.aggregation.batches import Batches
 from market_sim.core.compiled import compiled, compiled_sums
@@ -35,24 +36,70 @@ class Pool:
     public: Public
     released: Batches
     assumptions: Assumptions
+    price_ranks: Floats | None = None
+    """Everyone's rank among the bids, from 0 to 1."""
 
-    def designed_batches(self, size: int, added_variance: Callable[[Floats], Floats]) -> Indices:
+    def designed_batches(self, least: int, added_variance: Callable[[Any], Any]) -> Indices:
         """The batches whose means, with those released before, predict everyone's answers best."""
         noise_sd, prior_cov, intercept = self.assumptions
+        size = best_size(
+            answers=len(self.users),
+            least=least,
+            noise_ratio=added_variance(1) / noise_sd**2,
+            features=self.public.features.shape[1] + self._has_prices,
+            earlier_batches=len(self.released.sizes),
+        )
         model = LinearModel(self.public.features, noise_sd, prior_cov, intercept)
-        known = replace(self.released, features=model.rows(self.released.features)).rows(noise_sd)
+        known = model.rows(self.released.features)
         rows = model.rows(self.public.features[self.users])
+        targets = model.targets()
+        if self._has_prices:  # the mean is fitted with the rank, so it is one more feature
+            ranks = _RANK_EFFECT * np.sqrt(12) * (np.c_[self.price_ranks] - 0.5)
+            known = np.hstack([known, self.released.with_features(ranks).features])
+            rows = np.hstack([rows, ranks[self.users]])
+            targets = scipy.linalg.block_diag(targets, _RANK_EFFECT * noise_sd)
+        known = replace(self.released, features=known).rows(noise_sd)
 
         def weight(sizes: Floats) -> Floats:
             return sizes_after_noise(sizes, added_variance(sizes), noise_sd**2)
 
-        return design_batches(rows, size, known, model.targets(), weight)
+        return design_batches(rows, size, known, targets, weight)
+
+    @property
+    def _has_prices(self) -> bool:
+        return self.price_ranks is not None and bool(np.ptp(self.price_ranks[self.users]))
+
+
+_RANK_EFFECT = 0.5  # its prior, in units of the noise for each standard deviation of the rank
+_SPARE_BATCHES = 6  # beyond the coefficients, for an interval
+
+
+def best_size(
+    *, answers: int, least: int, noise_ratio: float, features: int, earlier_batches: int
+) -> int:
+    """The batch size that should give the narrowest interval for a prediction.
+
+    `noise_ratio` is the variance of the noise on a batch's total ÷ that of one answer. Large
+    batches share that noise, but blur the features and leave few batches to judge the scatter by.
+    """
+    sizes = np.arange(least, answers // 2 + 1)
+    spare = earlier_batches + answers // sizes - features - 1
+    sizes, spare = sizes[spare >= _SPARE_BATCHES], spare[spare >= _SPARE_BATCHES]
+    if not (noise_ratio and len(sizes)):
+        return least
+    batches = answers // sizes
+    variance = 1 + noise_ratio / sizes
+    spread_kept = 1 - batches ** (-2 / features)  # by the best quantiser, roughly (Zador)
+    # The noise's variance is known, so only the rest is estimated (Satterthwaite).
+    t = scipy.special.stdtrit(spare * variance**2, 0.975)
+    return int(sizes[np.argmin(t**2 * variance * (1 + features / spread_kept))])
 
 
 # Neighbours, and then partners to swap with, are sought among this many people at most.
 _NEIGHBOURS = 12_000
 _PARTNERS = 600
 _MOST_PASSES = 6
+_NO_SWAPS = 12  # people in a batch for each feature, from which swaps gain only a few hundredths
 
 
 def design_batches(
@@ -84,6 +131,8 @@ def design_batches(
         labels[block] = first + _microaggregate(points[block], size)
         first += len(block) // size
     sizes = np.bincount(labels).astype(float)
+    if size >= _NO_SWAPS * z.shape[1]:
+        return labels[np.argsort(order)]
     weights = weight(sizes)
     means = group_means(z, labels)
     alike = _blocks(means @ targets, np.arange(len(sizes)), 1, _PARTNERS // size)

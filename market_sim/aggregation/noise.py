@@ -9,22 +9,6 @@ import numpy as np
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats
 
-_USUAL_EPSILON = 2.0
-YES_NO = (0.0, 1.0)
-
-
-def protection(epsilon: Any, clip: Any, is_yes_no: bool) -> dict[str, Any]:
-    """The keys of `[aggregation]` that protect real answers, in a study and in a plan for one.
-
-    Answers get noise whenever their range is known, unless `epsilon` is infinite.
-    """
-    clip = clip or (YES_NO if is_yes_no else None)
-    if clip and epsilon is None:
-        epsilon = _USUAL_EPSILON
-    if epsilon in (None, np.inf):
-        return {"clip": clip, "epsilon": None}
-    return {"clip": clip, "epsilon": epsilon, "whole_noise": is_yes_no}
-
 
 class Laplace(NamedTuple):
     """Noise whose density falls as exp(−|x| ÷ `scale`), on all numbers or on the whole ones."""
@@ -37,6 +21,14 @@ class Laplace(NamedTuple):
         if self.is_whole:
             return float(2 * np.exp(-1 / self.scale) / np.expm1(-1 / self.scale) ** 2)
         return 2 * self.scale**2
+
+
+def scales(variances: Floats, is_whole: bool) -> Floats:
+    """The scales of the Laplace noises that have these variances."""
+    if not is_whole:
+        return np.sqrt(variances / 2)
+    with np.errstate(divide="ignore"):
+        return np.asarray(0.5 / np.arcsinh(1 / np.sqrt(2 * variances)))
 
 
 Source = Callable[[Floats, Laplace], Floats]
@@ -58,14 +50,18 @@ def require_opendp() -> None:
         )
 
 
-def secure(totals: Floats, law: Laplace) -> Floats:
-    """It has no seed, and its rounding gives nothing away."""
+def measurement(law: Laplace) -> Any:
+    """OpenDP's measurement that adds this noise to each of some totals."""
     require_opendp()
     from opendp import domains, measurements, metrics, mod
 
     mod.enable_features("contrib")
     each = domains.atom_domain(T="i64") if law.is_whole else domains.atom_domain(T="f64", nan=False)
     distance = metrics.l1_distance(T="i64" if law.is_whole else "f64")
-    add = measurements.make_laplace(domains.vector_domain(each), distance, scale=law.scale)
+    return measurements.make_laplace(domains.vector_domain(each), distance, scale=law.scale)
+
+
+def secure(totals: Floats, law: Laplace) -> Floats:
+    """It has no seed, and its rounding gives nothing away."""
     exact = np.rint(totals).astype(np.int64) if law.is_whole else totals
-    return np.array(add(exact.tolist()), dtype=np.float64)
+    return np.array(measurement(law)(exact.tolist()), dtype=np.float64)

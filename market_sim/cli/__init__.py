@@ -6,8 +6,10 @@ import io
 import logging
 import sys
 import warnings
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from market_sim import __version__
 from market_sim.cli import auctions, catalogue, clearing, games, planning, recovery, studies
@@ -21,6 +23,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+class _Command(TyperCommand):
+    """Refuses an option that is given twice, of which the parser would keep only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for parameter in given:
+            if given.count(parameter) > 1 and not parameter.multiple:
+                raise InputError(
+                    f"{parameter.opts[0]} is given twice, and takes one value; keep one"
+                )
+        return super().parse_args(ctx, args)
+
+
 for command in (
     studies.run,
     studies.check,
@@ -40,7 +57,7 @@ for command in (
     recovery.recover,
     recovery.experiment,
 ):
-    app.command(command.__name__.rstrip("_"))(with_groups(command))
+    app.command(command.__name__.rstrip("_"), cls=_Command)(with_groups(command))
 
 
 @app.callback(invoke_without_command=True)

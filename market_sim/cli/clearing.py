@@ -10,6 +10,7 @@ import market_sim as ms
 from market_sim import tables
 from market_sim.cli.options import (
     KIND,
+    BaseReward,
     Overrides,
     Quotas,
     names,
@@ -35,11 +36,14 @@ def clear(
     study: Path | None = option(
         None, "Store this wave in a study, which it starts if need be.", metavar="DIR"
     ),
-    mechanism: str | None = option(None, KIND),
+    mechanism: str | None = option(None, f"{KIND} Default: spread-prices."),
     parameters: Overrides = None,
     quota: Quotas = None,
     explain: str | None = option(None, "Say why this person won or lost, instead.", metavar="ID"),
     batch_size: int | None = option(None, "For a study: the least batch. Default: 5.", min=1),
+    total_budget: float | None = option(None, "For a study: the most that all its waves may cost."),
+    base_reward: BaseReward = None,
+    again: bool = option(False, "Buy a new wave, though the last step was the same.", "--again"),
     cents: bool | None = option(None, "Pay whole cents, which is the default."),
     already: str | None = option(None, "", hidden=True),
     template: str | None = option(None, "", hidden=True),
@@ -53,19 +57,24 @@ def clear(
         flag = "--already" if already else "--template" if template else "--batch-size"
         raise InputError(f"{flag}: only a study keeps earlier waves and batches; use --study DIR")
     settings = study_settings(bidding, release, mechanism, parameters)
+    settings |= typed(base_reward=base_reward)
     if study:
         refuse_unused(context, ["cents"], "in a study")
-        settings |= typed(batch_size=batch_size)
+        settings |= typed(batch_size=batch_size, total_budget=total_budget)
         field = ms.FieldStudy(study, missing_ok=True)
         bids = tables.read_table(file, format)
         if explain is not None:
             print(field.explain(explain, bids, budget, quota, **settings))
             return
-        _print_winners(winners := field.clear(bids, budget, quota, **settings), in_cents=True)
+        winners = field.clear(bids, budget, quota, again=again, **settings)
+        _print_winners(winners, in_cents=True)
         if len(winners):
-            say("When answers arrive, run:")
-            say(f"  market-sim collect {quoted(study)} ANSWERS --answer COLUMN")
+            declare = "" if field.settings["questions"] else " --question NAME=LOW..HIGH"
+            if not field.settings["questions"] and field.history().settings.first_question:
+                declare = " --answer COLUMN"
+            say(f"When answers arrive, run:\n  market-sim collect {quoted(study)} ANSWERS{declare}")
         return
+    refuse_unused(context, ["total_budget", "again"], "without --study")
 
     from market_sim.field.settings import StudySettings
     from market_sim.field.wave import Wave
@@ -88,15 +97,25 @@ def _print_winners(winners: "pd.DataFrame", in_cents: bool) -> None:
 def collect(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study that `clear` started.")],
     file: Annotated[Path, typer.Argument(metavar="ANSWERS", help="The ids and answers so far.")],
-    answer: str | None = option(None, "The column of answers. Default: as before, or y."),
+    answer: str | None = option(None, "The column of a single question. Default: y."),
     id: str | None = option(None, "The column that names people. Default: as in the bids."),
     withdrawn: list[str] = option([], "The ids of people to leave out, comma-separated."),
+    rejected: list[str] = option([], "The ids of people who failed a check, and are not paid."),
+    close: bool = option(False, "End the open waves, and free their unclaimed money.", "--close"),
     *,
     release: dict[str, Any],
     format: "tables.TableFormat",
 ) -> None:
     """Turn answers into payments and the means of batches. Repeat it as more arrive."""
-    study, leaving = ms.FieldStudy(folder), [name for listed in withdrawn for name in names(listed)]
-    study.collect(tables.read_table(file, format), answer, leaving, id=id, **release)
+    study = ms.FieldStudy(folder)
+    study.collect(
+        tables.read_table(file, format),
+        answer,
+        withdrawn=names("\n".join(withdrawn)),
+        rejected=names("\n".join(rejected)),
+        close=close,
+        id=id,
+        **release,
+    )
     if len(study.members):
         say(f"For the estimates, run:\n  market-sim recover {quoted(folder)}")

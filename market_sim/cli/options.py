@@ -2,6 +2,7 @@
 
 import csv
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Annotated, Any
@@ -33,10 +34,14 @@ Fee = Annotated[
 ]
 MinPayment = Annotated[float | None, typer.Option(help="The least to pay a winner.")]
 MaxPayment = Annotated[float | None, typer.Option(help="The most to pay a winner.")]
+BaseReward = Annotated[
+    float | None, typer.Option(help="The part of each payment that a platform pays by itself.")
+]
 Quotas = Annotated[
     list[str] | None, typer.Option(help="COLUMN=VALUE:N buys at least N such people; repeatable.")
 ]
 
+_NUMBER = r"[-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?"
 KIND = "recommended, a name from `market-sim list`, or file.py:Name, which runs that file."
 
 
@@ -46,7 +51,7 @@ def option(default: Any, help: str, *flags: str, **more: Any) -> Any:
 
 def _bidding(
     cost: str | None = option(None, "The column of bids. Default: cost."),
-    id: str | None = option(None, "The column that names people. Default: id."),
+    id: str | None = option(None, "The column that names people. Default: a platform's, or id."),
     features: Features = None,
     categorical: Categorical = None,
     fee: Fee = None,
@@ -66,11 +71,38 @@ def _bidding(
 
 
 def _release(
+    question: list[str] = option(
+        [], "NAME=LOW..HIGH, NAME=yes/no, NAME=A,B,C or NAME=A:0,B:1; repeatable."
+    ),
     family: str | None = option(None, "gaussian, binomial for yes/no answers, or poisson."),
     epsilon: float | None = option(None, "Privacy's ε, or inf for no noise. Default: 2."),
-    clip: str | None = option(None, "The answers' range, which adds noise.", metavar="LOW,HIGH"),
+    clip: str | None = option(None, "Move answers into this range.", metavar="LOW,HIGH"),
 ) -> Any:
-    return typed(family=family, epsilon=epsilon, clip=names(clip) or None)
+    questions = dict(map(_question, question))
+    if len(questions) < len(question):
+        raise InputError("--question declares the same name twice; keep one")
+    return typed(
+        questions=questions or None, family=family, epsilon=epsilon, clip=names(clip) or None
+    )
+
+
+def _question(text: str) -> tuple[str, Any]:
+    """Its name, and its declaration as `FieldStudy.create` takes it."""
+    name, _, form = (part.strip() for part in text.partition("="))
+    if ends := re.fullmatch(rf"({_NUMBER}) *\.\. *({_NUMBER})", form):
+        return name, (float(ends[1]), float(ends[2]))
+    if form.lower() == "yes/no":
+        return name, form
+    labels = names(form)
+    scored = [found for label in labels if (found := re.fullmatch(rf"(.+): *({_NUMBER})", label))]
+    may_be_a_range = re.fullmatch(rf"{_NUMBER} *, *{_NUMBER}", form)
+    scores = {found[1]: float(found[2]) for found in scored}
+    if len(labels) < 2 or may_be_a_range or len(scores) not in (0, len(labels)):
+        raise InputError(
+            f"--question {text}: write a range as NAME=70..230, or NAME=yes/no, or labels as "
+            "NAME=meat,fish, or labels or codes that each have a score as NAME=1:1,2:0"
+        )
+    return name, scores or labels
 
 
 def study_settings(

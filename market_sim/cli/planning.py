@@ -8,6 +8,7 @@ import typer
 import market_sim as ms
 from market_sim import report, tables
 from market_sim.cli.options import (
+    BaseReward,
     Categorical,
     Fee,
     MaxPayment,
@@ -49,9 +50,11 @@ def plan(
     fee: Fee = None,
     min_payment: MinPayment = None,
     max_payment: MaxPayment = None,
+    base_reward: BaseReward = None,
+    bid_fee: float = option(0.0, "The whole cost of gathering each bid."),
     batch_size: int | None = option(None, "The least batch. Default for a pilot: 5.", min=1),
-    epsilon: float | None = option(None, "Privacy's ε, or inf. Default: 2 if the range is known."),
-    clip: str | None = option(None, "The answers' range, which adds noise.", metavar="LOW,HIGH"),
+    epsilon: float | None = option(None, "Privacy's ε, or inf. Default: 2."),
+    clip: str | None = option(None, "Move answers into this range.", metavar="LOW,HIGH"),
     features: str | None = option(None, "Feature columns, comma-separated. Default: all others."),
     exclude: str | None = option(None, "Columns that are not features."),
     categorical: Categorical = None,
@@ -98,6 +101,8 @@ def plan(
         recovery_error=recovery_error,
         coefficient=coefficient,
         half_width=half_width,
+        base_reward=base_reward or 0.0,
+        bid_fee=bid_fee,
         overrides=keys,
         replicates=replicates,
         progress=True,

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -22,6 +22,10 @@ from market_sim.core import recommended
 from market_sim.core.files import check_figure
 from market_sim.core.limits import check_limit
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FOR_A_STUDY = "mean population by max_price ignore_price question"
 _FOR_A_TABLE = "target count group features xi sparsity robust family members sampling_weight"
 
 
@@ -33,6 +37,10 @@ def recover(
     ],
     mean: bool = option(False, "For a study: print the average answer instead.", "--mean"),
     population: Path | None = option(None, "The same, among the people in this table."),
+    by: str | None = option(None, "The same in each subgroup of a feature, as in age:30,50."),
+    max_price: float | None = option(None, "The same, among those who ask no more than this."),
+    ignore_price: bool = option(False, "The same, if no price bears on it.", "--ignore-price"),
+    question: str | None = option(None, "For a study: only this question. Default: all."),
     target: str | None = option(None, "Mean answers. Default: y."),
     count: str | None = option(None, "Group sizes. Default: count, n or size."),
     group: str | None = option(None, "Group names. Default: group, id or batch."),
@@ -63,16 +71,19 @@ def recover(
         if population is None:
             refuse_unused(context, ["format"], "on a study without --population")
         study = ms.FieldStudy(file)
-        if mean or population:
+        if mean or population or by or ignore_price or max_price is not None:
             refuse_unused(context, ["method", "intercept", "noise_sd"], "on the mean")
-            found = study.mean(population and tables.read_table(population, format))
-            print("estimate,low,high", ",".join(f"{number:.8g}" for number in found), sep="\n")
+            people = population and tables.read_table(population, format)
+            prices: dict[str, Any] = {"max_price": max_price, "ignore_price": ignore_price}
+            _print_means(study.means(by, people, question=question, **prices))
         else:
-            fitted = study.recover(method, intercept=intercept, noise_sd=noise_sd)
+            fitted = study.recover(
+                method, intercept=intercept, noise_sd=noise_sd, question=question
+            )
             tables.write_csv([fitted], sys.stdout)
             say("For the average answer, add --mean.")
         return
-    refuse_unused(context, ["mean", "population"], "on a table; give a study's folder")
+    refuse_unused(context, _FOR_A_STUDY.split(), "on a table; give a study's folder")
 
     from market_sim.field import fitting, means
     from market_sim.recovery.model import AggregateModel
@@ -84,8 +95,18 @@ def recover(
     model.robust = "auto" if robust is None else robust
     named = means.Columns(target, count, group, names(features) or None, sampling_weight)
     table = tables.read_table(file, format)
-    people = tables.read_table(members, suited_to(members, format)) if members else None
-    tables.write_csv([fitting.recover(table, model, named, people, sparsity)], sys.stdout)
+    rows = tables.read_table(members, suited_to(members, format)) if members else None
+    tables.write_csv([fitting.recover(table, model, named, rows, sparsity)], sys.stdout)
+
+
+def _print_means(means: "pd.DataFrame") -> None:
+    """A single mean needs no name, and an empty column is left out."""
+    from market_sim.field.fitting import rounded
+
+    numbers = rounded(means.select_dtypes("number"))
+    named = [name for name in means if name not in numbers and means[name].any() and len(means) > 1]
+    numbers = numbers if "group" in named else numbers.dropna(axis=1)
+    tables.write_csv([means[named].join(numbers)], sys.stdout)
 
 
 def experiment(

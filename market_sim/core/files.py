@@ -21,6 +21,9 @@ RECORD = ".market-sim-files"
 # Where a disk has no flock, filelock writes the holder's process id, host and start time.
 _LOCK_HOLDER = re.compile(rb"\d+\n(?P<host>\S+)\n(\d+\n)?")
 
+LEFT_BY_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
+"""File browsers leave these in any folder that they show."""
+
 
 def is_ours(path: Path) -> bool:
     """Did we write this file, under this name, exactly as it is now?"""

@@ -3,6 +3,8 @@
 from typing import Any
 
 MECHANISM = {"kind": "sampled-prices", "clock_below": 50}
+FOR_A_MEAN = "spread-prices"
+"""It is a real auction's default, as only it buys dear people too."""
 VALUE = "prediction"
 ESTIMATOR = "blend"
 BATCH_SIZE = 5
@@ -11,6 +13,6 @@ BATCH_SIZE = 5
 def resolved(mechanism: Any, parameters: dict[str, Any]) -> tuple[Any, dict[str, Any], str]:
     """A mechanism's kind and parameters, and its usual value, with "recommended" spelt out."""
     if mechanism != "recommended":
-        return mechanism, parameters, "information"
+        return mechanism, parameters, VALUE if mechanism == FOR_A_MEAN else "information"
     entry = MECHANISM | parameters
     return entry.pop("kind"), entry, VALUE

@@ -1,1 +1,1 @@
-from .estimates import Mean as Mean
+from .study import Mean as Mean

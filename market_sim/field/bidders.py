@@ -10,18 +10,18 @@ from pydantic import Field
 from market_sim.core.errors import log
 from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.core.wording import abridged
-from market_sim.field.people import FEWEST_IN_A_CATEGORY, People, lottery
+from market_sim.field.ids import as_known, id_column, lottery, respelling_faults
+from market_sim.field.people import FEWEST_IN_A_CATEGORY, People
 from market_sim.mechanisms import Terms
 from market_sim.population.design import read_features
 from market_sim.tables import Table
-from market_sim.tables.features import choose_features, words_of
-from market_sim.tables.surveys import USUAL_IDS, has_events
+from market_sim.tables.features import choose_features
 
 
 class Bidding(Terms):
     """How a table of bids is read, valued and paid. The names are the command's options."""
 
-    id: str = "id"
+    id: str | None = None
     cost: str = "cost"
     features: list[str] | None = None
     categorical: list[str] = Field([])
@@ -58,28 +58,20 @@ class Bidders:
         return users[np.argsort(self.table.rows[users])]
 
 
-def id_column(table: Table, named: str) -> str:
-    """Each platform has its own name for the ids, so one usual name stands for the others."""
-    usual = [column for name in USUAL_IDS for column in table.matches(name)]
-    is_usual = words_of(named) in map(words_of, USUAL_IDS)
-    if is_usual and usual and not table.matches(named):
-        named = usual[0]
-    return table.column(named, "Name the column of ids with --id.")
-
-
-def read_bidders(table: Table, bidding: Bidding, words_are_labels: bool = True) -> Bidders:
-    """A feature that holds words is a category, unless only `categorical` is to say which are."""
-    person = id_column(table, bidding.id)
+def read_bidders(table: Table, bidding: Bidding, known: pd.Index) -> Bidders:
+    """`known` are the earlier waves' bidders. With none, a feature of words is a category."""
     cost = table.column(bidding.cost, "Name the column of bids with --cost.")
-    if has_events(table.names):
-        table = _records_with_a_bid(table.by_person(person), cost)
+    if record := table.record_column:
+        table = _records_with_a_bid(table.by_person(record), cost)
+    person = id_column(table, bidding.id)
     features = choose_features(table, bidding.features, [person, cost], bidding.categorical)
     declared = {table.column(name) for name in bidding.categorical}
-    labelled = [n for n in features if n in declared or (words_are_labels and table.is_text(n))]
+    labelled = [n for n in features if n in declared or (known.empty and table.is_text(n))]
     table = with_whole_features(table, features, labelled, cost, person)
     log.info("%s bidders; id: %s; cost: %s", f"{len(table):,}", person, cost)
+    table = table.checked(numbers={}, also=respelling_faults(table, person))
     table = table.ordered(lottery(table.labels(person).tolist(), bidding.seed))
-    ids = table.labels(person).tolist()
+    ids = as_known(table.labels(person), known).tolist()
     fix = "leave it out of --features"
     columns = read_features(table, features, declared, fix) if ids else {}
     frame = pd.DataFrame(columns, pd.Index(ids, dtype=object), features)

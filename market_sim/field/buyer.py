@@ -1,7 +1,9 @@
 """The market's own buyer, facing real people: what they are worth, and who is batched with whom."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,30 +14,40 @@ from market_sim.aggregation.releases import Aggregation
 from market_sim.core.errors import log
 from market_sim.core.numeric import Floats, Indices
 from market_sim.core.statistics import standardised
-from market_sim.field.bidders import Bidding
 from market_sim.field.people import People
+from market_sim.field.questions import Question
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.buyer.valuations import VALUES
 from market_sim.population.base import Public
 from market_sim.value import ValueFunction
 from market_sim.value.linear_model import Explained, LinearModel
 
+if TYPE_CHECKING:
+    from market_sim.field.settings import StudySettings
+
 REAL_VALUES = ("information", "prediction")
 
 
 @dataclass(frozen=True, eq=False)
 class RealBuyer:
-    """Values `everyone` who has bid, and designs batches that suit the `rules` of release."""
+    """Values `everyone` who has bid, and designs batches, allowing for a question's noise."""
 
     everyone: People
-    bidding: Bidding
-    rules: Aggregation
+    settings: "StudySettings"
+    question: Question | None
+
+    @cached_property
+    def rules(self) -> Aggregation:
+        """How its answers are released. Until it has a range, no noise is allowed for."""
+        question = self.question or Question(kind="number")
+        epsilon = self.settings.epsilon if question.bounds else math.inf
+        return question.release(epsilon, self.settings.batch_size)
 
     def value(self, bought: Indices) -> ValueFunction:
         """The value function over everyone, on top of those who are already `bought`."""
-        kind = self.bidding.value
+        kind = self.settings.value
         entry: dict[str, Any] = {"kind": kind}
-        public = self._public(self.bidding.standardize)
+        public = self._public(self.settings.standardize)
         if not self.everyone.coded[1]:
             log.info("With no features, everyone's data counts the same.")
             if kind == "prediction":
@@ -47,14 +59,16 @@ class RealBuyer:
         known = replace(Knowledge.of(public), aggregation=self.rules, bought=bought)
         return VALUES.create(entry).build(known)
 
-    def batches(self, users: Indices, earlier: Batches, chances: Floats | None) -> Indices:
+    def batches(
+        self, users: Indices, earlier: Batches, chances: Floats | None, ranks: Floats
+    ) -> Indices:
         """A batch for each of `users`, who must fill one. They are numbered on from `earlier`."""
         public = self._public(standardize=True)
         size = self.rules.batch_size
         formed = earlier.with_features(public.features)
         assumptions = Knowledge.of(public).assumptions
         for stratum in [users] if chances is None else _strata(users, chances, size):
-            pool = Pool(stratum, public, formed, assumptions)
+            pool = Pool(stratum, public, formed, assumptions, ranks)
             labels = pool.designed_batches(size, self.rules.added_variance)
             formed = formed.followed_by(Batches.of(stratum, labels, public.features))
         return np.asarray(pd.Series(formed.batch_of, formed.members)[users])
@@ -62,8 +76,8 @@ class RealBuyer:
     def _public(self, standardize: bool) -> Public:
         """The people as a simulated buyer would see them. With no features, all are alike."""
         X, names = self.everyone.coded
-        noise_sd = self.bidding.noise_sd or self._assumed_sd()
-        prior = self.bidding.prior_var
+        noise_sd = self.settings.noise_sd or self._assumed_sd()
+        prior = self.settings.prior_var
         prior = self._assumed_sd() ** 2 if prior is None else prior
         groups = np.zeros(len(X), dtype=np.intp)
         public = Public(X if names else np.ones((len(X), 1)), groups, noise_sd, prior, binary=False)
@@ -73,10 +87,8 @@ class RealBuyer:
         return public
 
     def _assumed_sd(self) -> float:
-        """A guess at the answers' standard deviation, to weigh against any privacy noise."""
-        if not (self.rules.epsilon and self.rules.clip):
-            return 1.0
-        return (self.rules.clip[1] - self.rules.clip[0]) / (2 if self.rules.whole_noise else 4)
+        """Without privacy noise, the answers' units do not matter."""
+        return self.question.assumed_sd if self.question and self.rules.epsilon else 1.0
 
 
 def _strata(users: Indices, chances: Floats, size: int) -> list[Indices]:

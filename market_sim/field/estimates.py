@@ -1,162 +1,183 @@
-"""What a real study's released means say: the coefficients, and the average answer."""
+"""What a real study's released means say: the coefficients, and the average answers."""
 
-import warnings
+from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from market_sim.aggregation.batches import Batches
-from market_sim.core.errors import InputError, warn
-from market_sim.core.numeric import Floats, Mask
-from market_sim.core.statistics import varies
-from market_sim.core.wording import abridged
-from market_sim.field.bidders import with_whole_features
-from market_sim.field.fitting import reported
+from market_sim.aggregation.means import LEAST_COVERED, Line, Mean, UnlikeError, price_reached
+from market_sim.core.errors import InputError, check_known, log, warn
+from market_sim.core.numeric import Floats
+from market_sim.field.asking import spelt
+from market_sim.field.fitting import about_the_model, rounded
 from market_sim.field.history import History
-from market_sim.population.design import read_features
-from market_sim.recovery.families import FAMILIES
+from market_sim.field.populations import Groups, Wanted, groups_of
+from market_sim.field.questions import Question
 from market_sim.recovery.model import AggregateModel
-from market_sim.tables import Table
 
-_EVENTS_FOR_A_CURVE = 10  # for each coefficient, which is the usual rule
-_EXTRAPOLATION = 0.25  # standard deviations; for a category, about one person in sixteen
-
-
-class Mean(NamedTuple):
-    """The average answer, or the share of yes.
-
-    Attributes
-    ----------
-    estimate
-        The model's predictions, averaged over the population.
-    low, high
-        Its 95% interval.
-    """
-
-    estimate: float
-    low: float
-    high: float
+DROPOUTS = "Winners who did not answer may differ in ways that no feature or price reveals."
+_NO_BATCH = "no batch has been released yet; collect more answers first"
+_NONE = Mean(np.nan, np.nan, np.nan)
+_DIFFERENCE = ["difference", "difference_low", "difference_high"]
 
 
-def coefficients(history: History, model: AggregateModel) -> pd.DataFrame:
-    """Fit `model` as a simulated buyer does, and report it as `recover` does."""
-    batches, everyone = _released(history)
-    model.family = history.settings.family or "gaussian"
-    batches.fit(model, everyone, batches.shows(everyone) if model.fit_intercept else True)
-    if history.columns.empty:
-        return reported(model, len(batches.sizes))[-1:].reset_index(drop=True)
-    model.check_fit(list(history.columns))
-    return reported(model, len(batches.sizes))
+def coefficients(history: History, model: AggregateModel, question: str | None) -> pd.DataFrame:
+    """Each unshrunk coefficient with its interval, beside that of `model`."""
 
+    def of_question(name: str) -> pd.DataFrame:
+        model.family = history.settings.questions[name].family
+        features = history.design_matrix(history.members_of(name))
+        # With no features, a column of zeros stands in.
+        everyone = np.zeros((len(features.index), 1)) if features.empty else features.to_numpy()
+        fits = {
+            label: _fitted(model, batches, everyone, list(features))
+            for label, batches in _released(history, name, everyone).items()
+        }
+        log.info(f"{name}: {about_the_model(model)}")
+        return pd.concat(fits, names=["label", None]).reset_index("label")
 
-def mean(history: History, population: Table | None) -> Mean:
-    """The mean answer of `population`, or else of all who bid."""
-    batches, everyone = _released(history)
-    people = _population(history, population, batches, batches.shows(everyone))
-    found = mean_of(people, batches, everyone, history.settings.family or "gaussian")
-    if found is None:
-        raise InputError(
-            f"{len(batches.sizes):,} batches are too few, or too alike, to carry their answers to "
-            "this population; collect more answers, or buy more"
-        )
+    found = _for_each_question(history, question, of_question)
+    log.info(
+        f"low and high bound a 95% interval. shrunk is the estimate of {model.method}, and nonzero "
+        "is the chance of any effect under a sparse prior"
+    )
+    is_single = len(history.settings.questions) == 1 or question
+    if is_single and not found["label"].any():
+        return found.drop(columns=["question", "label"])
     return found
 
 
-def mean_of(people: Floats, batches: Batches, everyone: Floats, family_name: str) -> Mean | None:
-    """These people's mean, or None if the batches leave it open. A plan measures its interval."""
-    used = batches.shows(everyone)
-    family = FAMILIES.get(family_name)
-    if len(batches.sizes) <= (unknowns := (used & varies(everyone)).sum() + 1):
-        return None
-    if family is None:
-        return _predicted(people, batches, everyone, used, "gaussian")
-    yes, no = batches.answers, family.highest - batches.answers
-    events = min(batches.sizes @ yes, batches.sizes @ no)
-    if not (events or np.ptp(yes)):  # nobody says yes, or everyone does: the rule of three
-        ends = yes[0] + np.array([0, -3, 3]) / batches.plain_sizes().sum()
-        return Mean(*ends.clip(0, family.highest).tolist())
-    is_enough = events >= _EVENTS_FOR_A_CURVE * unknowns
-    if is_enough and (found := _predicted(people, batches, everyone, used, family_name)):
-        return found
-    # A curve through rare answers is biased, and may have no best fit. A line is safe from both.
-    found = _predicted(people, batches, everyone, used, "gaussian")
-    return found and Mean(*np.clip(found, 0, family.highest).tolist())
-
-
-def _predicted(
-    people: Floats, batches: Batches, everyone: Floats, used: Mask, family_name: str
-) -> Mean | None:
-    """These people's mean prediction, which is the intercept once the features are centred."""
-    family = FAMILIES.get(family_name)
-    centre = people.mean(axis=0)
-    # Shrinking the slopes would leave part of the difference between the bought and the rest.
-    model = AggregateModel("ridge" if family else "wls", family=family_name)
-    if family:  # the centre is then that of the people who move the mean most
-        if batches.fit(model, everyone, used).unbounded_.any():
-            return None
-        slopes = family.variance(model.predict(people * used))
-        centre = np.average(people, axis=0, weights=slopes + 1e-300)
-    replace(batches, features=batches.features - centre).fit(model, everyone - centre, used)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of the coefficients
-        ends = model.level_interval()
-    if np.isnan(ends).any() or not model.converged_:
-        return None
-    levels = np.array([model.intercept_, *ends])
-    if family:
-        offsets = ((people - centre) * used) @ model.coef_
-        levels = np.array([family.mean(offsets + level).mean() for level in levels])
-    return Mean(*levels.tolist())
-
-
-def _released(history: History) -> tuple[Batches, Floats]:
-    """The batches and everyone's features. With no features, a column of zeros stands in."""
-    if history.means.empty:
-        raise InputError("no batch has been released yet; collect more answers first")
-    if history.columns.empty:
-        nothing = np.zeros((len(history.columns.index), 1))
-        return history.released.with_features(nothing), nothing
-    return history.released, history.columns.to_numpy()
-
-
-def _population(history: History, table: Table | None, batches: Batches, used: Mask) -> Floats:
-    """The population's design matrix. Raises if it would need extrapolation."""
-    if history.everyone.features.columns.empty:
-        return np.zeros((1, 1))
-    study = history.everyone.design_matrix()
-    people = study if table is None else _read_population(history, table)
-    seen = study.iloc[batches.members].mean()
-    spread = np.maximum(study.std(ddof=0), people.std(ddof=0))
-    fitted = [name for name, is_used in zip(history.columns, used, strict=False) if is_used]
-    gaps = (people.mean() - seen).abs().drop(fitted)
-    gaps = gaps[gaps > 1e-9 * seen[gaps.index].abs()]
-    names = [repr(name) for name in gaps.index]
-    is_far = gaps > _EXTRAPOLATION * spread[gaps.index]
-    if is_far.any():
-        raise InputError(
-            f"those who answered do not differ in {gaps[is_far].index[0]!r}, and are unlike this "
-            "population in it; buy such people with a quota, or give a population without them"
-        )
+def _fitted(
+    model: AggregateModel, batches: Batches, everyone: Floats, names: list[str]
+) -> pd.DataFrame:
+    used = batches.shows(everyone) | (not model.fit_intercept)
+    plain = copy(model)
+    plain.method = "wls"
+    batches.fit(model, everyone, used)
     if names:
-        warn(f"those who answered do not differ in {abridged(names)}, so the mean ignores that")
-    return np.zeros((1, 1)) if history.columns.empty else people[history.columns.columns].to_numpy()
+        model.check_fit(names)
+    chosen = model.intervals(intercept=True)
+    chosen.loc[np.append(~used, False)[: len(chosen)], "coefficient"] = np.nan
+    found = batches.fit(plain, everyone, used).intervals(intercept=True).set_axis(chosen.index)
+    # Where the batches are too few, only a prior that the user chose gives an interval.
+    needs_prior = found["coefficient"].isna() & found["low"].isna() & chosen["low"].notna()
+    found[needs_prior] = chosen[needs_prior]
+    found = found.assign(nonzero=chosen["nonzero"], shrunk=chosen["coefficient"])
+    return rounded(found if names else found[1:]).reset_index()
 
 
-def _read_population(history: History, table: Table) -> pd.DataFrame:
-    everyone = history.everyone
-    names = [table.column(name, "Give each of the study's features.") for name in everyone.features]
-    labelled = [table.column(name) for name in everyone.levels]
-    table = with_whole_features(table, names, labelled)
-    if not len(table):
-        raise InputError(f"{table.name}: there is nobody in this population; add some rows")
-    features = pd.DataFrame(read_features(table, names, labelled, "correct it"))
-    people = everyone.like(features)
-    for name in everyone.levels:
-        labels = people.features[name]
-        if (is_new := ~labels.isin(everyone.features[name])).mean() > _EXTRAPOLATION**2:
-            raise InputError(
-                f"{table.name}: in {name!r}, no bidder has {labels[is_new].mode()[0]!r}, so the "
-                "study says nothing of such people; spell it as the bids do, or leave them out"
-            )
-    return people.design_matrix()
+def means(history: History, wanted: Wanted, question: str | None) -> pd.DataFrame:
+    """The mean of each question or label in each group, and its difference from the first."""
+    if history.means.empty:
+        raise InputError(_NO_BATCH)
+    groups = groups_of(history, wanted)
+    found = _for_each_question(
+        history, question, lambda name: _means(history, name, groups, wanted)
+    )
+    if wanted.ignore_price:
+        log.info("This assumes that what people ask has nothing to do with their answer.")
+    log.info(DROPOUTS)
+    return found
+
+
+def highest_price_reached(history: History, question: str) -> float:
+    return price_reached(history.bids[history.members_of(question)["id"]].to_numpy())
+
+
+def _means(history: History, name: str, groups: Groups, wanted: Wanted) -> pd.DataFrame:
+    question = history.settings.questions[name]
+    everyone = groups.everyone.to_numpy()
+    released = _released(history, name, everyone)
+    lines = {label: Line(batches, everyone, groups.needed) for label, batches in released.items()}
+    reached = np.inf if wanted.ignore_price else highest_price_reached(history, name)
+    centres = dict(zip(groups.centres.index, groups.centres.to_numpy(), strict=True))
+    estimates: dict[str, list[Mean]] = {}
+    for group, centre in centres.items():
+        try:
+            _check_prices(groups.bids[group], reached)
+            estimates[group] = _at(centre, list(lines.values()), question, groups)
+        except InputError as error:
+            if len(centres) == 1:
+                raise
+            warn(f"{name} has no estimate for {group!r}, as {error}")
+    first = next(iter(centres))
+    rows = []
+    for place, (label, line) in enumerate(lines.items()):
+        for group, centre in centres.items():
+            mean = estimates[group][place] if group in estimates else _NONE
+            difference = _NONE
+            if group != first and {group, first} <= estimates.keys():
+                difference = _difference(line, centre - centres[first])
+            rows.append([label, group, *mean, *difference])
+    return pd.DataFrame(rows, columns=["label", "group", *Mean._fields, *_DIFFERENCE])
+
+
+def _check_prices(bids: Floats, reached: float) -> None:
+    if len(bids) and (covered := np.mean(bids <= reached)) < LEAST_COVERED:
+        raise InputError(
+            f"those who answered asked up to about {reached:.10g}, like only {covered:.0%} of "
+            "these bidders, and dearer people may answer differently. For the mean of those who "
+            f"ask no more, give max_price (--max-price {reached:.10g}). To assume that the price "
+            "has nothing to do with the answer, give ignore_price (--ignore-price)"
+        )
+
+
+def _at(centre: Floats, lines: list[Line], question: Question, groups: Groups) -> list[Mean]:
+    """One group's mean, or its share of each label."""
+    try:
+        found = [line.mean(centre, question.family) for line in lines]
+    except UnlikeError as error:
+        feature = groups.everyone.columns[error.feature].strip()
+        raise InputError(
+            f"those who answered do not differ in {feature!r}, and are unlike this population in "
+            "it; buy such people with a quota, or give a population without them"
+        ) from None
+    if not question.labels:
+        return [mean.within(question.bounds or (-np.inf, np.inf)) for mean in found]
+    # Each label has its own noise, so the estimates add up to 1 only once they are scaled.
+    estimates, lows, highs = np.array(found).T
+    shares = estimates / estimates.sum() if estimates.any() else estimates + 1 / len(found)
+    return list(map(Mean, shares, np.minimum(lows, shares), np.maximum(highs, shares)))
+
+
+def _difference(line: Line, gap: Floats) -> Mean:
+    try:
+        return line.difference(gap)
+    except UnlikeError:
+        return _NONE
+
+
+def _released(history: History, question: str, everyone: Floats) -> dict[str, Batches]:
+    """By label. Most questions have one, which is empty."""
+    if history.members_of(question).empty:
+        raise InputError(_NO_BATCH)
+    batches = history.formed(question, everyone)
+    answers = history.means_of(question)
+    return {str(label): replace(batches, answers=y.to_numpy()) for label, y in answers.items()}
+
+
+def _for_each_question(
+    history: History, chosen: str | None, estimate: Callable[[str], pd.DataFrame]
+) -> pd.DataFrame:
+    """One question that has no estimate yet does not keep the others' back."""
+    names = list(history.settings.questions)
+    if history.means.empty:
+        raise InputError(_NO_BATCH)
+    if chosen is not None:
+        check_known("question", name := spelt(chosen, history.settings.questions), names)
+        names = [name]
+    found = {}
+    refusals = []
+    for name in names:
+        try:
+            found[name] = estimate(name)
+        except InputError as error:
+            refusals.append(f"{name}: {error}" if len(names) > 1 else str(error))
+    if not found:
+        raise InputError("\n".join(refusals))
+    for refusal in refusals:
+        warn(f"there is no estimate for {refusal}")
+    return pd.concat(found, names=["question", None]).reset_index("question").reset_index(drop=True)

@@ -40,20 +40,24 @@ def recover(
             members=people.features if people else None,
             member_weights=people.weights if people else None,
         )
-        found = reported(model, len(means.y))
+        found = _reported(model, len(means.y))
     if sparsity:
         log.info(isometry(means.X - means.X.mean() if model.fit_intercept else means.X, sparsity))
     return found
 
 
-def reported(model: AggregateModel, groups: int) -> pd.DataFrame:
+def _reported(model: AggregateModel, groups: int) -> pd.DataFrame:
     """A fitted model's coefficients with their intervals. What they mean is logged."""
     found = model.intervals(intercept=True)
-    log.info(f"{groups:,} groups; method {model.method}; {_about_the_model(model)}")
+    log.info(f"{groups:,} groups; method {model.method}; {about_the_model(model)}")
     log.info(_about_the_table(model, found))
     if model.xi_widened_ and model.method in ("l1", "reweighted"):
         warn(f"no coefficients fit that closely, so ξ was widened to {model.xi_:.4g}")
-    return found.map(lambda number: float(f"{number:.8g}")).reset_index()
+    return rounded(found).reset_index()
+
+
+def rounded(numbers: pd.DataFrame) -> pd.DataFrame:
+    return numbers.map(lambda number: float(f"{number:.8g}"))
 
 
 def _check_without_members(means: Aggregates, family: str, noise_sd: float | None) -> None:
@@ -77,7 +81,7 @@ def _check_without_members(means: Aggregates, family: str, noise_sd: float | Non
         )
 
 
-def _about_the_model(model: AggregateModel) -> str:
+def about_the_model(model: AggregateModel) -> str:
     if model.family != "gaussian":
         scale = "log odds" if model.family == "binomial" else "log of the mean count"
         return f"coefficients are changes in the {scale}"

@@ -1,100 +1,50 @@
 """A real study on disk: `study.json`, and a numbered folder for each wave or collection.
 
-A step is written aside and then renamed into place, so it is there whole or not at all. Nothing
+A step is written aside and then renamed into place, so it is there whole or not at all. No record
 that is in place is ever written again.
 """
 
-import hashlib
 import json
+import os
 import re
 import shutil
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from io import BytesIO, StringIO
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
-from market_sim import __version__
 from market_sim.core.errors import InputError
-from market_sim.core.files import locked, sync, write_whole
+from market_sim.core.files import LEFT_BY_BROWSERS, locked, sync, write_whole
+from market_sim.field.ids import is_usual_id
+from market_sim.field.questions import Question
 from market_sim.field.settings import StudySettings
-from market_sim.tables import write_csv
+from market_sim.field.steps import (
+    DAMAGED,
+    FORMAT,
+    OWN_COPY,
+    CollectionRecord,
+    Record,
+    Step,
+    StoredFile,
+    WaveRecord,
+    as_csv,
+    digest,
+    types_of,
+)
 
-FORMAT = 1
 FILE = "study.json"
-BONUSES = "prolific-bonuses.csv"
 _STEP = "step.json"
-_DAMAGED = "this file is missing, damaged or edited; restore it from a backup"
+_KINDS: dict[str, type[Record]] = {"wave": WaveRecord, "collect": CollectionRecord}
+_STEP_NAME = re.compile(r"([0-9]+)-(wave|collect)")
 
 
 class _Start(BaseModel):
     format: int
     settings: StudySettings
-
-
-class _File(BaseModel):
-    sha256: str
-    columns: dict[str, Literal["str", "int64", "float64"]]
-
-
-class Record(BaseModel):
-    """What a step did, and under which settings. Those of the last step are in force."""
-
-    settings: StudySettings
-    version: str = __version__
-    files: dict[str, _File] = {}
-
-
-class WaveRecord(Record):
-    """It has the files `bids` and `winners`."""
-
-    model_config = ConfigDict(ser_json_inf_nan="constants")  # for a wave with no budget
-
-    budget: float
-    quotas: list[str]
-    bases: dict[str, str]
-    """The label that each category's coefficients are measured from."""
-    has_integer_ids: bool
-
-
-class CollectionRecord(Record):
-    """It has the files `payments`, `members`, `means` and `withdrawn`, each with what is new."""
-
-    answer: str
-    epsilon: float | None
-    clip: tuple[float, float] | None
-    """With `epsilon`, what this release was really made with."""
-
-
-_KINDS: dict[str, type[Record]] = {"wave": WaveRecord, "collect": CollectionRecord}
-Model = TypeVar("Model", bound=BaseModel)
-
-
-@dataclass(frozen=True)
-class Step:
-    """One wave or collection, as it was stored."""
-
-    path: Path
-    record: Any
-
-    def table(self, name: str) -> pd.DataFrame:
-        path = self.path / f"{name}.csv"
-        expected = self.record.files.get(name)
-        content = path.read_bytes() if path.is_file() else b""
-        if expected is None or _digest(content) != expected.sha256:
-            raise InputError(f"{path}: {_DAMAGED}")
-        types = expected.columns
-        # Numbers are converted afterwards, because the CSV parser can miss their last digit.
-        frame = pd.read_csv(
-            BytesIO(content), header=0, names=list(types), dtype=str, na_filter=False
-        )
-        for column in (column for column, kind in types.items() if kind == "str"):
-            frame[column] = frame[column].str.removeprefix("'")
-        return frame.astype(types)
 
 
 class Folder:
@@ -113,27 +63,39 @@ class Folder:
                 f"{self.path}: there is no {FILE} here; start a study with `clear BIDS --study DIR`"
                 " or FieldStudy.create"
             )
-        return _read(self.path / FILE, _Start).settings
+        with _reading(self.path / FILE) as content:
+            settings: StudySettings = _record(content, _Start).settings
+        return settings
 
     def steps(self) -> list[Step]:
-        names = (
-            re.fullmatch(r"([0-9]+)-(wave|collect)", path.name) for path in self.path.glob("*")
-        )
+        names = [entry.name for entry in os.scandir(self.path) if entry.is_dir()]
+        found = [match for name in names if (match := _STEP_NAME.search(name))]
+        _refuse_copies(self.path, [match.string for match in found if match[0] != match.string])
         steps: list[Step] = []
-        for name in sorted(filter(None, names), key=lambda name: int(name[1])):
-            if int(name[1]) != len(steps) + 1:
+        for number, name in enumerate(sorted(found, key=lambda name: int(name[1])), 1):
+            if int(name[1]) != number:
                 raise InputError(
-                    f"{self.path}: {name[0]} should be step {len(steps) + 1}, so a step's folder "
+                    f"{self.path}: {name[0]} should be step {number}, so a step's folder "
                     "is missing or was copied in; restore the study from a backup"
                 )
             path = self.path / name[0]
-            steps.append(Step(path, _read(path / _STEP, _KINDS[name[2]])))
+            _refuse_copies(
+                path, [f.name for f in os.scandir(path) if re.match(r"step.+\.json", f.name)]
+            )
+            with _reading(path / _STEP) as content:
+                record = _record(content, _KINDS[name[2]])
+            if record.format == 1 and name[2] == "wave" and steps:
+                questions = steps[-1].record.settings.questions
+                settings = record.settings.model_copy(update={"questions": questions})
+                record = record.model_copy(update={"settings": settings})
+            steps.append(Step(path, number, record))
         return steps
 
     def check_unused(self) -> None:
         if self.exists:
             raise InputError(f"{self.path} is a study already; open it, or choose another folder")
-        if self.path.is_file() or any(self.path.glob("[!.]*")):
+        in_use = [path for path in self.path.glob("[!.]*") if path.name not in LEFT_BY_BROWSERS]
+        if self.path.is_file() or in_use:
             raise InputError(f"{self.path} is in use; give the study a new or empty folder")
 
     def locked(self) -> AbstractContextManager[None]:
@@ -148,16 +110,22 @@ class Folder:
         write_whole(self.path / FILE, _as_json(_Start(format=FORMAT, settings=settings)))
 
     def add(
-        self, record: Record, tables: Mapping[str, pd.DataFrame], bonuses: str | None = None
+        self,
+        number: int,
+        record: Record,
+        tables: Mapping[str, pd.DataFrame],
+        others: Mapping[str, bytes] = {},
     ) -> Path:
-        """Store a step while the folder is `locked`. Returns where it is."""
+        """Store a step, with any `others` of its files, while `locked`. Returns where it is."""
         kind = next(name for name, model in _KINDS.items() if isinstance(record, model))
-        final = self.path / f"{len(self.steps()) + 1}-{kind}"
+        final = self.path / f"{number}-{kind}"
         staging = self.path / ".staging"
-        contents = {BONUSES: bonuses.encode()} if bonuses else {}
+        contents = dict(others)
         for name, frame in tables.items():
-            content = contents[f"{name}.csv"] = _as_csv(frame)
-            record.files[name] = _File(sha256=_digest(content), columns=_types(frame))
+            content = contents[f"{name}.csv"] = as_csv(frame)
+            record.files[name] = StoredFile(sha256=digest(content), columns=types_of(frame))
+            if name in OWN_COPY:
+                contents[OWN_COPY[name]] = content
         contents[_STEP] = _as_json(record)
         shutil.rmtree(staging, ignore_errors=True)  # left by a command that was killed
         try:
@@ -176,36 +144,55 @@ class Folder:
         return final
 
 
-def _read(path: Path, model: type[Model]) -> Model:
+def _refuse_copies(folder: Path, names: list[str]) -> None:
+    """A sync service keeps both versions of a step that two computers made, and renames one."""
+    if names:
+        raise InputError(
+            f"{folder / min(names)} is a second copy of a step, so two computers may each have "
+            "invited or paid people. See what each copy lists and settle it, then move one copy "
+            "out of the study"
+        )
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[bytes]:
     try:
-        stored = json.loads(path.read_bytes())
-        if (format := stored.get("format", FORMAT)) <= FORMAT:
-            return model.model_validate(stored)
-    except (FileNotFoundError, ValueError, TypeError, AttributeError):
-        raise InputError(f"{path}: {_DAMAGED}") from None
-    raise InputError(
-        f"{path}: this study has format {format}, and this version reads up to {FORMAT}; "
-        "upgrade market-sim"
-    )
+        yield path.read_bytes()
+    except _NewerFormatError as error:
+        raise InputError(
+            f"{path}: this study has format {error}, and this version reads up to {FORMAT}; "
+            "upgrade market-sim"
+        ) from None
+    except (FileNotFoundError, ValueError, TypeError, AttributeError, KeyError):
+        raise InputError(f"{path}: {DAMAGED}") from None
+
+
+class _NewerFormatError(Exception):
+    """Its argument is the format."""
+
+
+@lru_cache(maxsize=4_096)  # every call on a study reads all its steps again
+def _record(content: bytes, model: type[BaseModel]) -> Any:
+    stored = {"format": 1, **json.loads(content)}
+    if stored["format"] > FORMAT:
+        raise _NewerFormatError(stored["format"])
+    if stored["format"] == 1:
+        stored["settings"] = _settings_of_format_1(stored)
+    return model.model_validate(stored)
+
+
+def _settings_of_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had one question, which each collection named. It stored even a usual id column."""
+    settings: dict[str, Any] = stored["settings"]
+    if is_usual_id(settings["id"]):
+        settings["id"] = None
+    if "answer" not in stored:
+        return settings
+    question = Question.undeclared(float(settings["epsilon"] or 0))
+    if settings["family"] or settings["clip"]:
+        question = Question.described(settings["family"], settings["clip"])
+    return settings | {"questions": {stored["answer"]: question}}
 
 
 def _as_json(model: BaseModel) -> bytes:
     return model.model_dump_json(indent=2).encode() + b"\n"
-
-
-def _types(frame: pd.DataFrame) -> dict[str, Any]:
-    kinds = {"i": "int64", "f": "float64"}
-    return {name: kinds.get(dtype.kind, "str") for name, dtype in frame.dtypes.items()}
-
-
-def _as_csv(frame: pd.DataFrame) -> bytes:
-    """Reading takes off the apostrophe that guards a formula, so text that has one gets two."""
-    text = [name for name, kind in _types(frame).items() if kind == "str"]
-    doubled = {name: frame[name].astype(str).str.replace("^'", "''", regex=True) for name in text}
-    write_csv([frame.assign(**doubled)], content := StringIO())
-    return content.getvalue().encode()
-
-
-def _digest(content: bytes) -> str:
-    """Git and other tools may change a file's line ends, and nothing else."""
-    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()

@@ -9,18 +9,14 @@ import numpy as np
 import pandas as pd
 
 from market_sim.aggregation.batches import Batches, Held
+from market_sim.aggregation.means import price_ranks
+from market_sim.core.numeric import Floats
 from market_sim.field.bidders import Bidders
-from market_sim.field.folder import CollectionRecord, Step, WaveRecord
-from market_sim.field.people import People, lottery
+from market_sim.field.ids import lottery
+from market_sim.field.ledger import Ledger
+from market_sim.field.people import People
 from market_sim.field.settings import StudySettings
-
-_COLUMNS: dict[str, dict[str, type]] = {
-    "winners": {"id": str, "bid": float, "payment": float, "fee": float},
-    "payments": {"id": str, "payment": float, "fee": float},
-    "members": {"id": str, "batch": int},
-    "means": {"batch": int, "count": int, "y": float, "added_variance": float},
-    "withdrawn": {"id": str},
-}
+from market_sim.field.steps import CollectionRecord, Step, WaveRecord, joined
 
 
 class Past(NamedTuple):
@@ -43,119 +39,145 @@ class History:
     def settings(self) -> StudySettings:
         return self.steps[-1].record.settings if self.steps else self.first_settings
 
-    @property
+    @cached_property
     def waves(self) -> list[Step]:
         return [step for step in self.steps if isinstance(step.record, WaveRecord)]
 
-    @property
+    @cached_property
     def collections(self) -> list[Step]:
         return [step for step in self.steps if isinstance(step.record, CollectionRecord)]
 
     def before(self, step: Step) -> Self:
-        return replace(self, steps=self.steps[: self.steps.index(step)])
-
-    def _joined(self, name: str, steps: list[Step]) -> pd.DataFrame:
-        if not steps:
-            return pd.DataFrame(columns=list(_COLUMNS[name])).astype(_COLUMNS[name])
-        return pd.concat([step.table(name) for step in steps], ignore_index=True)
+        return replace(self, steps=self.steps[: step.number - 1])
 
     @cached_property
     def winners(self) -> pd.DataFrame:
-        return self._joined("winners", self.waves)
+        return joined("winners", self.waves)
 
     @cached_property
     def payments(self) -> pd.DataFrame:
-        return self._joined("payments", self.collections)
+        return joined("payments", self.collections)
 
     @cached_property
     def members(self) -> pd.DataFrame:
-        return self._joined("members", self.collections)
+        return joined("members", self.collections)
 
     @cached_property
     def means(self) -> pd.DataFrame:
-        return self._joined("means", self.collections)
+        return joined("means", self.collections)
 
     @cached_property
     def withdrawn(self) -> set[str]:
-        return set(self._joined("withdrawn", self.collections)["id"])
+        return set(joined("withdrawn", self.collections)["id"])
+
+    @cached_property
+    def held(self) -> pd.DataFrame:
+        """The `question` and `id` of each answer that is waiting for a batch."""
+        ever = joined("held", self.collections).drop_duplicates()
+        ever = ever[
+            ever["question"].isin(self.settings.questions) & ~ever["id"].isin(self.withdrawn)
+        ]
+        marked = ever.merge(self.members, how="left")
+        return marked.loc[marked["batch"].isna(), ["question", "id"]]
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        entries = self.winners.set_index("id")[["payment", "fee"]]
+        sizes = [step.length("winners") for step in self.waves]
+        closings = [step.number for step in self.collections if step.record.closes]
+        return Ledger(
+            entries=entries.assign(
+                wave=np.repeat(np.arange(1, len(sizes) + 1), sizes),
+                took_part=entries.index.isin(self.payments["id"]),
+            ),
+            budgets=[step.record.budget for step in self.waves],
+            closed_waves=sum(step.number < max(closings, default=0) for step in self.waves),
+            rejected=set(joined("rejected", self.collections)["id"]),
+        )
+
+    @cached_property
+    def _latest_bids(self) -> pd.DataFrame:
+        """By id, everyone's bid and then their features. A winner's are those they won with."""
+        bids = joined("bids", self.waves)
+        return bids.set_index(bids.columns[0])[~bids.iloc[:, 0].duplicated(keep="last").to_numpy()]
 
     @property
-    def held(self) -> set[str]:
-        """Who has answered and is waiting for a batch."""
-        return set(self.payments["id"]) - set(self.members["id"]) - self.withdrawn
+    def bids(self) -> pd.Series:
+        """The latest bid of everyone who has made one, by id."""
+        return self._latest_bids.iloc[:, 0] if self.waves else pd.Series(dtype=float)
 
     @cached_property
     def everyone(self) -> People:
-        """All who have bid, with their latest features. A winner's are those they won with."""
-        tables = [step.table("bids") for step in self.waves]
-        features = [bids.set_index(bids.columns[0]).iloc[:, 1:] for bids in tables]
-        return self._people(pd.concat(features), self.waves[-1].record.bases)
+        """All who have bid, with their latest features."""
+        return self._people(self._latest_bids.iloc[:, 1:])
+
+    @cached_property
+    def price_ranks(self) -> Floats:
+        return price_ranks(self.bids[self.everyone.ids].to_numpy())
 
     def joined_by(self, bidders: Bidders) -> tuple[pd.DataFrame, People]:
         """These bidders' features, named and spelt as in the study; and all who have ever bid."""
         if not self.waves:
             return bidders.features, bidders.people()
         features = self.everyone.like(bidders.features).features
-        bases = self.waves[-1].record.bases
-        return features, self._people(pd.concat([self.everyone.features, features]), bases)
+        others = self.everyone.features.drop(features.index, errors="ignore")
+        return features, self._people(pd.concat([others, features]))
 
-    def _people(self, features: pd.DataFrame, bases: dict[str, str]) -> People:
-        """From rows in the order of their waves, among which an id may repeat."""
-        features = features[~features.index.duplicated(keep="last")]
+    def _people(self, features: pd.DataFrame) -> People:
+        bases = self.waves[-1].record.bases
         order = lottery(features.index.tolist(), self.settings.seed)
         return People.of(features.iloc[order], bases, bases)
 
     def past(self) -> Past:
         """Who is bought. A winner counts until a collection has passed without their answer."""
-        since = self.steps.index(self.collections[-1]) + 1 if self.collections else 0
-        expected = set(self._joined("winners", self.steps[since:])["id"])
-        bought = expected | self.held | set(self.members["id"])
+        since = self.collections[-1].number if self.collections else 0
+        expected = set(joined("winners", self.steps[since:])["id"])
+        bought = expected | set(self.held["id"]) | set(self.members["id"])
         return Past(bought=bought, closed=set(self.winners["id"]) | self.withdrawn)
 
-    @cached_property
-    def columns(self) -> pd.DataFrame:
-        """Everyone's features, as the model takes them."""
-        return self.everyone.design_matrix_for(self.everyone.ids.get_indexer(self.members["id"]))
-
-    def chances(self, ids: pd.Index) -> np.ndarray | None:
+    def chances(self, ids: pd.Index) -> Floats | None:
         """These winners' chances of being bought, if the mechanism samples."""
         if "chance" not in self.winners:
             return None
         return np.asarray(self.winners.set_index("id")["chance"][ids])
 
-    @cached_property
-    def released(self) -> Batches:
-        """The released batches, as a simulated buyer holds them but in the table's own units."""
-        users = self.everyone.ids.get_indexer(self.members["id"])
-        batch_of = self.members["batch"].to_numpy(np.intp) - 1
-        batches = Batches.of(users, batch_of, self.columns.to_numpy())
+    def members_of(self, question: str) -> pd.DataFrame:
+        return self.members[self.members["question"] == question]
+
+    def means_of(self, question: str, column: str = "y") -> pd.DataFrame:
+        """A row for each of the question's batches, and a column for each of its outcomes."""
+        means = self.means[self.means["question"] == question]
+        table = means.pivot(index="batch", columns="label", values=column)
+        return table[means["label"].unique()]
+
+    def design_matrix(self, members: pd.DataFrame) -> pd.DataFrame:
+        """Everyone's features, as a model of these members' answers takes them."""
+        return self.everyone.design_matrix_for(self.everyone.ids.get_indexer(members["id"]))
+
+    def formed(self, question: str, features: Floats) -> Batches:
+        """The question's batches without their answers, given everyone's features."""
+        members = self.members_of(question)
+        users = self.everyone.ids.get_indexer(members["id"])
+        batch_of = members["batch"].to_numpy(np.intp) - 1
+        batches = Batches.of(users, batch_of, features)
         if (chances := self.chances(self.everyone.ids[users])) is not None:
             weights = Held(np.empty(0), batch_of, 1 / chances).evenly_weighted().weights
             batches = replace(batches, weights=weights)
-        means, added = (self.means[name].to_numpy(float) for name in ("y", "added_variance"))
-        return replace(batches, answers=means, added_variance=added)
+        added = self.means_of(question, "added_variance").max(axis=1)
+        return replace(batches, added_variance=added.to_numpy(float))
 
     def batches(self) -> pd.DataFrame:
-        """A table of means that plain `recover` reads too."""
-        if not self.waves:
-            return self.means[["batch", "count", "y"]]
-        features = pd.DataFrame(self.released.features, columns=self.columns.columns)
-        if (weights := self.released.sampling_weights()) is not None:
-            features["sampling_weight"] = weights
-        return pd.concat([self.means[["batch", "count"]], features, self.means["y"]], axis=1)
-
-    def money(self) -> pd.DataFrame:
-        """The accounts of each wave. One may offer what another left, so budgets do not add up."""
-        rows = []
-        for wave, step in enumerate(self.waves, 1):
-            winners = step.table("winners")
-            has_answered = winners["id"].isin(self.payments["id"])
-            paid, fees = winners.loc[has_answered, ["payment", "fee"]].sum()
-            promised = winners["payment"].sum() + winners["fee"].sum()
-            budget = step.record.budget
-            unclaimed = promised - paid - fees
-            left = budget - paid - fees
-            counts = len(winners), has_answered.sum()
-            rows.append([wave, *counts, budget, promised, paid, fees, unclaimed, left])
-        columns = "wave bought answered budget promised paid fees unclaimed left"
-        return pd.DataFrame(rows, columns=columns.split()).set_index("wave").round(2) + 0  # no −0
+        """The released means, with their batches' features."""
+        has_labels = (self.means["label"] != "").any()
+        keys = self.means[["question", *["label"] * int(has_labels), "batch", "count"]]
+        if self.means.empty:
+            return keys.assign(y=self.means["y"])
+        people = (
+            self.design_matrix(self.members).set_axis(self.everyone.ids).loc[self.members["id"]]
+        )
+        if (chances := self.chances(people.index)) is not None:
+            people["sampling_weight"] = 1 / chances
+        batch_of = [self.members[name].to_numpy() for name in ("question", "batch")]
+        rows = pd.MultiIndex.from_frame(keys[["question", "batch"]])
+        features = people.groupby(batch_of).mean().reindex(rows).reset_index(drop=True)
+        return pd.concat([keys, features, self.means["y"]], axis=1)

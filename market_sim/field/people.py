@@ -3,10 +3,8 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from hashlib import blake2b
 from typing import Self
 
-import numpy as np
 import pandas as pd
 
 from market_sim.core.numeric import Floats, Indices
@@ -15,13 +13,17 @@ from market_sim.tables.cells import label_key
 
 FEWEST_IN_A_CATEGORY = 5
 """Anyone can make a rarer label by mistyping, so such a label must not raise their price."""
-_RESERVED = ("batch", "group", "count", "y", "bin_low", "bin_high", "sampling_weight")
-
-
-def lottery(ids: list[str], seed: int) -> Indices:
-    """An order of the bidders. Which of two comes first depends only on the seed and their ids."""
-    tickets = [blake2b(f"{seed} {name}".encode(), digest_size=16).digest() for name in ids]
-    return np.argsort(np.array(tickets, dtype="S16"))
+_RESERVED = (
+    "question",
+    "label",
+    "batch",
+    "group",
+    "count",
+    "y",
+    "bin_low",
+    "bin_high",
+    "sampling_weight",
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,17 +1,21 @@
 """The settings of the real study that carries out a planned market."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from market_sim.core.errors import InputError
+from market_sim.core.numeric import Floats
 from market_sim.field.buyer import REAL_VALUES
+from market_sim.field.questions import Question
 from market_sim.market.buyer.valuations import VALUES
 from market_sim.market.spec import FOR_A_WHOLE_STUDY, ONLY_LOGGED, MarketSpec, Tool
-from market_sim.population import RealTable
+from market_sim.population import RealTable, Source
 from market_sim.population.loaded import LoadedTable
 from market_sim.recovery.model import METHODS
 
+_DRAWS = 4  # of a simulated population, each of which has its own coefficients
 REAL_STUDY = Tool(
     "a real study",
     honours="terms value experimenter.noise_sd experimenter.prior_cov experimenter.budget "
@@ -25,31 +29,58 @@ REAL_STUDY = Tool(
 )
 
 
-def has_yes_no_answers(spec: MarketSpec) -> bool:
-    if isinstance(spec.source, LoadedTable):
-        return set(spec.source.y) == {0, 1}
-    return spec.population.binary
+def question_of(spec: MarketSpec) -> Question:
+    """The question to declare for a plan's answers, which are a pilot's or are simulated."""
+    answers = _answers_seen(spec.source)
+    clip = spec.aggregation.clip
+    if set(answers) == {0, 1} and clip in (None, (0, 1)):
+        return Question(kind="yes/no")
+    is_count = spec.recovery.part.family == "poisson"
+    ends = clip or _range_around(answers)
+    return Question(kind="number", range=ends, clips=bool(clip) or is_count, is_count=is_count)
 
 
-def settings_of(spec: MarketSpec, is_exact: bool) -> dict[str, Any]:
-    """The keywords of `FieldStudy.create`, without those that are left at their defaults.
+def _answers_seen(source: Source) -> Floats:
+    if isinstance(source, LoadedTable):
+        return source.y
+    rng = np.random.default_rng(0)
+    return np.concatenate([source.draw(rng).answers(rng) for _ in range(_DRAWS)])
 
-    `is_exact` says that the user has asked for means with no noise.
-    """
-    _check(spec)
+
+def _range_around(answers: Floats) -> tuple[float, float]:
+    """Round numbers a tenth beyond the least and the greatest answer, unless that passes zero."""
+    room = np.ptp(answers) / 10 or 1.0
+    digits = -math.floor(math.log10(room))
+    low = math.floor((answers.min() - room) * 10**digits) / 10**digits
+    high = math.ceil((answers.max() + room) * 10**digits) / 10**digits
+    return (max(low, 0.0) if answers.min() >= 0 else low), high
+
+
+def answer_column(spec: MarketSpec) -> str:
+    return getattr(spec.population, "target", None) or "y"
+
+
+def settings_of(spec: MarketSpec, question: Question) -> dict[str, Any]:
+    """The keywords of `FieldStudy.create`, without those that are left at their defaults."""
+    _check(spec, question)
+    declaration: dict[str, Any] = {"questions": {answer_column(spec): question.form}}
+    if question.clips:
+        declaration = {"family": "poisson" if question.is_count else None, "clip": question.range}
     settings = {
         "mechanism": {"kind": spec.mechanism.kind} | spec.mechanism.model_dump(exclude_unset=True),
         "value": spec.value.kind,
+        "total_budget": float(spec.experimenter.budget or 0),
         "batch_size": spec.aggregation.min_group_size,
         **spec.terms.model_dump(exclude_defaults=True),
-        **_release(spec, is_exact),
+        **declaration,
+        "epsilon": spec.aggregation.epsilon or np.inf,
         **_beliefs(spec),
         **_columns(spec),
     }
     return {key: value for key, value in settings.items() if value not in (None, [])}
 
 
-def _check(spec: MarketSpec) -> None:
+def _check(spec: MarketSpec, question: Question) -> None:
     """Of some keys, a real study honours only some values."""
     REAL_STUDY.check(spec)
     release = spec.aggregation
@@ -57,25 +88,12 @@ def _check(spec: MarketSpec) -> None:
     is_possible = {
         "aggregation.batches": release.batches == "designed",
         "aggregation.whole_noise": not release.epsilon
-        or release.whole_noise == has_yes_no_answers(spec),
+        or release.whole_noise == question.has_whole_totals,
         "value": any(spec.value == VALUES.create({"kind": kind}) for kind in REAL_VALUES),
         "recovery.method": estimator.kind in METHODS or getattr(estimator, "blend", False),
     }
     if key := next((key for key, is_so in is_possible.items() if not is_so), None):
         raise InputError(f"{REAL_STUDY.name} cannot honour this {key}; leave it out")
-
-
-def _release(spec: MarketSpec, is_exact: bool) -> dict[str, Any]:
-    """Where the plan has no noise and a study would add some or refuse, that is said outright."""
-    release = spec.aggregation
-    family = spec.recovery.part.family
-    is_yes_no = has_yes_no_answers(spec)
-    is_exposed = release.clip or is_yes_no or release.min_group_size == 1 or is_exact
-    return {
-        "family": family if is_yes_no or family != "gaussian" else None,
-        "epsilon": release.epsilon or (np.inf if is_exposed else None),
-        "clip": None if family == "binomial" else release.clip,
-    }
 
 
 def _beliefs(spec: MarketSpec) -> dict[str, Any]:

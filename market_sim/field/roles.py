@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import Floats
@@ -45,6 +46,26 @@ def size_column(table: Table, named: str | None, features: list[str] | None) -> 
         if numbers is not None and not _are_whole(numbers):
             raise _doubt(table, found, "is named like the groups' sizes but has fractions", True)
     return found
+
+
+def weight_column(table: Table, features: list[str]) -> str | None:
+    """In a population, the column that says how many people each row stands for."""
+    used = [table.column(name) for name in features]
+    pattern = (
+        f"{_LIKE_A_SIZE}|{_LIKE_A_WEIGHT}|\\b(weight|wt|share|proportion|percent|residents)\\b"
+    )
+    found = [name for name in table.others(used) if re.search(pattern, words_of(name))]
+    found = [name for name in found if not table.is_text(name)]
+    is_cells = not pd.DataFrame({name: table.text(name) for name in used}).duplicated().any()
+    # Beside a row for each person, a column called weight may be in kilograms.
+    plain = [*_SIZES[:2], SAMPLING_WEIGHT, *(["weight", "weights"] if is_cells else [])]
+    named = [name for name in found if words_of(name) in map(words_of, plain)]
+    if len(named) > 1 or (found and not named):
+        raise InputError(
+            f"{table.name}: {(named or found)[0]!r} may say how many people each row stands for. "
+            "If it does, call it count and keep no other such column; if not, remove it"
+        )
+    return next(iter(named), None)
 
 
 def group_column(table: Table, named: str | None, features: list[str] | None) -> str | None:

@@ -1,4 +1,4 @@
-"""A real study's settings, and the rules of release that follow from them."""
+"""A real study's settings."""
 
 import math
 from collections.abc import Mapping
@@ -6,13 +6,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_serializer, field_validator, model_validator
 
-from market_sim.aggregation.noise import YES_NO, protection, require_opendp
-from market_sim.aggregation.releases import Aggregation
+from market_sim.aggregation.noise import require_opendp
 from market_sim.core import recommended
-from market_sim.core.errors import InputError, check_known
+from market_sim.core.errors import InputError, check_known, located
 from market_sim.field.bidders import Bidding
 from market_sim.field.buyer import REAL_VALUES
-from market_sim.mechanisms import create
+from market_sim.field.questions import USUAL_EPSILON, Question
+from market_sim.mechanisms import Terms, create
 from market_sim.mechanisms.terms import WithTerms
 
 
@@ -20,37 +20,47 @@ class StudySettings(Bidding):
     """`FieldStudy.create` documents these. Reading them runs no plug-in."""
 
     mechanism: dict[str, Any]
+    total_budget: float | None = Field(None, ge=0)
+    base_reward: float = Field(0.0, ge=0)
+    questions: dict[str, Question] = Field({})
     batch_size: int = Field(recommended.BATCH_SIZE, ge=1)
+    epsilon: float = Field(USUAL_EPSILON, gt=0, allow_inf_nan=True)
     family: Literal["gaussian", "binomial", "poisson"] | None = None
-    epsilon: float | None = Field(None, gt=0, allow_inf_nan=True)
     clip: tuple[float, float] | None = None
+    """With `family`, it describes the first question until a collection has given that a name."""
 
     @field_validator("features", "categorical", mode="before")
     @classmethod
     def _one_name(cls, names: Any) -> Any:
         return [names] if isinstance(names, str) else names
 
+    @field_validator("questions", mode="before")
+    @classmethod
+    def _declared(cls, forms: Any) -> Any:
+        return declared(forms)
+
+    @field_validator("epsilon", mode="before")
+    @classmethod
+    def _usual_unless_given(cls, epsilon: Any) -> Any:
+        return USUAL_EPSILON if epsilon is None else epsilon
+
     @field_serializer("epsilon", when_used="json")
-    def _spelt_out(self, epsilon: float | None) -> float | str | None:
+    def _spelt_out(self, epsilon: float) -> float | str:
         return "inf" if epsilon == math.inf else epsilon  # which JSON has no number for
 
     @model_validator(mode="after")
-    def _check_release(self) -> Self:
-        if self.family == "binomial" and self.clip not in (None, YES_NO):
-            raise ValueError("yes/no answers need no clip; leave it out")
-        if self.family == "poisson" and self.clip and self.clip[0] < 0:
-            raise ValueError("a count is never below 0; start clip at 0 or more")
-        if self.epsilon not in (None, math.inf) and not (self.clip or self.family == "binomial"):
-            raise ValueError(
-                "epsilon needs the range of the answers; add clip = (low, high) (--clip LOW,HIGH), "
-                'or for yes/no answers family = "binomial" (--family binomial)'
-            )
+    def _check_together(self) -> Self:
+        if round(self.base_reward, 2) != self.base_reward:
+            raise ValueError("base_reward is paid in whole cents; round it")
+        if self.max_payment and self.base_reward > self.max_payment:
+            raise ValueError("base_reward is above max_payment; lower it, or raise the other")
+        self.first_question  # noqa: B018 (it checks the family and the clip)
         return self
 
     @classmethod
     def given(cls, settings: Mapping[str, Any]) -> Self:
         """From what a user gave."""
-        entry, usual_value = _as_stored(settings.get("mechanism", "recommended"))
+        entry, usual_value = _as_stored(settings.get("mechanism", recommended.FOR_A_MEAN))
         checked = cls.parse({**settings, "mechanism": entry})
         checked = checked.model_copy(update={"value": checked.value or usual_value})
         check_known("value", checked.value, REAL_VALUES)
@@ -61,14 +71,28 @@ class StudySettings(Bidding):
             return self.parse({**dict(self), **changes})
         return self.given({**dict(self), "value": None, **changes})
 
-    def release(self, is_yes_no: bool = False) -> Aggregation:
-        rules = protection(self.epsilon, self.clip, is_yes_no or self.family == "binomial")
-        return Aggregation.parse(rules | {"batches": "designed", "min_group_size": self.batch_size})
+    def as_given(self) -> dict[str, Any]:
+        """With the questions in the forms that a user declares them in."""
+        forms = {name: question.form for name, question in self.questions.items()}
+        return dict(self) | {"questions": forms}
+
+    @property
+    def terms(self) -> Terms:
+        """Nobody is offered less than the base reward."""
+        least = max(self.min_payment, self.base_reward)
+        return Terms(fee=self.fee, min_payment=least, max_payment=self.max_payment)
+
+    @property
+    def first_question(self) -> Question | None:
+        """The one whose noise an auction allows for, or None if none has been declared."""
+        if self.questions:
+            return next(iter(self.questions.values()))
+        return Question.described(self.family, self.clip) if self.family or self.clip else None
 
     def check_for_a_study(self) -> None:
         """Refuse now what would stop a study later."""
-        self.in_cents()
-        if self.release().epsilon:
+        self.terms.in_cents()
+        if self.epsilon < math.inf:
             require_opendp()
 
     @property
@@ -77,9 +101,27 @@ class StudySettings(Bidding):
         return _split(self.mechanism)
 
 
+def declared(forms: Any) -> dict[str, Question]:
+    """The questions by name, from the forms in which a user declares them."""
+    if not isinstance(forms, Mapping):
+        raise InputError(
+            f'give each question by name, as in {{"age": (0, 120)}} (got {forms!r:.60})'
+        )
+    questions = {}
+    for name, form in forms.items():
+        with located(name):
+            questions[str(name)] = Question.declared(form)
+    return questions
+
+
+def check_one_way_to_declare(given: Mapping[str, Any]) -> None:
+    if given.get("questions") and (given.get("family") or given.get("clip")):
+        raise InputError("family and clip describe a single question; give them or questions")
+
+
 def _split(entry: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     parameters = dict(entry)
-    return parameters.pop("kind", "recommended"), parameters
+    return parameters.pop("kind", recommended.FOR_A_MEAN), parameters
 
 
 def _as_stored(mechanism: Any) -> tuple[dict[str, Any], str]:

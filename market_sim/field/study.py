@@ -1,20 +1,23 @@
 """A real study, from bids to estimates."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
+from market_sim.aggregation.means import Mean as Mean
 from market_sim.core import recommended
 from market_sim.core.errors import InputError
+from market_sim.core.numeric import amounts
 from market_sim.field import estimates
-from market_sim.field.collection import Collection, tell_standing
-from market_sim.field.estimates import Mean
+from market_sim.field.collection import Request, collect, tell_standing
 from market_sim.field.folder import Folder
 from market_sim.field.history import History
-from market_sim.field.settings import StudySettings
-from market_sim.field.stored_waves import explained, next_wave, store
+from market_sim.field.populations import Wanted
+from market_sim.field.settings import StudySettings, check_one_way_to_declare
+from market_sim.field.stored_waves import buy, explained, next_wave, repeated
 from market_sim.mechanisms.auction import checked_budget
 from market_sim.recovery.model import AggregateModel
 from market_sim.tables.reader import as_table
@@ -24,7 +27,7 @@ class FieldStudy:
     """A study of real people, kept in a folder that never holds one person's answer.
 
     `create` starts one. Each `clear` buys a wave, and `collect` turns answers into payments and
-    the means of batches. `recover` and `mean` give the estimates.
+    the means of batches. `means`, `mean` and `recover` give the estimates.
 
     Parameters
     ----------
@@ -40,7 +43,13 @@ class FieldStudy:
     >>> import market_sim as ms
     >>> bids = pd.DataFrame({"id": range(60), "cost": 2.0, "age": range(20, 80)})
     >>> scratch = tempfile.TemporaryDirectory()
-    >>> study = ms.FieldStudy.create(scratch.name, features=["age"], mechanism="uniform-price")
+    >>> study = ms.FieldStudy.create(
+    ...     scratch.name,
+    ...     features=["age"],
+    ...     mechanism="uniform-price",
+    ...     questions={"y": (70, 230)},
+    ...     epsilon=float("inf"),  # exact means, so that this example always prints the same
+    ... )
     >>> winners = study.clear(bids, budget=120)
     >>> study.collect(bids.assign(y=100 + bids.age / 2)[:50])
     >>> len(winners), len(study.batches), study.money.unclaimed.tolist()
@@ -70,12 +79,18 @@ class FieldStudy:
         folder
             Where to keep it.
         **settings
-            `id` and `cost` name the bids' columns. `features` and `categorical` list the only
-            other columns that are used. `mechanism` is a name, or a dict with a `kind` and its
-            parameters. `fee`, `min_payment` and `max_payment` are the terms. `batch_size`,
-            `family`, `epsilon` and `clip` say how answers are released. `seed` decides ties.
+            `questions` declares each question by its column's name: as a range such as
+            `(70, 230)`, as `"yes/no"`, as labels with scores such as `{"Never": 0, "Often": 1}`, or
+            as a list of labels. Each gets noise at `epsilon` (2), in batches of at least
+            `batch_size` (5). `family` and `clip` describe a single question instead.
+            `id` and `cost` ("cost") name the bids' columns. `features` and `categorical` list the
+            only other columns that are used. `mechanism` ("spread-prices") is a name, or a dict
+            with a `kind` and parameters. `total_budget` (none) is the most that all waves may cost.
+            `fee` (0), `min_payment` (0) and `max_payment` (none) are the terms, and `base_reward`
+            (0) is the part of each payment that a platform pays by itself. `seed` (0) decides ties.
             `value`, `noise_sd`, `prior_var` and `standardize` are as in `market-sim clear`.
         """
+        check_one_way_to_declare(settings)
         checked = StudySettings.given(settings)
         checked.check_for_a_study()
         place = Folder(Path(folder))
@@ -85,7 +100,9 @@ class FieldStudy:
             place.start(checked)
         return cls(folder)
 
-    def clear(self, bids: Any, budget: float, quotas: Any = None, **settings: Any) -> pd.DataFrame:
+    def clear(
+        self, bids: Any, budget: float, quotas: Any = None, *, again: bool = False, **settings: Any
+    ) -> pd.DataFrame:
         """Buy a wave. Nobody who won an earlier one is bought again.
 
         Parameters
@@ -96,19 +113,24 @@ class FieldStudy:
             The most that this wave's payments and fees may come to.
         quotas
             The least to buy from subgroups, as `{"site=west": 15}` or `["site=west:15"]`.
+        again
+            Buy a new wave even if the last step had these very arguments. Without it, such a call
+            gives that wave's winners once more.
         **settings
-            `id` and `cost`, if this table names them differently, and `mechanism`.
-            The first wave may set any.
+            `id` and `cost`, if this table names them differently, and `mechanism`, `max_payment`
+            and `total_budget`. The first wave may set any.
 
         Returns
         -------
         DataFrame
             The `id`, `bid` and `payment` of each person to invite.
         """
+        arguments = as_table(bids, "bids"), checked_budget(budget), quotas, settings
         with self._folder.locked():
-            wave = next_wave(self.history(), as_table(bids, "bids"), budget, quotas, settings)
-            winners = wave.clear()
-            store(wave, winners, self._folder)
+            history = self.history()
+            winners = None if again else repeated(history, *arguments)
+            if winners is None:
+                winners = buy(next_wave(history, *arguments), self._folder)
         return self._with_own_ids(winners)
 
     def explain(
@@ -127,6 +149,9 @@ class FieldStudy:
         answer: str | None = None,
         withdrawn: Iterable[Any] = (),
         *,
+        questions: Mapping[str, Any] | None = None,
+        rejected: Iterable[Any] = (),
+        close: bool = False,
         id: str | None = None,
         family: str | None = None,
         epsilon: float | None = None,
@@ -139,23 +164,40 @@ class FieldStudy:
         answers
             A DataFrame, a path or a `Table`, with the ids and the answers so far.
         answer
-            The column of answers. By default it is the one used before, or else "y".
+            The column of a single question. It is not needed if the questions were declared.
         withdrawn
             The ids of people who have asked to be left out.
+        questions
+            Further questions, declared as in `create`.
+        rejected
+            The ids of people who failed a check. They are not paid, and their answers are not used.
+        close
+            End the open waves, which frees the money of those who have not taken part.
         id
             The column of ids, if this table names it differently.
-        family, epsilon, clip
-            These replace the study's settings, for this release and later ones.
+        family, clip
+            These describe the question `answer`. `clip` moves answers into its range.
+        epsilon
+            It replaces the study's, for this release and later ones.
         """
-        given = {"id": id, "family": family, "epsilon": epsilon, "clip": clip}
-        changes = {key: value for key, value in given.items() if value is not None}
+        given = {"questions": questions, "family": family, "epsilon": epsilon, "clip": clip}
         table = as_table(answers, "answers")
         file = Path(table.name).resolve()
         if file.is_file() and self.folder.resolve() in file.parents:
             raise InputError(f"{table.name}: whoever gets the study could read it; move it out")
+        request = Request(
+            table=table,
+            id=id,
+            answer=answer,
+            release={key: value for key, value in given.items() if value is not None},
+            withdrawn=withdrawn,
+            rejected=rejected,
+            close=close,
+        )
         with self._folder.locked():
-            Collection(self.history(), table, answer, withdrawn, changes).save(self._folder)
-        tell_standing(self.history())
+            collect(history := self.history(), request, self._folder)
+            added = self._folder.steps()[len(history.steps) :]
+        tell_standing(replace(history, steps=history.steps + added))
 
     def recover(
         self,
@@ -163,34 +205,89 @@ class FieldStudy:
         *,
         intercept: bool = True,
         noise_sd: float | None = None,
+        question: str | None = None,
     ) -> pd.DataFrame:
         """Each `feature` with its `coefficient`, and the `low` and `high` of its 95% interval.
 
-        They are in the table's own units. The arguments are those of `market-sim recover`.
+        They are in the table's own units. `shrunk` is the estimate of `method`, which predicts
+        better. With several questions or labels, the rows begin with `question` and `label`. The
+        arguments are those of `market-sim recover`.
         """
         model = AggregateModel(method, noise_sd=noise_sd)
         history = self.history()
         model.fit_intercept = intercept
         model.check_parameters()
-        return estimates.coefficients(history, model)
+        return estimates.coefficients(history, model, question)
 
-    def mean(self, population: Any = None) -> Mean:
-        """The average answer or the share of yes, with its 95% interval.
+    def mean(
+        self,
+        population: Any = None,
+        *,
+        question: str | None = None,
+        max_price: float | None = None,
+        ignore_price: bool = False,
+    ) -> Mean:
+        """One question's average answer or share of yes, with its 95% interval. See `means`."""
+        found = self.means(
+            population=population, question=question, max_price=max_price, ignore_price=ignore_price
+        )
+        if len(found) > 1:
+            fix = "name one as question, or " if found["question"].nunique() > 1 else ""
+            raise InputError(f"there are {len(found)} means here; {fix}call means() for them all")
+        return Mean(*found[list(Mean._fields)].iloc[0])
 
-        It is that of all who bid, or of `population`: a DataFrame, a path or a `Table` with a row
-        for each person and the study's features.
+    def means(
+        self,
+        by: str | None = None,
+        population: Any = None,
+        *,
+        question: str | None = None,
+        max_price: float | None = None,
+        ignore_price: bool = False,
+    ) -> pd.DataFrame:
+        """Each question's mean or each label's share, allowing for features and prices.
+
+        Parameters
+        ----------
+        by
+            A feature, or "price", for a row for each subgroup. A number is cut into quarters, or
+            where you say, as in "age:30,50".
+        population
+            By default it is all who bid. A DataFrame, a path or a `Table` gives other people, with
+            the study's features and perhaps a column `count`.
+        question
+            Only this one.
+        max_price
+            Only the bidders who ask no more than this.
+        ignore_price
+            Assume that what people ask has nothing to do with their answer.
+
+        Returns
+        -------
+        DataFrame
+            The `question`, `label` and `group`; the `estimate` with its 95% interval from `low` to
+            `high`; and its `difference` from the first group's, with `difference_low` and
+            `difference_high`.
         """
-        table = None if population is None else as_table(population, "population")
-        return estimates.mean(self.history(), table)
+        wanted = Wanted(
+            by=by,
+            population=None if population is None else as_table(population, "population"),
+            max_price=None if max_price is None else float(amounts("max_price", max_price, 0)),
+            ignore_price=ignore_price,
+        )
+        return estimates.means(self.history(), wanted, question)
 
     @property
     def batches(self) -> pd.DataFrame:
-        """Each released `batch`, with its `count`, its mean features and its mean answer `y`."""
+        """Each released `batch` of each `question`: its `count`, mean features and mean answer `y`.
+
+        A question with shares has a row for each `label`.
+        """
         return self.history().batches()
 
     @property
     def members(self) -> pd.DataFrame:
-        """The `id` and `batch` of everyone whose answer has been released."""
+        """The `question`, `id` and `batch` of every answer that has been released."""
         return self._with_own_ids(self.history().members)
 
     @property
@@ -200,22 +297,22 @@ class FieldStudy:
 
     @property
     def payments(self) -> pd.DataFrame:
-        """The `id`, `payment` and `fee` of everyone who has answered."""
+        """The `id`, `payment` and `fee` of everyone who has taken part."""
         return self._with_own_ids(self.history().payments)
 
     @property
     def money(self) -> pd.DataFrame:
         """A row for each wave, with how many were `bought` and `answered`, and its `budget`.
 
-        Of the money `promised`, `paid` and `fees` are for those who answered, and the rest is
-        `unclaimed`. That is part of what is `left` of the budget.
+        Of the money `promised`, `paid` and `fees` are for those who took part, and the rest is
+        `unclaimed`. That counts as `left` of the budget only once the wave is closed.
         """
-        return self.history().money()
+        return self.history().ledger.by_wave()
 
     @property
     def settings(self) -> dict[str, Any]:
         """Those that are in force."""
-        return dict(self.history().settings)
+        return self.history().settings.as_given()
 
     def history(self) -> History:
         """Read afresh, as another command may have added a step."""

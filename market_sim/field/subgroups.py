@@ -23,14 +23,16 @@ _A_GLANCE = 1_000  # rows, which are enough to rule most columns out
 
 
 def with_quotas(rule: Mechanism, written: Sequence[str], table: Table, terms: Terms) -> Mechanism:
-    """The rule with these quotas, each written as COLUMN=VALUE:N."""
+    """The rule that the table's bidders meet, with these quotas, each as COLUMN=VALUE:N."""
     if not written:
-        return rule
+        return rule.for_bidders(len(table)) if isinstance(rule, SampledPrices) else rule
+    if isinstance(rule, SampledPrices) and len(table) < rule.clock_below:
+        rule = rule.clock
     if not (isinstance(rule, DeferredAcceptance | SampledPrices) and rule.is_built_in()):
         raise InputError(
-            f"--quota needs a clock or sampled-prices, and not {rule.kind}; use --mechanism "
-            "recommended or, for one price in each subgroup, --mechanism deferred-acceptance "
-            "--set power=0"
+            f"--quota needs a clock, sampled-prices or spread-prices, and not {rule.kind}; leave "
+            "out --mechanism or, for one price in each subgroup, give --mechanism "
+            "deferred-acceptance --set power=0"
         )
     quotas = [_quota(text, table) for text in written]
     ceiling = terms.max_payment
@@ -71,3 +73,30 @@ def shares(bidders: Bidders, winners: Indices, columns: list[str]) -> pd.DataFra
     counts.insert(3, "of bidders", (counts["bid"] / len(table)).map("{:.0%}".format))
     counts["of winners"] = (counts["bought"] / len(winners)).map("{:.0%}".format)
     return counts.assign(column=counts["column"].mask(counts["column"].duplicated(), ""))
+
+
+def categories(
+    cells: pd.Series, typical: pd.Series, labels: list[str] | None, cuts: Sequence[float] = ()
+) -> pd.Categorical:
+    """The commonest `labels` or a few numbers as they are, or else ranges of numbers.
+
+    Each of the `cuts` begins a range. Without any, the ranges are quarters of the `typical` cells.
+    """
+    if labels is not None:
+        common = typical.value_counts().index[:_MOST_LABELS]
+        names = [*(label for label in labels if label in common), "(others)"]
+        return pd.Categorical(cells.where(cells.isin(names), names[-1]), names)
+    if cuts:
+        bins = np.searchsorted(sorted(cuts), cells, "right")
+    else:
+        few = typical.nunique() <= _MOST_NUMBERS
+        bins = np.searchsorted(
+            np.unique(typical if few else typical.quantile([0.25, 0.5, 0.75])), cells
+        )
+    is_typical = cells.isin(typical).to_numpy()
+    ends = cells[is_typical].groupby(bins[is_typical]).agg(["min", "max"])
+    ranges = {
+        key: f"{low:.10g}" if low == high else f"{low:.10g} to {high:.10g}"
+        for key, low, high in ends.itertuples()
+    }
+    return pd.Categorical(pd.Series(bins).map(ranges), list(ranges.values()))

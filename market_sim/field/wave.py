@@ -13,6 +13,7 @@ from market_sim.field.bidders import read_bidders, tell_rare_labels
 from market_sim.field.buyer import RealBuyer
 from market_sim.field.explain import explain
 from market_sim.field.history import History
+from market_sim.field.ids import as_known
 from market_sim.field.settings import StudySettings
 from market_sim.field.subgroups import shares, with_quotas
 from market_sim.market.buyer.valuations import VALUES
@@ -49,24 +50,25 @@ class Wave:
         self.settings = settings
         self.quotas = quotas_as_text(quotas)
         self.history = history = history or History(settings, [])
-        self._past = history.past()
-        all_rows = read_bidders(bids, settings, words_are_labels=not history.waves)
+        self.past = history.past()
+        all_rows = read_bidders(bids, settings, history.bids.index)
         if "chance" in history.winners:
             raise InputError(ONE_WAVE_ONLY)
-        self.bidders = all_rows.only(~all_rows.features.index.isin(self._past.closed))
+        self.bidders = all_rows.only(~all_rows.features.index.isin(self.past.closed))
         self.has_bids = bool(all_rows.ids)
         self.features, self.everyone = history.joined_by(self.bidders)
         tell_rare_labels(self.everyone, bids.name)
-        buyer = RealBuyer(self.everyone, settings, settings.release())
+        buyer = RealBuyer(self.everyone, settings, settings.first_question)
         ids = self.everyone.ids
-        value = buyer.value(np.flatnonzero(ids.isin(self._past.bought)))
+        value = buyer.value(np.flatnonzero(ids.isin(self.past.bought)))
         if len(self.bidders.ids) < len(ids) or history.waves:
             value = value.subset(ids.get_indexer(self.bidders.ids))
         self.auction = Auction.checked(value, self.bidders.bids, budget, settings.seed)
+        self.earlier_bids = history.bids.drop(self.bidders.ids, errors="ignore")
         kind, parameters = settings.auction
         rule = create(kind, **parameters)
         if isinstance(rule, SampledPrices):
-            rule = rule.for_bidders(len(self.bidders.ids))
+            rule = rule.model_copy(update={"earlier_bids": self.earlier_bids.tolist()})
         self._rule = with_quotas(rule, self.quotas, self.bidders.table, settings)
         self._unit = str(VALUES.find(settings.value).unit)
 
@@ -75,7 +77,7 @@ class Wave:
         # Imported here, so that a plain clear starts quickly.
         from market_sim.incentives.auditor import Auditor, sample_of_users
 
-        mechanism = self.settings.around(self._rule, in_lottery_order=True)
+        mechanism = self.settings.terms.around(self._rule, in_lottery_order=True)
         rng = np.random.default_rng(self.auction.seed)
         sample = sample_of_users(mechanism, self.auction, users, rng)
         if len(sample) < len(self.bidders.ids):
@@ -95,7 +97,7 @@ class Wave:
                 "amounts"
             )
         self._in_cents = cents = cents is not False
-        terms = self.settings.in_cents() if cents else self.settings
+        terms = self.settings.terms.in_cents() if cents else self.settings.terms
         self._mechanism = terms.around(self._rule, in_lottery_order=True)
         self._played = in_cents(self.auction) if cents else self.auction
         self.outcome = outcome = self._checked_outcome()
@@ -127,7 +129,7 @@ class Wave:
         """What was spent, and who was bought by each of these `columns` that has few values."""
         outcome = self.outcome
         rule = self._rule
-        earlier = len(self._past.bought)
+        earlier = len(self.past.bought)
         fees = f", with fees of {self.fees.sum():.10g} on top," if self.settings.fee else ""
         paid = f"paid {outcome.payments.sum():.10g}{fees} of {self.auction.budget:.10g}"
         on_top = f", added to {earlier:,} earlier winners" if earlier else ""
@@ -149,7 +151,8 @@ class Wave:
     def explain(self, name: str) -> str:
         """After `clear`: why this person won or lost."""
         ids = self.bidders.ids
-        if name in self._past.closed:
+        [name] = as_known([name], self.everyone.ids)
+        if name in self.past.closed:
             return f"{name} has no part in this wave: they won an earlier wave, or have withdrawn."
         if name not in ids:
             if name in self.table.text(self.bidders.roles[0]):

@@ -1,6 +1,6 @@
 """Posted prices for a buyer who learns how costs are distributed from the other bidders."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -11,11 +11,18 @@ from market_sim.core.numeric import TIE, Floats, Indices, Mask, at_most
 from market_sim.mechanisms.auction import Allocation, Auction
 from market_sim.mechanisms.base import MECHANISMS, Mechanism, TruthfulMechanism
 from market_sim.mechanisms.deferred_acceptance import DeferredAcceptance
+from market_sim.mechanisms.response import withdrawal
 
+_CLOCK_BELOW = "With fewer bidders than this to learn from, run a clock instead."
 _RENEWALS = 10
 _FOR_A_CLOCK = 0.6  # of the power, as a clock overpays unusual people more
 _JITTER = 1e-4  # of a worth, so that people who are alike can be split between two prices
 _LEAST_WORTH = 1e-6  # of the greatest, for those who add something only when fewer are bought
+
+
+def _jokes(bidders: int) -> int:
+    """How many of the highest bids are never offered. With money to spare, a joke would be."""
+    return min(bidders // 10, max(2, bidders // 50))
 
 
 class Ladder(NamedTuple):
@@ -32,10 +39,8 @@ class Ladder(NamedTuple):
     """For each step up, the extra spend for each extra sale. They rise."""
 
     @classmethod
-    def of(cls, bids: Floats, budget: float) -> Self:
-        # With money to spare, one joke bid would otherwise become somebody's price.
-        usual = np.sort(bids)[: len(bids) - min(len(bids) // 10, max(2, len(bids) // 50))]
-        is_possible = at_most(bids, min(budget, usual.max(initial=0)))
+    def of(cls, bids: Floats, ceiling: float) -> Self:
+        is_possible = at_most(bids, ceiling)
         prices, counts = np.unique(bids[is_possible], return_counts=True)
         takers = counts.cumsum()
         slopes = np.diff(prices * takers, prepend=0) / counts
@@ -69,6 +74,25 @@ def _least_rate(worths: Floats, costs: Floats, rises: Floats, money: float) -> f
     return float(np.exp(high))
 
 
+class CappedClock(TruthfulMechanism):
+    """Leave out the highest bidders, and lower the others' prices from there until they fit."""
+
+    kind = "deferred-acceptance with a cap"
+
+    clock: DeferredAcceptance
+    earlier_bids: list[float]
+
+    def allocate(self, auction: Auction) -> Allocation:
+        """The cap is the bid of someone who has left, so the clock stays truthful."""
+        users = np.flatnonzero(auction.value.useful)
+        pool = np.r_[auction.bids[users], self.earlier_bids]
+        highest = np.argsort(pool, kind="stable")[-max(1, _jokes(len(pool))) :]
+        leavers = users[highest[highest < len(users)]]
+        clock = self.clock.started(auction.with_bids(leavers, withdrawal(auction.budget)))
+        clock.prices = clock.prices.clip(max=pool[highest[0]])
+        return clock.run()
+
+
 @MECHANISMS.register
 class SampledPrices(TruthfulMechanism):
     """Offer each half of the bidders the prices that would be best for the other half's bids."""
@@ -78,18 +102,21 @@ class SampledPrices(TruthfulMechanism):
     power: float = Field(
         0.5, ge=0, le=1, description="Offers follow marginal value to this power; 0 ignores it."
     )
-    clock_below: int = Field(
-        0, ge=0, description="With fewer bidders than this to learn from, run a clock instead."
-    )
+    clock_below: int = Field(0, ge=0, description=_CLOCK_BELOW)
+
+    earlier_bids: list[float] = Field([], exclude=True, repr=False)
+    """A real study's other bidders, from earlier waves. They count when jokes are set aside."""
 
     @property
     def clock(self) -> DeferredAcceptance:
-        """For what sampled prices cannot do: serve very few bidders, or make sure of a quota."""
+        """For what sampled prices cannot do, such as making sure of a quota."""
         return DeferredAcceptance(power=_FOR_A_CLOCK * self.power)
 
     def for_bidders(self, count: int) -> Mechanism:
         """The rule that so many bidders meet. No bid changes their number."""
-        return self.clock if count < self.clock_below else self
+        if count >= self.clock_below:
+            return self
+        return CappedClock(clock=self.clock, earlier_bids=self.earlier_bids)
 
     def allocate(self, auction: Auction) -> Allocation:
         if (rule := self.for_bidders(len(auction.bids))) is not self:
@@ -103,7 +130,7 @@ class SampledPrices(TruthfulMechanism):
         """
         coins = auction.coins()
         drawn = coins.permutation(len(auction.bids))
-        worths = self._worths(auction) * (1 + _JITTER * coins.random(len(drawn)))
+        worths = self._worths(auction) * self._luck(coins.random(len(drawn)))
         drawn = drawn[auction.value.useful[drawn]]
         paid: dict[int, float] = {}
         for own, other in ((drawn[::2], drawn[1::2]), (drawn[1::2], drawn[::2])):
@@ -111,9 +138,19 @@ class SampledPrices(TruthfulMechanism):
             own = own[allowed[own]]
             own = own[np.argsort(-worths[own], kind="stable")]
             share = money * len(own) / max(1, allowed[drawn].sum())
-            ladder = Ladder.of(auction.bids[other], auction.budget)
+            ceiling = self._ceiling(np.sort(auction.bids[other]), share / max(1, len(own)))
+            ladder = Ladder.of(auction.bids[other], min(auction.budget, ceiling))
             paid |= _sales(own, worths[own], auction.bids[own], ladder, share)
         return auction.award(list(paid), list(paid.values()))
+
+    def _luck(self, uniforms: Floats) -> Floats:
+        """A random factor for each user's worth."""
+        return 1 + _JITTER * uniforms
+
+    def _ceiling(self, bids: Floats, money_each: float) -> float:
+        """The highest price to offer, from the other half's bids in rising order."""
+        pool = np.sort(np.r_[bids, np.sort(self.earlier_bids)[::2]])
+        return float(pool[: len(pool) - _jokes(len(pool))].max(initial=0))
 
     def _worths(self, auction: Auction) -> Floats:
         """From what each user adds to all the others. No bid is read."""
@@ -121,6 +158,40 @@ class SampledPrices(TruthfulMechanism):
         losses = np.zeros(len(auction.bids))
         losses[users] = auction.value.shrinking(users).losses(users)
         return np.asarray((losses / (losses.max() or 1)).clip(min=_LEAST_WORTH) ** self.power)
+
+
+@MECHANISMS.register
+class SpreadPrices(SampledPrices):
+    """Offer random prices from the other half's bids, so that some dear people are bought too."""
+
+    kind = "spread-prices"
+
+    clock_below: int = Field(50, ge=0, description=_CLOCK_BELOW)
+    gamma: float = Field(
+        1.0, ge=0.1, description="The chance of an offer falls with its virtual cost to this power."
+    )
+    quantile: float = Field(
+        0.9,
+        gt=0,
+        le=1,
+        description="Offers reach this far up the bids, or further if money allows.",
+    )
+
+    @classmethod
+    def examples(cls, budget: float) -> list[dict[str, Any]]:
+        return [{"clock_below": 0}]
+
+    def _luck(self, uniforms: Floats) -> Floats:
+        """An offer then reaches the virtual cost φ with a chance of (λ·w ÷ φ) to the power γ."""
+        return np.asarray((1 - uniforms) ** (-1 / self.gamma))
+
+    def _ceiling(self, bids: Floats, money_each: float) -> float:
+        """With money to spare, it lies halfway up the bids that one price for all would miss."""
+        if not len(bids):
+            return 0.0
+        affordable = np.mean(bids * np.arange(1, len(bids) + 1) / len(bids) <= money_each)
+        highest = np.quantile(bids, max(self.quantile, (1 + affordable) / 2), method="inverted_cdf")
+        return min(float(highest), super()._ceiling(bids, money_each))
 
 
 def _sales(

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from market_sim.core.wording import with_article
-from market_sim.planning.candidates import CANDIDATES, advised
+from market_sim.planning.candidates import CANDIDATES, SPREAD, advised
 from market_sim.planning.targets import Target
 
 
@@ -34,11 +34,15 @@ def advise(table: pd.DataFrame, target: Target, pool: int) -> str:
             f"find more people, {batches}use fewer features or ask for less."
         )
     row = rows.loc[pick := advised(table)]
-    if not row.budget:
+    if not row.budget and not row.bid_fees:
         return f"For {goal}, no budget is needed: about {row.winners:,.0f} people ask nothing."
     price = amount(row.payment) if pick == "flat price" else f"a typical {amount(row.payment)}"
     answer = f", and about {row.answers:,.0f} will answer" if row.answers < row.winners else ""
     fees = f", of which {amount(row.fees)} is fees" if row.fees else ""
+    if row.bid_fees:
+        fees += f". That includes {amount(row.bid_fees)} for gathering the bids, beside the budget"
+    elif rows["bid_fees"].any():
+        fees += ", as it needs no bids"
     return (
         f"For {goal}, budget about {amount(row.budget)} ({amount(row.low)} to {amount(row.high)}) "
         f"and use {CANDIDATES[pick].words}. You will invite about {row.winners:,.0f} people at "
@@ -48,6 +52,10 @@ def advise(table: pd.DataFrame, target: Target, pool: int) -> str:
 
 
 def _why(rows: pd.DataFrame, pick: str) -> str:
+    if pick == SPREAD:
+        return "They buy some dear people too, who may answer differently from the cheap."
+    ends = ["budget", "low", "high"]
+    rows = rows[ends].add(rows["bid_fees"], axis=0)
     budgets = rows["budget"].dropna()
     if (cheapest := budgets.idxmin()) != pick and budgets[cheapest] < budgets[pick]:
         saving = 1 - budgets[cheapest] / budgets[pick]

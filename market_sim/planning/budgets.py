@@ -10,12 +10,11 @@ import pandas as pd
 
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.limits import check_count
-from market_sim.core.numeric import Floats
+from market_sim.core.numeric import Floats, amounts
 from market_sim.core.running import one_thread, progress_bar
-from market_sim.field.planned import settings_of
 from market_sim.field.study import FieldStudy
 from market_sim.planning.advice import advise, amount
-from market_sim.planning.candidates import CANDIDATES, advised
+from market_sim.planning.candidates import CANDIDATES, advised, candidates_for
 from market_sim.planning.problem import Problem, problem_of
 from market_sim.planning.search import (
     ROUGH_REPLICATES,
@@ -36,9 +35,9 @@ class BudgetPlan(pd.DataFrame):
 
     `budget`, `low` and `high` are the least budget and its 95% interval, or null if the target is
     out of reach. The other columns are means at that budget, or else those of buying everyone:
-    the `winners` to invite and their `answers`, the money `spent` with its `fees` and any checks,
-    the median `payment`, the `batch_size` and the `error`. `chance` is the share of the simulated
-    studies that met the target.
+    the `winners` to invite and their `answers`, the money `spent` with its `fees`, any checks and
+    the `bid_fees`, the median `payment`, the `batch_size` and the `error`. `chance` is the share of
+    the simulated studies that met the target.
 
     Attributes
     ----------
@@ -85,6 +84,8 @@ def plan(
     recovery_error: float | None = None,
     coefficient: str | None = None,
     half_width: float | None = None,
+    base_reward: float = 0.0,
+    bid_fee: float = 0.0,
     overrides: Mapping[str, Any] | None = None,
     replicates: int = 40,
     progress: bool | None = None,
@@ -102,6 +103,10 @@ def plan(
     coefficient, half_width
         Or the half-width of a 95% interval: that of the mean answer or the share of yes, or, if you
         name a feature, that of its coefficient in the table's own units.
+    base_reward
+        What a platform pays everyone who takes part. It is part of each payment, so none is less.
+    bid_fee
+        The whole cost of gathering one bid, on top of the budget. A flat price needs no bids.
     overrides
         Scenario keys to set, by dotted name.
     replicates
@@ -126,7 +131,8 @@ def plan(
     sizes = {"excess_error": excess_error, "recovery_error": recovery_error}
     name, size = check_choice(coefficient, **sizes, half_width=half_width)
     check_count("replicates", replicates, 3, "trials")
-    problem = problem_of(scenario, overrides or {})
+    bid_fee = float(amounts("bid_fee", bid_fee, 0))
+    problem = problem_of(scenario, overrides or {}, float(amounts("base_reward", base_reward, 0)))
     each = 5 * replicates + 4 * ROUGH_REPLICATES  # about as many studies as one search needs
     # Single studies with too few batches warn, and the search tries such budgets on purpose.
     quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
@@ -135,7 +141,7 @@ def plan(
         target = target_of(name, size, coefficient, problem.spec.source, trials.world(0).population)
         if folder := None if study is None else Path(study):
             check_can_start(problem, folder, trials.is_in_cents)
-        table = _Planner(problem, trials, target, replicates).plan()
+        table = _Planner(problem, trials, target, replicates, bid_fee).plan()
     table.settings = {}
     table.next_steps = ""
     if not table.advised:
@@ -143,9 +149,9 @@ def plan(
             table.notes.append(f"With the target out of reach, no study was started in {folder}.")
         return table
     row = table.set_index("mechanism").loc[table.advised]
-    spec = trials.spec(table.advised, row.budget, int(row.batch_size))
+    spec = trials.spec(table.advised, row.budget)
     try:
-        table.settings = settings_of(spec, problem.is_exact)
+        table.settings = problem.settings(spec)
     except InputError as error:
         table.notes += [f"There are no next steps: {line}" for line in str(error).splitlines()]
         return table
@@ -158,7 +164,9 @@ def plan(
 class _Planner:
     """Searches each way to pay for its least budget, and keeps all that it tried for the figure."""
 
-    def __init__(self, problem: Problem, trials: Trials, target: Target, replicates: int) -> None:
+    def __init__(
+        self, problem: Problem, trials: Trials, target: Target, replicates: int, bid_fee: float
+    ) -> None:
         self._problem = problem
         self._trials = trials
         self._target = target
@@ -166,6 +174,7 @@ class _Planner:
         self._tried: dict[tuple[str, float], pd.DataFrame] = {}
         costs = trials.costs[trials.costs > 0] + problem.spec.defences.per_winner
         self._pool = problem.spec.source.shape[0]
+        self._bid_fees = bid_fee * self._pool
         self._typical = float(np.median(costs))
         # Other replicates have dearer users than these, and a clock pays more than a flat price.
         self._limits = costs.min() / 2, three_digits(100 * self._pool * costs.max())
@@ -175,13 +184,16 @@ class _Planner:
         scenarios = {}
         is_open = self._is_within_reach()
         start = self._typical * min(self._pool / 4, 10 * self._problem.spec.source.shape[1])
-        for candidate in CANDIDATES:
-            found = (
-                self._search(candidate, start) if is_open else self._try_for_the_figure(candidate)
-            )
+        for candidate in candidates_for(self._target.is_a_mean):
+            if self._target.is_a_mean and not CANDIDATES[candidate].needs_bids:
+                found = None  # it knows nothing of those who ask more
+            elif is_open:
+                found = self._search(candidate, start)
+            else:
+                found = self._try_for_the_figure(candidate)
             rows.append({"mechanism": candidate} | self._row(candidate, found))
             if found:
-                start = found.budget
+                start = found.budget or start
                 scenarios[candidate] = self._scenario(candidate, found.budget)
         table = BudgetPlan(rows)
         table.advised = advised(table) if scenarios else None
@@ -192,11 +204,8 @@ class _Planner:
         table.target = self._target.name, self._target.size
         return table
 
-    def _size(self, budget: float) -> int:
-        return self._trials.batch_size(budget, self._target.least_batches)
-
     def _studies(self, candidate: str, budget: float, count: int) -> pd.DataFrame:
-        arguments = candidate, budget, self._size(budget), self._target.measure
+        arguments = candidate, budget, self._target.measure
         studies = pd.DataFrame([self._trials.study(*arguments, trial) for trial in range(count)])
         if count >= len(self._tried.get((candidate, budget), ())):
             self._tried[candidate, budget] = studies
@@ -234,13 +243,15 @@ class _Planner:
         budget = found.budget if found else self._limits[1]
         count = self._replicates
         studies = self._studies(candidate, budget, count) if found else self._everyone(count)
+        bid_fees = self._bid_fees if CANDIDATES[candidate].needs_bids else 0.0
         return (found or Crossing(np.nan, np.nan, np.nan))._asdict() | {
             "winners": studies["winners"].mean(),
             "answers": studies["answers"].mean(),
-            "spent": studies["spent"].mean() if found else np.nan,
+            "spent": studies["spent"].mean() + bid_fees if found else np.nan,
             "fees": studies["fees"].mean() if found else np.nan,
+            "bid_fees": bid_fees,
             "payment": studies["payment"].median() if found else np.nan,
-            "batch_size": self._size(budget),
+            "batch_size": round(studies["batch_size"].median()),
             "error": studies["error"].mean(),
             "chance": (studies["error"] <= self._target.size).mean(),
         }
@@ -250,7 +261,6 @@ class _Planner:
             "seed": self._problem.spec.seed + 1,
             "replicates": self._replicates,
             "experimenter.budget": budget,
-            "aggregation.min_group_size": self._size(budget),
             "mechanisms": [self._trials.entry(candidate, budget) | {"label": candidate}],
         }
         return sweep.overridden(self._problem.keys, changes)[0]
@@ -266,6 +276,11 @@ class _Planner:
 
 
 def _caveats(table: pd.DataFrame, target: Target) -> Iterator[str]:
+    if target.is_a_mean:
+        yield (
+            "A mean allows for the prices that people ask, so most of their range must be bought. "
+            "A flat price gathers no bids, and cannot give it."
+        )
     if target.pilot_factor >= 1.1 and table["budget"].notna().any():
         yield (
             "The intervals leave out the pilot's own luck. With so few rows, the real result at "

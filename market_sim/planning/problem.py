@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from market_sim.aggregation.noise import YES_NO, protection
 from market_sim.core import recommended
 from market_sim.core.errors import InputError, log
-from market_sim.field.planned import has_yes_no_answers
+from market_sim.field.planned import answer_column, question_of, settings_of
+from market_sim.field.questions import USUAL_EPSILON, Question
 from market_sim.market.schema import source_of
 from market_sim.market.spec import FOR_A_WHOLE_STUDY, ONLY_LOGGED, MarketSpec, Tool
 from market_sim.population.loaded import LoadedTable
@@ -37,7 +37,6 @@ PLAN = Tool(
     },
     refuses={"agents": "Agents of your own act only in a run."},
 )
-_HEAPED = 0.2  # with so many answers at one end, some batch of like people may all be there
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,29 +48,23 @@ class Problem:
     keys: dict[str, Any]
     """The same study as a scenario."""
     notes: list[str]
-    is_exact: bool
-    """Whether the user has asked for means with no noise, whatever they disclose."""
+    question: Question
+    """What the real study will be told of its answers."""
+    has_stated_noise: bool
+    """False if its means are exact although nobody asked for that."""
+    base_reward: float
 
     @property
     def has_costs(self) -> bool:
         return _gives_costs(self.keys)
 
-    def risk_of_refusal(self) -> str | None:
-        """Why a study might not release the exact means that this plan counts on."""
-        pilot = self.spec.source
-        if self.spec.aggregation.epsilon or self.is_exact or not isinstance(pilot, LoadedTable):
-            return None
-        if (share := max(np.mean(pilot.y == end(pilot.y)) for end in (min, max))) < _HEAPED:
-            return None
-        recode = " If they mean yes and no, write them so." if len(set(pilot.y)) == 2 else ""
-        return (
-            f"{share:.0%} of the pilot's answers are the least or the greatest, so a study may "
-            "refuse to release exact means. Plan again with --clip LOW,HIGH for noise, or "
-            f"--epsilon inf.{recode}"
-        )
+    def settings(self, spec: MarketSpec) -> dict[str, Any]:
+        """Those of the real study that carries out this version of the planned market."""
+        reward = {"base_reward": self.base_reward} if self.base_reward else {}
+        return settings_of(spec, self.question) | reward
 
 
-def problem_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Problem:
+def problem_of(scenario: ScenarioLike, overrides: Mapping[str, Any], base_reward: float) -> Problem:
     with opened(scenario) as (table, folder):
         table, notes = _first_point(table, overrides)
         paths = {key: value for key, value in overrides.items() if key.endswith(".path")}
@@ -79,7 +72,11 @@ def problem_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Problem:
         def resolve(keys: dict[str, Any]) -> MarketSpec:
             return expand_table(keys, paths, folder).points[0].spec()
 
-        keys, rules = _with_study_noise(table, resolve)
+        keys, question = _with_study_noise(table, resolve)
+        rules = resolve(keys)
+        if base_reward > rules.terms.min_payment:
+            keys = sweep.overridden(keys, {"terms.min_payment": base_reward})[0]
+            rules = resolve(keys)
         PLAN.check(rules)
         if rules.recovery.method == "none":
             raise InputError('a plan needs estimates; leave out recovery.method = "none"')
@@ -105,6 +102,12 @@ def problem_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Problem:
             f"The means get privacy noise at ε = {epsilon:g}, as they will in the study. For none, "
             "set epsilon to inf."
         )
+    if question.range and "clip" not in _subtable(table, "aggregation") and rules.aggregation.clip:
+        notes.append(
+            f"The question is declared as {question.as_option(answer_column(rules))}, a little "
+            "beyond the answers seen. A narrower range needs less noise; to choose one, and move "
+            "other answers into it, give --clip LOW,HIGH."
+        )
     if "response_rate" not in rules.turnover.model_fields_set:
         notes.append(
             "Every winner is taken to answer. If you expect a fifth not to, give --response-rate "
@@ -115,32 +118,40 @@ def problem_of(scenario: ScenarioLike, overrides: Mapping[str, Any]) -> Problem:
             "No costs were given, so they are lognormal with a median of 1. Read money here as "
             "multiples of the median cost."
         )
-    is_exact = table.get("aggregation", {}).get("epsilon") == np.inf
-    problem = Problem(spec=rules, keys=keys, notes=notes, is_exact=is_exact)
-    notes += filter(None, [problem.risk_of_refusal()])
-    return problem
+    return Problem(
+        spec=rules,
+        keys=keys,
+        notes=notes,
+        question=question,
+        has_stated_noise=bool(epsilon or "epsilon" in _subtable(table, "aggregation")),
+        base_reward=base_reward,
+    )
 
 
 def _with_study_noise(
     table: dict[str, Any], resolve: Callable[[dict[str, Any]], MarketSpec]
-) -> tuple[dict[str, Any], MarketSpec]:
-    """The study with the model and the noise that a real one would choose for these answers."""
+) -> tuple[dict[str, Any], Question]:
+    """The study with its question, and the model and the noise that a real one would give that."""
     keys = _with_our_defaults(table)
-    asked = keys["aggregation"]
-    epsilon = asked.get("epsilon")
-    # ε is checked only once the answers' range is known.
-    release = {key: value for key, value in asked.items() if key != "epsilon"}
+    release = dict(keys["aggregation"])
+    epsilon = release.pop("epsilon", None)  # it is checked only once the answers' range is known
     spec = resolve(keys | {"aggregation": release})
-    is_yes_no = has_yes_no_answers(spec) and spec.aggregation.clip in (None, YES_NO)
+    question = question_of(spec)
     is_open = "binary" not in spec.population.model_fields_set and not _names_a_method(table)
-    if is_yes_no and is_open and not spec.aggregation.part.bin_width(spec.aggregation):
+    if (
+        question.kind == "yes/no"
+        and is_open
+        and not spec.aggregation.part.bin_width(spec.aggregation)
+    ):
         keys = _with_our_defaults(sweep.overridden(table, {"population.binary": True})[0])
-    added = protection(epsilon, spec.aggregation.clip, is_yes_no)
-    has_noise = added["epsilon"] is not None
-    if has_noise and (epsilon is not None or spec.aggregation.release == "means"):
-        release = release | added | {key: release[key] for key in release.keys() & {"whole_noise"}}
-    keys["aggregation"] = release
-    return keys, resolve(keys) if is_yes_no or has_noise else spec
+    # Simulated numbers have no range but the one that their scenario gives.
+    has_range = isinstance(spec.source, LoadedTable) or spec.aggregation.clip or not question.range
+    if epsilon is None and has_range and spec.aggregation.release == "means":
+        epsilon = USUAL_EPSILON
+    if epsilon not in (None, np.inf):
+        noise = {"epsilon": epsilon, "clip": question.bounds}
+        release = {"whole_noise": question.has_whole_totals, **release, **noise}
+    return keys | {"aggregation": release}, question
 
 
 def _names_a_method(table: Mapping[str, Any]) -> bool:

@@ -7,8 +7,8 @@ from market_sim.core import recommended
 from market_sim.core.errors import InputError
 from market_sim.core.wording import command, quoted
 from market_sim.field.folder import Folder
-from market_sim.field.planned import settings_of
-from market_sim.field.settings import StudySettings
+from market_sim.field.planned import answer_column
+from market_sim.field.settings import StudySettings, declared
 from market_sim.market.spec import MarketSpec
 from market_sim.planning.problem import Problem
 from market_sim.population import RealTable
@@ -24,9 +24,12 @@ def check_can_start(problem: Problem, folder: Path, is_in_cents: bool) -> None:
         raise InputError("a real study needs real costs; give --costs, --cost or --cost-law")
     if not is_in_cents:
         raise InputError(_SMALL_AMOUNTS)
-    if risk := problem.risk_of_refusal():
-        raise InputError(risk)
-    StudySettings.given(settings_of(problem.spec, problem.is_exact)).check_for_a_study()
+    if not problem.has_stated_noise:
+        raise InputError(
+            "this scenario's means are exact, and a real study's get noise unless you say "
+            "otherwise; set aggregation.epsilon (--epsilon) to 2, or to inf for none"
+        )
+    StudySettings.given(problem.settings(problem.spec)).check_for_a_study()
 
 
 def next_steps(
@@ -42,11 +45,13 @@ def next_steps(
         options |= people.model_dump(include=set(TableFormat.model_fields), exclude_defaults=True)
     lines = [f"The study {study} is started with these settings."] if folder else []
     lines += ["Once you have bids, run:", f"  {command(f'clear BIDS --study {study}', options)}"]
+    if spec.mechanism.kind == "posted-price":
+        lines.append("A flat price needs no bids: BIDS may list those who accept, with it as cost.")
     if getattr(people, "where", None):
         lines.append("Put in BIDS only the people who meet population.where.")
     if not is_in_cents:
         lines.append(f"{_SMALL_AMOUNTS.capitalize()}.")
-    answer = {"answer": getattr(people, "target", None) or "COLUMN"}
+    answer = {} if "questions" in settings else {"answer": answer_column(spec)}
     lines += ["As answers arrive, run:", f"  {command(f'collect {study} ANSWERS', answer)}"]
     lines += ["Fit the model with:", f"  {command(f'recover {study}', _recover_options(spec))}"]
     lines.append(f"For the mean answer or the share of yes: market-sim recover {study} --mean")
@@ -57,14 +62,16 @@ def _as_flags(settings: dict[str, Any]) -> dict[str, Any]:
     others = dict(settings)
     mechanism = others.pop("mechanism")
     value = others.pop("value")
-    is_recommended = mechanism == recommended.MECHANISM
-    usual_value = recommended.VALUE if is_recommended else "information"
-    parameters = (f"{key}={mechanism[key]:.10g}" for key in mechanism.keys() - {"kind"})  # 0 or 1
+    kind = "recommended" if mechanism == recommended.MECHANISM else mechanism["kind"]
+    _, usual, usual_value = recommended.resolved(kind, {})
+    parameters = (f"{key}={mechanism[key]:.10g}" for key in mechanism.keys() - {"kind", *usual})
     flags = {
-        "mechanism": None if is_recommended else mechanism["kind"],
-        "set": None if is_recommended else next(parameters, None),
+        "mechanism": kind,
+        "set": next(parameters, None),  # no candidate has more than one
         "value": None if value == usual_value else value,
     }
+    for name, question in declared(others.pop("questions", {})).items():
+        flags["question"] = question.as_option(name)
     if clip := others.get("clip"):
         others["clip"] = f"{clip[0]:.10g},{clip[1]:.10g}"
     for key, given in others.items():

@@ -11,7 +11,6 @@ import numpy as np
 from market_sim.core.errors import InputError, suggest
 from market_sim.core.numeric import amounts
 from market_sim.core.statistics import margin, standardised
-from market_sim.field.estimates import mean_of
 from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.observation.estimates import error_of
 from market_sim.population import Population, Source
@@ -25,16 +24,19 @@ _MOST_OVERFIT = 0.5
 
 @dataclass(frozen=True)
 class Target:
-    """Bring `measure` down to `size`. It can be measured only with `least_batches` or more."""
+    """Bring `measure` down to `size`."""
 
     name: str
     size: float
     measure: Measure
-    least_batches: int = 1
     overfit_share: float = 0.0
     """The share of what the features explain in the pilot that is chance, and was discounted."""
     pilot_factor: float = 1.0
     """The factor by which the pilot's sampling error could put the result off, at 95%."""
+
+    @property
+    def is_a_mean(self) -> bool:
+        return self.measure is _half_width_of_mean
 
 
 def check_choice(coefficient: str | None, **sizes: Any) -> tuple[str, float]:
@@ -84,12 +86,11 @@ def _target_with_measure(
     name: str, size: float, coefficient: str | None, source: Source, people: Population
 ) -> Target:
     names = people.feature_names
-    least_batches = len(names) + 4  # three spare ones, for robust intervals
     if name == "half_width" and coefficient is None:
         if people.public.binary and size >= 0.5:
             raise InputError(f"half_width is a share; for ± {size:g} points, write {size / 100:g}")
         mean = "share of yes" if people.public.binary else "mean"
-        return Target(f"half-width for the {mean}", size, _half_width_of_mean, least_batches)
+        return Target(f"half-width for the {mean}", size, _half_width_of_mean)
     if coefficient is None:
         overfit = _overfit_share(source) if isinstance(source, LoadedTable) else 0.0
         if name == "recovery_error":  # its reference is a lasso, which has shrunk the overfit away
@@ -105,7 +106,7 @@ def _target_with_measure(
     if math.isinf(unit):
         raise InputError(f"{coefficient!r} never varies, so it has no coefficient; choose another")
     measure = partial(_half_width, place=place, unit=unit)
-    return Target(f"half-width for {coefficient}", size, measure, least_batches)
+    return Target(f"half-width for {coefficient}", size, measure)
 
 
 def _overfit_share(pilot: LoadedTable) -> float:
@@ -161,9 +162,5 @@ def _half_width(knowledge: Knowledge, _: Population, place: int, unit: float) ->
 
 def _half_width_of_mean(knowledge: Knowledge, _: Population) -> float:
     """Half the width of the interval that `FieldStudy.mean` would give, or infinity."""
-    batches = knowledge.released
-    everyone = knowledge.public.features
-    if len(batches.sizes) < 3:
-        return math.inf
-    found = mean_of(everyone, batches, everyone, knowledge.recovery.part.family)
+    found = knowledge.mean()
     return (found.high - found.low) / 2 if found else math.inf

@@ -8,9 +8,7 @@ import numpy as np
 
 from market_sim.core.errors import InputError
 from market_sim.core.numeric import TIE, Floats
-from market_sim.market.buyer.knowledge import Knowledge
 from market_sim.market.rules.market import assemble
-from market_sim.market.rules.round import Round
 from market_sim.market.rules.world import DrawnWorld
 from market_sim.market.spec import MarketSpec
 from market_sim.mechanisms import MECHANISMS
@@ -18,10 +16,8 @@ from market_sim.mechanisms.posted_price import places_at
 from market_sim.mechanisms.terms import are_few_cents
 from market_sim.planning.candidates import CANDIDATES
 from market_sim.planning.targets import Measure
-from market_sim.value.linear_model import LinearModel
 
 _TUNING = range(1_000_000, 1_000_004)  # replicates apart from those on which a choice is scored
-_BATCH_SIZES = (2, 3, 5, 10, 20, 40, 80, 160)
 
 
 class Trial(NamedTuple):
@@ -35,6 +31,7 @@ class Trial(NamedTuple):
     fees: float
     payment: float
     """The median one."""
+    batch_size: int
 
 
 class Trials:
@@ -46,7 +43,6 @@ class Trials:
         self.world = cache(partial(DrawnWorld, spec))
         self.study = cache(self._study)
         self.flat_price = cache(self._flat_price)
-        self.batch_size = cache(self._batch_size)
         self.costs: Floats = np.sort([self.world(replicate).costs for replicate in _TUNING])
         self.is_in_cents = not are_few_cents(self.costs)
         if not self.costs.any():
@@ -57,13 +53,12 @@ class Trials:
         price = {"price": self.flat_price(budget)} if candidate == "flat price" else {}
         return CANDIDATES[candidate].mechanism | price
 
-    def spec(self, candidate: str, budget: float, batch_size: int) -> MarketSpec:
+    def spec(self, candidate: str, budget: float) -> MarketSpec:
         """The market that is simulated, and that a real study is then given."""
         return self._spec.changed(
             {
                 "mechanism": MECHANISMS.create(self.entry(candidate, budget)),
                 "experimenter.budget": budget,
-                "aggregation.min_group_size": batch_size,
             }
         )
 
@@ -80,25 +75,11 @@ class Trials:
         affordable = [places_at(price, for_prices) for price in posted.tolist()]
         return float(posted[np.minimum(willing, affordable).mean(axis=0).argmax()])
 
-    def _batch_size(self, budget: float, least_batches: int) -> int:
-        """The least that is allowed or, with privacy noise, the one that should teach most."""
-        release = self._spec.aggregation
-        if not release.epsilon or release.release == "individual":
-            return release.min_group_size
-
-        def variance_left(size: int) -> tuple[bool, float]:
-            known = [self._play("uniform price", budget, size, trial)[1] for trial in _TUNING]
-            batches = min(len(knowledge.released.sizes) for knowledge in known)
-            is_too_large = batches < least_batches and size > release.min_group_size
-            return is_too_large, sum(map(_prediction_variance, known))
-
-        larger = [size for size in _BATCH_SIZES if size > release.min_group_size]
-        return min([release.min_group_size, *larger], key=variance_left)
-
-    def _study(
-        self, candidate: str, budget: float, size: int, measure: Measure, replicate: int
-    ) -> Trial:
-        played, knowledge = self._play(candidate, budget, size, replicate)
+    def _study(self, candidate: str, budget: float, measure: Measure, replicate: int) -> Trial:
+        market = assemble(self.spec(candidate, budget), self.world(replicate))
+        played = market.resolve(market.open().honest_reports())
+        knowledge = market.buyer.knowledge
+        sizes = knowledge.released.sizes
         paid = played.payments[played.answered]
         self._on_study()
         return Trial(
@@ -108,19 +89,5 @@ class Trials:
             spent=played.outlay.total,
             fees=played.outlay.fees,
             payment=float(np.median(paid)) if len(paid) else 0.0,
+            batch_size=int(sizes.min()) if len(sizes) else self._spec.aggregation.batch_size,
         )
-
-    def _play(
-        self, candidate: str, budget: float, size: int, replicate: int
-    ) -> tuple[Round, Knowledge]:
-        market = assemble(self.spec(candidate, budget, size), self.world(replicate))
-        return market.resolve(market.open().honest_reports()), market.buyer.knowledge
-
-
-def _prediction_variance(known: Knowledge) -> float:
-    """The posterior predictive variance, which does not depend on the answers."""
-    model = LinearModel(known.public.features, *known.assumptions)
-    weights = np.sqrt(known.released.effective_sizes(known.noise_sd))
-    rows = weights[:, None] * model.rows(known.released.features)
-    root = model.targets()
-    return float((root * np.linalg.solve(np.eye(len(root)) + rows.T @ rows, root)).sum())

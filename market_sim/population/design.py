@@ -61,7 +61,7 @@ def _numbers(table: Table, name: str, to_omit: str) -> Floats:
     if (blanks := np.isnan(numbers)).all():
         raise InputError(f"{table.name}: {name!r} has no values; {to_omit}")
     values = np.unique(numbers[~blanks])
-    if 2 < len(values) <= min(8, len(table) / 10) and (np.diff(values) == 1).all():
+    if 2 < len(values) <= min(8, len(table) / 10) and not (values % 1).any():
         advice = f"if its {len(values)} values are codes, list it as categorical"
         log.info(f"{name!r} is read as a quantity; {advice}")
     if blanks.any():

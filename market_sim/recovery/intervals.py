@@ -63,6 +63,8 @@ def _least_squares(fit: LinearFit, level: float, robust: bool | str) -> Floats:
         )
         is_known = False
     noise = fit.total_noise if is_known else None
+    if robust and fit.added_variance is not None and exact.spare and not is_known:
+        return exact.intervals_with_known_noise(level, fit.added_variance)
     if robust == "auto":
         return exact.safest_intervals(level, noise)
     return exact.intervals(level, noise, bool(robust))

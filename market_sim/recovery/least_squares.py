@@ -87,6 +87,23 @@ class LeastSquares:
         has_few_deciders = _DECIDERS_FOR_ROBUST * (shares**2).sum(axis=1) > 1
         return np.where(has_few_deciders, widest(ordinary, robust), robust)
 
+    def intervals_with_known_noise(self, level: float, added_variance: Floats) -> Floats:
+        """Robust (HC2) intervals for means of whose noise a known part was added.
+
+        Only the rest is estimated, which gives more degrees of freedom (Satterthwaite).
+        """
+        squares = self._influence**2
+        room = 1 - (self._basis**2).sum(axis=1)
+        scatter = np.divide(self._residuals**2, room, out=0 * room, where=room > 1e-9)
+        known = squares @ (self._counts * added_variance)
+        variances = np.max(
+            [known, squares @ scatter, squares.sum(axis=1) * self.noise_sd**2], axis=0
+        )
+        estimated_share = 1 - known / variances.clip(min=1e-300)
+        t = scipy.special.stdtrit(self.spare / estimated_share.clip(min=0.01) ** 2, (1 + level) / 2)
+        ends = self.estimate + np.outer([-1, 1], t * np.sqrt(variances))
+        return np.where(self.identified, ends, np.nan)
+
     def skewness(self) -> Floats:
         """That of each estimate, judged from the residuals."""
         parts = self._influence * self._residuals

@@ -83,6 +83,8 @@ class LinearFit:
 
     is_settled = True
     """False if the steps towards a yes/no or count model did not converge."""
+    added_variance: Floats | None = None
+    """That of any noise that was added to each mean."""
 
     def __init__(
         self, choices: Choices, X: Floats, y: Floats, counts: Floats, sampling: Floats | None

@@ -170,6 +170,7 @@ class AggregateModel(Choices):
         self._names = [*(f"x{j}" for j in range(X.shape[1])), INTERCEPT]
         if self._family is None:
             fit = LinearFit(self._choices, X, y, self._effective(X, y, counts, added), sampling)
+            fit.added_variance = added if added is not None and added.any() else None
         else:
             added = np.zeros(len(y)) if added is None else added
             _check_range(y[added == 0], self._family.highest)

@@ -8,15 +8,19 @@ import numpy as np
 import pandas as pd
 
 from market_sim.core.errors import InputError
+from market_sim.core.wording import listed
+from market_sim.field.estimates import DROPOUTS, highest_price_reached
 from market_sim.field.history import History
+from market_sim.field.populations import PRICE
 from market_sim.field.study import FieldStudy
+from market_sim.field.subgroups import categories
 from market_sim.report import methods
 from market_sim.report.html import filled
 
-_MOST_BATCHES, _MOST_LABELS, _MOST_NUMBERS = 500, 25, 6
+_MOST_BATCHES = 500
 _SCALES = {
     "gaussian": "the mean answer",
-    "binomial": "the log odds of yes",
+    "binomial": "the log odds",
     "poisson": "the log of the mean count",
 }
 Found = TypeVar("Found")
@@ -27,29 +31,39 @@ def render(study: FieldStudy) -> str:
     if not history.waves:
         raise InputError(f"{study.folder}: there is nothing to report yet; clear a wave first")
     caveats: list[str] = []
-    mean, coefficients = _tried(study.mean, caveats), _tried(study.recover, caveats)
-    family, batches = history.settings.family or "gaussian", history.batches()
-    batches.insert(2, "mean answer", batches.pop("y"), allow_duplicates=True)
-    average = "share of yes" if family == "binomial" else "average answer"
-    if clip := history.settings.clip:
-        average += f", once answers are clipped to the range {clip[0]:g} to {clip[1]:g},"
+    means = _tried(study.means, caveats)
+    released = history.members["question"].unique()
+    reached = min((highest_price_reached(history, name) for name in released), default=None)
+    of_cheaper = by_price = None
+    if reached is not None and (means is None or means["question"].nunique() < len(released)):
+        of_cheaper = _tried(lambda: study.means(max_price=reached), caveats)
+    if reached is not None and history.bids[history.bids <= reached].nunique() > 1:
+        by_price = _tried(lambda: study.means(PRICE, max_price=reached), [])
+    coefficients = _tried(study.recover, caveats)
+    batches = history.batches().rename(columns={"y": "mean answer"})
+    batches.insert(batches.columns.get_loc("count") + 1, "mean answer", batches.pop("mean answer"))
     return filled(
         "field.html",
         name=study.folder.resolve().name,
         standing=methods.standing(history),
-        mean=mean
-        and f"Among all who bid, the {average} is {_number(mean.estimate)}, with a 95% interval "
-        f"from {_number(mean.low)} to {_number(mean.high)}.",
-        scale=f"Each coefficient is the change in {_SCALES[family]} for one more unit of its "
-        f"feature. {methods.bases(history)}",
-        coefficients=None if coefficients is None else _coefficients(coefficients),
+        questions=methods.questions(history),
+        means=None if means is None else _estimates(means, "estimate"),
+        reached=reached,
+        cheaper=reached and f"{(history.bids <= reached).mean():.0%}",
+        of_cheaper=None if of_cheaper is None else _estimates(of_cheaper, "estimate"),
+        by_price=None
+        if by_price is None
+        else _estimates(by_price.rename(columns={"group": "price asked"}), "estimate"),
+        dropouts=DROPOUTS,
+        scale=f"{_scales(history)} {methods.bases(history)}",
+        coefficients=None if coefficients is None else _estimates(coefficients, "coefficient"),
         caveats=list(dict.fromkeys(caveats)),
         people=_people(history),
         money=_money(history),
         spent=history.payments[["payment", "fee"]].to_numpy().sum(),
         waves=_waves(history),
         disclosed=methods.disclosed(history),
-        batches=batches[:_MOST_BATCHES].map(_number),
+        batches=_spelt(batches[:_MOST_BATCHES]),
         unlisted=max(0, len(batches) - _MOST_BATCHES),
         methods=methods.paragraph(history),
     )
@@ -74,46 +88,44 @@ def _number(number: float) -> str:
     return f"{number:,.0f}" if 1_000 <= abs(number) < 1e12 else f"{number:.4g}"
 
 
-def _coefficients(found: pd.DataFrame) -> pd.DataFrame:
-    numbers = found[["coefficient", "low", "high"]].map(_number)
-    numbers.columns = pd.Index(["coefficient", "95% interval from", "to"])
-    return found[["feature"]].join(numbers)
+def _spelt(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.map(lambda cell: cell if isinstance(cell, str) else _number(cell))
+
+
+def _estimates(found: pd.DataFrame, estimate: str) -> pd.DataFrame:
+    names = [name for name in found.select_dtypes(exclude="number") if found[name].any()]
+    ends = {"low": "95% interval from", "high": "to"}
+    return _spelt(found[[*names, estimate, *ends]]).rename(columns=ends)
+
+
+def _scales(history: History) -> str:
+    """What the coefficients of each question measure."""
+    asked: dict[str, list[str]] = {}
+    for name, question in history.settings.questions.items():
+        asked.setdefault(_SCALES[question.family], []).append(name)
+    scales = [f"{scale} for {listed(names)}" for scale, names in asked.items()]
+    changed = ", and in ".join(scales)
+    return f"For one more unit of a feature, its coefficient is the change in {changed}."
 
 
 def _people(history: History) -> pd.DataFrame:
     everyone = history.everyone
     stages = {"bid": everyone.ids, "bought": history.winners["id"]}
-    stages |= {"answered": history.payments["id"], "in a batch": history.members["id"]}
+    stages |= {"took part": history.payments["id"], "in a batch": history.members["id"]}
     within = pd.DataFrame({stage: everyone.ids.isin(ids) for stage, ids in stages.items()})
     rows, totals = [["everyone", "", *map("{:,}".format, within.sum())]], within.sum().clip(lower=1)
     for name, cells in everyone.features.items():
-        counts = within.groupby(_categories(cells, name in everyone.levels), observed=True).sum()
+        counts = within.groupby(
+            categories(cells, cells, everyone.levels.get(name)), observed=True
+        ).sum()
         for place, (label, row) in enumerate(counts.iterrows()):
             shares = [f"{n:,} ({share:.0%})" for n, share in zip(row, row / totals, strict=True)]
             rows.append(["" if place else name, label, *shares])
     return pd.DataFrame(rows, columns=["feature", "category", *stages])
 
 
-def _categories(cells: pd.Series, is_labelled: bool) -> pd.Categorical:
-    """The commonest labels, or a few numbers as they are, or else quarters of the bidders."""
-    if is_labelled:
-        common = cells.value_counts().index[:_MOST_LABELS]
-        return pd.Categorical(cells.where(cells.isin(common), "(others)"))
-    bins = cells if cells.nunique() <= _MOST_NUMBERS else _quarter(cells)
-    ends = cells.groupby(bins).agg(["min", "max"])
-    names = {
-        key: f"{low:,.6g}" if low == high else f"{low:,.6g} to {high:,.6g}"
-        for key, low, high in ends.itertuples()
-    }
-    return pd.Categorical(bins.map(names), list(dict.fromkeys(names.values())))
-
-
-def _quarter(cells: pd.Series) -> pd.Series:
-    return pd.Series(np.searchsorted(cells.quantile([0.25, 0.5, 0.75]), cells), cells.index)
-
-
 def _money(history: History) -> pd.DataFrame:
-    money = history.money().drop(columns=["bought", "answered"])
+    money = history.ledger.by_wave().drop(columns=["bought", "answered"])
     return money.map("{:,.2f}".format).reset_index()
 
 
@@ -127,7 +139,7 @@ def _waves(history: History) -> pd.DataFrame:
                 "wave": number,
                 "quotas": ", ".join(record.quotas) or "none",
                 "bought": f"{len(winners):,}",
-                "answered": f"{winners['id'].isin(history.payments['id']).sum():,}",
+                "took part": f"{winners['id'].isin(history.payments['id']).sum():,}",
                 "least payment": f"{paid.min():,.2f}",
                 "median": f"{paid.median():,.2f}",
                 "greatest": f"{paid.max():,.2f}",

@@ -1,13 +1,13 @@
 """A real study in sentences: where it stands, what it disclosed, and how it was done."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
-from market_sim import __version__
-from market_sim.aggregation.noise import YES_NO
-from market_sim.core.wording import assigned, counted
+from market_sim.core.wording import assigned, counted, listed
 from market_sim.field.history import History
+from market_sim.field.questions import Question
 from market_sim.mechanisms import MECHANISMS
 
 _MODELS = {"gaussian": "linear", "binomial": "logistic", "poisson": "Poisson"}
@@ -18,9 +18,26 @@ def standing(history: History) -> str:
     bid, bought = len(history.everyone.ids), len(history.winners)
     return (
         f"Of {counted(bid, 'bidder')}, {bought:,} won in {counted(len(history.waves), 'wave')} and "
-        f"{len(history.payments):,} answered. Released in batches: {len(history.members):,}. "
-        f"Held back: {len(history.held):,}. Withdrawn: {len(history.withdrawn):,}."
+        f"{len(history.payments):,} took part. Answers released in batches: "
+        f"{len(history.members):,}. Answers held back: {len(history.held):,}. "
+        f"People who withdrew: {len(history.withdrawn):,}."
     )
+
+
+def questions(history: History) -> list[str]:
+    return [f"{name}: {_form(each)}." for name, each in history.settings.questions.items()]
+
+
+def _form(question: Question) -> str:
+    if question.scores:
+        scored = [f"{label} ({score:g})" for label, score in question.scores.items()]
+        return f"one of {listed(scored, 'or')}"
+    if question.labels:
+        return f"one of {listed(question.labels, 'or')}"
+    if question.range:
+        moved = ", with other answers moved into that range" if question.clips else ""
+        return f"a number from {question.range[0]:.10g} to {question.range[1]:.10g}{moved}"
+    return "a number" if question.kind == "number" else "yes or no"
 
 
 def bases(history: History) -> str:
@@ -43,24 +60,27 @@ def disclosed(history: History) -> list[str]:
 
 
 def _releases(history: History) -> Iterator[str]:
-    """A sentence for each way in which means were protected."""
-    people: Counter[tuple[float | None, tuple[float, float] | None]] = Counter()
+    """A sentence for each way in which means were protected, and the total for one person."""
+    answers: Counter[float] = Counter()
+    spent: Counter[str] = Counter()
     for step in history.collections:
-        people[step.record.epsilon, step.record.clip] += step.table("means")["count"].sum()
-    for (epsilon, clip), count in (+people).items():
-        answers = counted(count, "answer")
-        if clip and clip != YES_NO:
-            answers += f", limited to the range {clip[0]:,.10g} to {clip[1]:,.10g},"
-        if epsilon:
+        epsilon = step.record.settings.epsilon
+        for name in step.table("members")["id"]:
+            answers[epsilon] += 1
+            spent[name] += epsilon
+    for epsilon, count in answers.items():
+        if epsilon < math.inf:
             yield (
-                f"The means of {answers} were released with Laplace noise from OpenDP, which makes "
-                f"each answer differentially private at ε = {epsilon:g}."
+                f"The means of {counted(count, 'answer')} were released with Laplace noise from "
+                f"OpenDP, which makes each answer differentially private at ε = {epsilon:g}."
             )
         else:
             yield (
-                f"The means of {answers} were released exactly, with no noise, so whoever knows "
-                "the other answers in a batch can work out the last."
+                f"The means of {counted(count, 'answer')} are exact. They protect nobody whose "
+                "batch agrees, and whoever knows a batch's other answers can work out the last."
             )
+    if answers and math.inf not in answers:
+        yield f"All of one person's answers together have at most ε = {max(spent.values()):g}."
 
 
 def paragraph(history: History) -> str:
@@ -68,7 +88,7 @@ def paragraph(history: History) -> str:
 
 
 def _purchase(history: History) -> Iterator[str]:
-    settings, money = history.settings, history.money().sum()
+    settings, money = history.settings, history.ledger.by_wave().sum()
     used = [step.record.settings for step in history.waves]
     auctions = (each.auction for each in used)
     named = (f"{kind} ({assigned(keys)})" if keys else kind for kind, keys in auctions)
@@ -85,24 +105,29 @@ def _purchase(history: History) -> Iterator[str]:
         yield "Within a wave, no bidder could gain by misstating their price."
     if quotas := [quota for step in history.waves for quota in step.record.quotas]:
         yield f"Quotas set the least numbers to buy ({'; '.join(quotas)})."
-    if settings.min_payment:
-        yield f"No payment was below {settings.min_payment:,.2f}."
+    if least := settings.terms.min_payment:
+        yield f"No payment was below {least:,.2f}."
     if settings.max_payment:
         yield f"No payment was above {settings.max_payment:,.2f}, and higher bids lost."
     fees = f", plus {money.fees:,.2f} in fees" if money.fees else ""
     answered = len(history.payments)
     yield (
-        f"Of those chosen, {answered:,} ({answered / len(history.winners):.0%}) answered, and were "
-        f"paid {money.paid:,.2f} in all{fees}."
+        f"Of those chosen, {answered:,} ({answered / len(history.winners):.0%}) took part, and "
+        f"earned  {money.paid:,.2f} in all{fees}."
     )
-    if left_out := answered - len(history.members):
-        yield f"We left out {left_out:,} of them, who withdrew or were too few to fill a batch."
+    if left_out := answered - history.members["id"].nunique():
+        yield (
+            f"We left out {left_out:,} of them, who gave no answer, withdrew or were too few to "
+            "fill a batch."
+        )
 
 
 def _analysis(history: History) -> Iterator[str]:
     if history.means.empty:
         return
-    sizes, features = history.means["count"], ", ".join(history.everyone.features)
+    sizes = history.means.drop_duplicates(["question", "batch"])["count"]
+    features = ", ".join(history.everyone.features)
+    families = [question.family for question in history.settings.questions.values()]
     span = f"{sizes.min()}" if sizes.min() == sizes.max() else f"{sizes.min()} to {sizes.max()}"
     yield (
         f"Respondents were put in batches of {span} ({len(sizes):,} in all) without regard to "
@@ -112,17 +137,12 @@ def _analysis(history: History) -> Iterator[str]:
     if "chance" in history.winners:
         yield "Batches were weighted by one over their members' chances of being chosen."
     if features:
-        model = _MODELS[history.settings.family or "gaussian"]
+        model = listed([name for family, name in _MODELS.items() if family in families], "or")
         yield (
-            f"We fitted a {model} model of the answer on {features} to those means, as an average "
-            "of a ridge and a spike-and-slab estimate (the method blend in market-sim "
-            f"{__version__}). Its 95% intervals come from the unpenalised fit, with robust "
-            "standard errors where the batches were enough. The overall mean is the model's "
-            "prediction, without selection of features, averaged over all bidders."
+            f"We fitted an unpenalised {model} model of the answer on {features} to those means."
         )
-        if history.settings.family in ("binomial", "poisson"):
-            yield "For it, a linear model stands in if the events are too few to fit a curve."
     yield (
-        "The estimates assume that, among people with the same features, neither the price asked "
-        "nor responding is related to the answer."
+        "A mean is the prediction of a linear model, with each bidder's rank in price as a further "
+        "feature, averaged over the bidders. It assumes that the answer is about linear in that "
+        "rank, and that among like people, responding is unrelated to the answer."
     )

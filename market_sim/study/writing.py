@@ -14,7 +14,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from market_sim.core.errors import InputError, log
-from market_sim.core.files import free_path, is_ours, locked, sync, write_whole
+from market_sim.core.files import LEFT_BY_BROWSERS, free_path, is_ours, locked, sync, write_whole
 from market_sim.market.observation.columns import TABLES
 from market_sim.study.manifest import FILE, Manifest
 
@@ -45,8 +45,7 @@ def remove_outdated(folder: Path, kept: set[Path]) -> None:
 
 
 _RUN_ID = r"p\d+-m\d+-r\d+"
-# File browsers leave the last three in any folder that they show.
-_DISPOSABLE = {*(f"{table}.parquet" for table in TABLES), ".DS_Store", "Thumbs.db", "desktop.ini"}
+_DISPOSABLE = {*(f"{table}.parquet" for table in TABLES), *LEFT_BY_BROWSERS}
 
 
 @dataclass(frozen=True)

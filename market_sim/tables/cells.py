@@ -53,6 +53,11 @@ def label_key(label: str) -> str:
     return plain.rstrip(".。") or plain
 
 
+def answer_key(label: str) -> str:
+    """Like `label_key`, and the same for a code whether or not it was saved as a float."""
+    return re.sub(r"^(-?[0-9]+)[.,]0+$", r"\1", label_key(label))
+
+
 def spelt_alike(labels: np.ndarray) -> np.ndarray:
     """Each label in the commonest spelling of its category."""
     codes, spellings = pd.factorize(labels, sort=True)

@@ -15,6 +15,7 @@ from market_sim.tables.format import TableFormat, stated_decimal
 from market_sim.tables.notation import Notation, Reading
 
 SCREENFUL = 15
+_EXPIRED = "DATA_EXPIRED"
 
 
 class Fault(NamedTuple):
@@ -74,7 +75,7 @@ class Column:
                 # Single precision stores 4.3 as 4.3000002, but prints it as it was typed.
                 values = values.astype(np.float32).astype(str).astype(float)
             return Reading.plain(values)
-        listed = self.typed.isin(self._format.missing)
+        listed = self.typed.isin([_EXPIRED, *self._format.missing])
         return self._notation.read(self._name, self.typed.mask(listed, ""))
 
     def _holds_code(self, marks: list[str]) -> Mask:
@@ -89,6 +90,12 @@ class Column:
         return bool(is_typed or self._holds_code([mark]).any())
 
     @cached_property
+    def declined(self) -> Mask:
+        if not (marks := [mark for mark in self._format.missing if mark]):
+            return np.zeros(len(self._cells), dtype=bool)
+        return np.asarray(self.typed.isin(marks).to_numpy() | self._holds_code(marks))
+
+    @cached_property
     def reading(self) -> Reading:
         coded = self._holds_code(self._format.missing)
         values = np.where(coded, np.nan, self._written.values)
@@ -101,7 +108,7 @@ class Column:
             return self.reading.blanks
         if (coded := self._holds_code(self._format.missing)).any():
             coded &= ~fits(self.typed, "0[0-9]+")
-        return np.asarray(self.typed.isin(["", *self._format.missing]).to_numpy() | coded)
+        return np.asarray(self.typed.isin(["", _EXPIRED, *self._format.missing]).to_numpy() | coded)
 
     @cached_property
     def text(self) -> np.ndarray:
@@ -140,8 +147,16 @@ class Column:
                 Fault(self._name, negative, "{cell} is negative; it must be zero or more")
             )
         if if_blank is not None:
-            faults.append(Fault(self._name, blanks, f"there is no value; {if_blank}"))
+            faults.append(self.blank_fault(blanks, if_blank))
         return faults
+
+    def blank_fault(self, blanks: Mask, fix: str) -> Fault:
+        def problem(place: int) -> str:
+            if self.typed.iloc[place] == _EXPIRED:
+                return f"{{cell}} means that Prolific no longer has this person's value; {fix}"
+            return f"there is no value; {fix}"
+
+        return Fault(self._name, blanks, problem)
 
     def label_faults(self, unique: bool) -> list[Fault]:
         labels = self.text

@@ -20,6 +20,8 @@ _NAMES_A_CODE = (
 )
 _DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?"
 _WITH_UNIT = rf"(?:{NUMBER}|\d+,\d+) ?[^\d\s+.,<>=/-][^\d\s]{{0,11}}"
+_LIKE_AN_ID = "by its name it is an id"
+_LIKE_CODES = "its numbers look like codes, not quantities"
 _FEWEST_NUMBERED = 10  # in a shorter table, a quantity may well run 1, 2, 3
 
 
@@ -87,6 +89,16 @@ def _refuse_doubts(table: "Table", columns: list[str], takes_labels: bool) -> No
     raise InputError("\n".join(f"{table.name}: {line}" for line in lines))
 
 
+def refuse_codes(table: "Table", quantities: list[str]) -> None:
+    """Refuse a feature that was named, if its numbers seem to be labels."""
+    for name in quantities:
+        if (doubt := _doubt(table, name)) in (_LIKE_AN_ID, _LIKE_CODES):
+            raise InputError(
+                f"{table.name}: {name!r} may not be a quantity, as {doubt}. If they are labels, "
+                f"list it as categorical (--categorical {quoted(name)}). If not, rename the column"
+            )
+
+
 def _doubt(table: "Table", column: str) -> str | None:
     cells = table.typed(column)[~table.blanks(column)]
     if table.is_text(column):
@@ -100,9 +112,9 @@ def _doubt(table: "Table", column: str) -> str | None:
     if len(values) <= 2:  # as a quantity or as two labels, it means the same
         return None
     if re.fullmatch(_NAMES_AN_ID, words):
-        return "by its name it is an id"
+        return _LIKE_AN_ID
     if re.fullmatch(_NAMES_A_CODE, words) or fits(cells, "0[0-9]+").any():
-        return "its numbers look like codes, not quantities"
+        return _LIKE_CODES
     is_run = len(values) == len(table) >= _FEWEST_NUMBERED and np.ptp(values) == len(values) - 1
     return "it numbers the rows" if is_run and values[0] <= 1 else None
 

@@ -131,8 +131,6 @@ class Notation:
         """How to mend a cell that gives no number."""
         if cell.casefold() in _PERHAPS_NO_VALUE or re.match(f"{NUMBER} = ", cell):  # a value label
             return f"if it means no value, set {setting('missing', cell.partition(' = ')[0])}"
-        if cell == "DATA_EXPIRED":
-            return "Prolific no longer has this person's value, so ask them and fill it in"
         if len(currencies) > 1 and re.search(CURRENCY, cell):
             return f"the column mixes {' and '.join(currencies)}; convert it to one currency"
         unit = re.fullmatch(r"([^\W\d]{2,3}) ?[-\d.,]+|[-\d.,]+ ?([^\W\d]{2,3})", cell)

@@ -13,12 +13,12 @@ import pandas as pd
 from market_sim.core.errors import InputError, log, suggest
 from market_sim.core.numeric import Floats, Indices, Mask
 from market_sim.core.wording import abridged, counted
+from market_sim.tables import surveys
 from market_sim.tables.cells import NUMBER, spelt_alike
 from market_sim.tables.column import Column, Fault, listing
 from market_sim.tables.features import choose_features
 from market_sim.tables.format import TableFormat, setting
 from market_sim.tables.notation import Notation
-from market_sim.tables.surveys import responses
 
 _NO_NAME = r"(Unnamed: \d+)?"  # as pandas calls a column with no name, and then saves it
 _SINGLE_PRECISION = 2.0**-23
@@ -51,7 +51,7 @@ class Table:
     def __init__(
         self, cells: pd.DataFrame, name: str, format: TableFormat, separator: str | None = None
     ) -> None:
-        titles = pd.Index([str(title).strip() for title in cells.columns], dtype=object)
+        titles = pd.Index(surveys.titles(cells.columns), dtype=object)
         is_named = np.array([not re.fullmatch(_NO_NAME, title) for title in titles], dtype=bool)
         cells = cells.set_axis(titles, axis=1).loc[:, is_named]
         again = cells.columns.duplicated()
@@ -66,7 +66,7 @@ class Table:
         self.name = name
         self._format = format
         self._separator = separator
-        cells, self._bookkeeping = responses(cells, name)
+        cells, self._bookkeeping = surveys.responses(cells, name)
         self._notation = Notation(cells, format, separator)
         self._told: set[tuple[str, str]] = set()
         self._hold(cells)
@@ -192,7 +192,7 @@ class Table:
         for name, if_blank in numbers.items():
             faults += self._columns[name].number_faults(if_blank, signed=name not in amounts)
         for name, fix in (filled or {}).items():
-            faults.append(Fault(name, self.blanks(name), f"there is no value; {fix}"))
+            faults.append(self._columns[name].blank_fault(self.blanks(name), fix))
         for name in dict.fromkeys(filter(None, [ids, *labels])):
             faults += self._columns[name].label_faults(unique=name == ids)
         if together:  # a row with no label would leave some unknown group incomplete
@@ -248,6 +248,19 @@ class Table:
             self._tell_assumptions([column])
             return self._columns[column].reading.blanks.copy()
         return self._columns[column].blanks.copy()
+
+    def declined(self, column: str) -> Mask:
+        """The cells that hold one of the codes for no value."""
+        return self._columns[column].declined.copy()
+
+    def finished(self, columns: list[str]) -> Mask:
+        """The rows that a survey's export marks as having finished one of these questions."""
+        return surveys.finished(self._cells, columns)
+
+    @property
+    def record_column(self) -> str | None:
+        """In REDCap's export of events, the column that says whose each row is."""
+        return surveys.record_column(self.names)
 
     def zeros(self, column: str) -> Mask:
         """The cells that are 0, whatever is wrong with the others."""

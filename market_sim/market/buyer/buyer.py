@@ -61,6 +61,7 @@ class Buyer:
             bought=np.concatenate([self.knowledge.bought, winners]),
             pending=aggregator.pending,
             released=aggregator.released,
+            bids=aggregator.bids,
             bonuses_paid=aggregator.bonuses_paid,
         )
 

@@ -1,7 +1,7 @@
 """All that the experimenter knows, and its estimate of β."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from market_sim.aggregation.batches import Batches
 from market_sim.aggregation.design import Assumptions
+from market_sim.aggregation.means import Mean, mean_of_bidders
 from market_sim.aggregation.releases import Aggregation
 from market_sim.core.numeric import Floats, Indices
 from market_sim.core.settings import Settings, refuse_booleans
@@ -90,6 +91,8 @@ class Knowledge:
     bought: Indices
     pending: Indices
     released: Batches
+    bids: Floats = field(default_factory=lambda: np.empty(0))
+    """Each user's latest, or nan."""
     bonuses_paid: float = 0.0
     """The total of the latest round's bonuses."""
 
@@ -162,6 +165,14 @@ class Knowledge:
     def estimate(self) -> Estimate | None:
         """None until there is something to estimate from."""
         return self.recovery.part.estimate(self.evidence) if len(self.released.sizes) else None
+
+    def mean(self, ignore_price: bool = False) -> Mean | None:
+        """The mean answer of all who have bid, or None where a real study would refuse it."""
+        features = self.public.features[: len(self.bids)]
+        found = mean_of_bidders(
+            self.released, features, self.bids, self.public.family, ignore_price
+        )
+        return found and found.within(self.aggregation.clip or (-np.inf, np.inf))
 
     def doubt(self) -> Floats:
         """The covariance of β's sparse posterior, kept open a little to what no draw tried."""

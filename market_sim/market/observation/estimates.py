@@ -96,6 +96,20 @@ def accuracy(seen: Observation) -> float | None:
     return _accuracy(seen.predictions, seen)
 
 
+@measure("error of the mean (answer's units)", running=True)
+def mean_error(seen: Observation) -> float | None:
+    """How far a real study's estimate is from the mean answer of all who have bid. Where it would
+    be refused because only the cheap were bought, this is the error with `ignore_price`.
+    """
+    return seen.mean_miss and abs(seen.mean_miss.estimate)
+
+
+@measure("share of 95% intervals that held the mean", running=True)
+def mean_covered(seen: Observation) -> float | None:
+    """1 if that estimate's 95% interval held the mean, and 0 if not."""
+    return seen.mean_miss and float(seen.mean_miss.low <= 0 <= seen.mean_miss.high)
+
+
 @measure()
 def rmse_of_zero(seen: Observation) -> float | None:
     """In a round with no estimate, the `prediction_rmse` of an estimate of zero."""

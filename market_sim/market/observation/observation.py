@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from market_sim.aggregation.means import Mean
 from market_sim.core.numeric import Floats, covariance_root
 from market_sim.market.buyer.estimators import Estimate
 from market_sim.market.buyer.knowledge import Knowledge
@@ -158,6 +159,17 @@ class Observation:
     @property
     def estimate(self) -> Estimate | None:
         return self.knowledge.estimate
+
+    @cached_property
+    def mean_miss(self) -> Mean | None:
+        """The estimate of the bidders' mean answer and its interval, less the truth."""
+        known = self.knowledge
+        if known.recovery.method == "none":
+            return None
+        if (found := known.mean() or known.mean(ignore_price=True)) is None:
+            return None
+        bidders = np.unique(self.played.register.owners[np.flatnonzero(np.isfinite(known.bids))])
+        return Mean(*np.subtract(found, self.played.answers[bidders].mean()).tolist())
 
     @cached_property
     def released_information(self) -> float:

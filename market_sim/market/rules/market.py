@@ -235,6 +235,7 @@ class Market:
         bonuses[kept] = self.aggregator.reward(users, answers)
         weights = None if outcome.chances is None else 1 / outcome.chances[kept]
         release_rng = partial(self.world.streams.rng, Purpose.RELEASE, self.round)
+        self.aggregator.note_bids(identities, reports.bids)
         self.aggregator.submit(users, answers, release_rng, weights)
         return bonuses
 
