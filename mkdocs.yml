@@ -64,6 +64,7 @@ nav:
   - Paying real people:
       - planning.md
       - field-studies.md
+      - estimates.md
       - clearing.md
       - recovery.md
       - privacy.md

@@ -114,20 +114,11 @@ def misreporting():
 
 
 def selection_bias():
-    lean = {"replicates": 200, "benchmarks.public_costs": False, "log.users_every": 0}
-    columns = ["recovery_bias", "recovery_error", "winners"]
-    results = run("selection-bias", **lean)
+    results = run("selection-bias", replicates=100, **{"log.users_every": 0})
+    columns = ["mean_error", "mean_covered", "recovery_bias", "winners"]
     show(overview(results.summary(columns), results.keys))
-    batches = {"release": "means", "batches": "designed", "min_group_size": 3}
-    variants = {
-        "ridge": {"recovery": {"method": "ridge"}},
-        "no weights": {"aggregation": {"weighted": False}},
-        "batches of 3": {"aggregation": batches},
-    }
-    entries = [{"kind": "posted-price-random", "label": k, **v} for k, v in variants.items()]
-    sweep = {"costs.answer_correlation": [0.0, 0.9]}
-    results = run("selection-bias", "bias-variants", mechanisms=entries, sweep=sweep, **lean)
-    show(overview(results.summary(columns), results.keys))
+    linked = {"costs.answer_correlation": 0.3}
+    save("selection-bias", report.by_budget, results, column="mean_error", where=linked)
 
 
 def aggregate():
@@ -169,16 +160,14 @@ def estimators():
 
 
 def privacy(target=0.05):
-    results, budget, size = run("privacy"), "experimenter.budget", "aggregation.min_group_size"
-    means, rows = results.summary("excess_error"), []
-    for label, own in means.groupby("mechanism", sort=False):
-        best = own.loc[own.groupby(budget)["mean"].idxmin()]
-        errors, budgets = np.log(best["mean"].to_numpy()), np.log(best[budget].to_numpy())
-        needed = np.exp(np.interp(-np.log(target), -errors, budgets, np.nan, np.nan))
-        cells = [f"{text} (k = {k})" for text, k in zip(as_text(best), best[size], strict=True)]
-        rows.append([label, *cells, f"{needed:.0f}"])
-    show(pd.DataFrame(rows, columns=["", *best[budget], f"budget for {target}"]))
-    save("privacy", report.by_key, results, key=size, column="excess_error", where={budget: 100})
+    results = run("privacy")
+    rows = []
+    for label, own in results.summary("excess_error").groupby("mechanism", sort=False):
+        budgets = own["experimenter.budget"]
+        needed = np.interp(-np.log(target), -np.log(own["mean"]), np.log(budgets), np.nan, np.nan)
+        rows.append([label, *as_text(own), f"{np.exp(needed):.0f}"])
+    show(pd.DataFrame(rows, columns=["", *budgets, f"budget for {target}"]))
+    save("privacy", report.by_budget, results, column="excess_error")
 
 
 FINDINGS = [

@@ -20,23 +20,20 @@ import market_sim as ms
 from market_sim.population import RealTable
 
 PILOT, POOL, PILOTS, STUDIES, REPLICATES = 300, 2_000, 3, 12, 20
-SPENDING, STROKE = "RAND, any spending (yes/no)", "CMS, stroke (yes/no)"
+HEALTH, COSTS = "A range: RAND, mental health", "A range: CMS, outpatient costs"
+VOICES, WINE = "A range: Parkinsons", "Scores: Wine, quality"
+SPENDING, STROKE = "Yes/no: RAND, any spending", "Yes/no: CMS, stroke"
 TARGETS = [
-    ("excess error", "Wine", {"excess_error": 0.08}),
-    ("excess error", "Parkinsons", {"excess_error": 0.2}),
-    ("excess error", "CMS, outpatient costs", {"excess_error": 0.15}),
-    ("recovery error", "Wine", {"recovery_error": 0.3}),
-    ("recovery error", "CMS, outpatient costs", {"recovery_error": 0.45}),
-    ("coefficient", "RAND, mental health", {"coefficient": "disea", "half_width": 0.22}),
-    ("coefficient", "Wine", {"coefficient": "alcohol", "half_width": 0.09}),
-    ("mean", "RAND, mental health", {"half_width": 1.5}),
-    ("mean", "Parkinsons", {"half_width": 1.2}),
-    ("mean", "CMS, outpatient costs", {"half_width": 200}),
-    ("share of yes", SPENDING, {"half_width": 0.06}),
-    ("share of yes", STROKE, {"half_width": 0.045}),
-    ("yes/no coefficient", SPENDING, {"coefficient": "female", "half_width": 0.9}),
-    ("yes/no coefficient", SPENDING, {"coefficient": "xage", "half_width": 0.03}),
-    ("yes/no coefficient", STROKE, {"coefficient": "SP_CHF", "half_width": 2.0}),
+    ("excess error", WINE, {"excess_error": 0.25}),
+    ("excess error", COSTS, {"excess_error": 0.25}),
+    ("recovery error", WINE, {"recovery_error": 0.5}),
+    ("coefficient", HEALTH, {"coefficient": "disea", "half_width": 0.4}),
+    ("coefficient", SPENDING, {"coefficient": "xage", "half_width": 0.03}),
+    ("mean", HEALTH, {"half_width": 4}),
+    ("mean", VOICES, {"half_width": 3}),
+    ("mean", COSTS, {"half_width": 250}),
+    ("share of yes", SPENDING, {"half_width": 0.1}),
+    ("share of yes", STROKE, {"half_width": 0.07}),
 ]
 
 
@@ -44,9 +41,12 @@ def result(study, target, whole):
     """What the study achieved, in the target's terms. Errors are against the `whole` table."""
     if "half_width" in target:
         name = target.get("coefficient")
-        found = study.recover().set_index("feature").loc[name] if name else study.mean()
+        try:
+            found = study.recover().set_index("feature").loc[name] if name else study.mean()
+        except ms.InputError:
+            return np.nan
         return (found.high - found.low) / 2
-    coef = np.nan_to_num(study.recover()["coefficient"].to_numpy()[:-1]) * whole.units
+    coef = np.nan_to_num(study.recover()["shrunk"].to_numpy()[:-1]) * whole.units
     if "recovery_error" in target:
         return np.linalg.norm(coef - whole.reference.coef) / np.linalg.norm(whole.reference.coef)
     best = whole.references.of("least squares")
@@ -58,7 +58,11 @@ def real_study(folder, people, settings, budget, prices, rng):
     study = ms.FieldStudy.create(folder, **settings)
     winners = study.clear(pool.drop(columns="y").assign(cost=rng.choice(prices, POOL)), budget)
     answered = winners["id"][rng.random(len(winners)) < RESPONSE_RATE]
-    study.collect(pool.loc[answered, ["id", "y"]])
+    answers = pool.loc[answered, ["id", "y"]]
+    try:
+        study.collect(answers)
+    except ms.InputError:  # some answer lies beyond the range that the pilot suggested
+        study.collect(answers, clip=settings["questions"]["y"])
     return study
 
 
@@ -66,16 +70,16 @@ def trial(question, target, data, costs, seed):
     """The budget, and the studies' mean result and cost as shares of what was planned."""
     logging.disable()
     warnings.simplefilter("ignore")
-    (table, settings), rng = question, np.random.default_rng(seed)
+    (table, _), rng = question, np.random.default_rng(seed)
     people = table.dropna().set_axis([*table.columns[:-1], "y"], axis=1)
     people = people.sample(frac=1, random_state=rng)
     pilot = {"data": people[:PILOT], "target": "y", "users": POOL, "holdout": 0, "groups": 1}
     scenario = {
         "population": pilot,
         "costs": costs,
-        "terms": {"fee": 0.33},
+        "terms": {"fee": 0.33, "max_payment": 500},
         "turnover": {"response_rate": RESPONSE_RATE},
-        "aggregation": {"min_group_size": 5, "epsilon": settings.get("epsilon")},
+        "aggregation": {"min_group_size": 5},
     }
     plan = ms.plan(scenario, replicates=REPLICATES, **target)
     if not plan.settings:
@@ -88,7 +92,7 @@ def trial(question, target, data, costs, seed):
             study = real_study(folder, people[PILOT:], plan.settings, row.budget, prices, rng)
             results.append(result(study, target, whole))
             costs.append(study.payments[["payment", "fee"]].to_numpy().sum())
-    return row.budget, np.mean(results) / plan.target[1], np.mean(costs) / row.spent
+    return row.budget, np.nanmean(results) / plan.target[1], np.mean(costs) / row.spent
 
 
 if __name__ == "__main__":

@@ -167,6 +167,7 @@ def recommended():
         "the adaptive clock": clearing(information, *market, "deferred-acceptance-adaptive", 1),
         "`sampled-prices`": clearing(information, *market, "sampled-prices", 1),
         "`sampled-prices` on `prediction`": clearing(prediction, *market, "sampled-prices", 1),
+        "`spread-prices`": clearing(information, *market, "spread-prices", 1),
         "the recommended pipeline, with its batches": seconds(pipeline, 1),
     }.items():
         yield f"{name}, 100,000 users", taken, "the plain clock", plain

@@ -147,11 +147,11 @@ def _print(found: "BudgetPlan") -> None:
             "invited": f"{row.winners:,.0f}",
             "whole cost": amount(row.spent) if row.budget >= 0 else "–",
             "typical payment": amount(row.payment) if row.budget >= 0 else "–",
-            "batch size": row.batch_size,
+            "batch size": f"{row.batch_size:.0f}",
             found.target[0].partition(" for ")[0]: f"{row.error:.3g}",
             "chance": f"{row.chance:.0%}",
         }
-        for row in found.itertuples()
+        for row in found.dropna(subset="winners").itertuples()
     ]
     print_table(pd.DataFrame(rows))
     print(found.advice)

@@ -186,11 +186,11 @@ class _Planner:
         start = self._typical * min(self._pool / 4, 10 * self._problem.spec.source.shape[1])
         for candidate in candidates_for(self._target.is_a_mean):
             if self._target.is_a_mean and not CANDIDATES[candidate].needs_bids:
-                found = None  # it knows nothing of those who ask more
-            elif is_open:
-                found = self._search(candidate, start)
-            else:
-                found = self._try_for_the_figure(candidate)
+                rows.append({"mechanism": candidate})  # it knows nothing of those who ask more
+                continue
+            found = (
+                self._search(candidate, start) if is_open else self._try_for_the_figure(candidate)
+            )
             rows.append({"mechanism": candidate} | self._row(candidate, found))
             if found:
                 start = found.budget or start

@@ -19,6 +19,7 @@ _KINDS = {
     "uniform price": "uniform-price",
     "flat price": "posted-price",
     "clock": "deferred-acceptance",
+    "spread prices": "spread-prices",
 }
 
 

@@ -22,7 +22,7 @@ def comparison(results: Results) -> tuple[pd.DataFrame, list[str], list[str]]:
         note = "Means per round"
     error = results.compared.error
     wanted = [error, *wanted] if error == "excess_error" else [*wanted, error]
-    wanted += [*results.compared.welfare, "accuracy", "violation_rate"]
+    wanted += [*results.compared.topical, "accuracy", "violation_rate"]
     if any(rounds[name].any() for name in LIES if name != "misreports"):
         wanted.insert(1, "value_lost")
     scored = results.summary(results.compared.with_score(wanted))

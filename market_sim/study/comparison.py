@@ -146,7 +146,15 @@ class Comparison:
         usual = ["value", "payments", "efficiency", "truthfulness_violations", "recovery_error"]
         lead = [self.error] if self.error not in usual else []
         names = *totals, *lead, *usual, "violation_rate"
-        return self.with_score([*(n for n in names if n in self._study.rounds), *self.welfare])
+        return self.with_score([*(n for n in names if n in self._study.rounds), *self.topical])
+
+    @property
+    def topical(self) -> list[str]:
+        """The columns that matter because of what the scenario is about."""
+        points = self._study.manifest.points
+        is_linked = any(point.scenario["costs"].get("answer_correlation") for point in points)
+        logged = self._study.rounds.filter(["mean_error", "mean_covered"] if is_linked else [])
+        return [*logged.dropna(axis=1, how="all"), *self.welfare]
 
     @property
     def welfare(self) -> list[str]:
