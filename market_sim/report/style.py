@@ -33,7 +33,7 @@ _POSTED = ("", "-marginal", "-ucb", "-bayesian", "-random")
 _FAMILIES = {
     BLUE: (*(f"posted-price{end}" for end in _POSTED), "best-fixed-price"),
     GREEN: tuple(f"proportional-share{end}" for end in ("", "-random", "-exact", "-relaxed")),
-    RED: ("knapsack",),
+    RED: ("knapsack", "spread-prices"),
     ORANGE: ("knapsack-truthful", "knapsack-truthful-random", "sampled-prices"),
     SKY: ("uniform-price",),
     PURPLE: ("deferred-acceptance", "deferred-acceptance-adaptive"),
