@@ -120,7 +120,7 @@ def test_a_mean_that_the_answers_do_not_support_is_refused(field):
         study.mean(people.assign(site="east"))
     study, winners = field(budget=600)
     study.collect(winners[:15])
-    with pytest.raises(ms.InputError, match="3 batches are too few"):
+    with pytest.raises(ms.InputError, match=r"too few batches have been released \(3\)"):
         study.mean()
 
 

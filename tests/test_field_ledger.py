@@ -11,6 +11,7 @@ from helpers import files_in, respondents
 
 import market_sim as ms
 from market_sim.field.ids import lottery
+from market_sim.report.methods import paragraph
 
 pytestmark = pytest.mark.filterwarnings("ignore:even if all answer")
 FLAT = {"kind": "posted-price", "price": 4}
@@ -217,3 +218,17 @@ def test_a_feature_that_is_really_a_code_is_refused(field):
     with pytest.raises(ms.InputError, match="'race' may not be a quantity.*--categorical race"):
         field(people, features=["race"])
     assert set(field(people, features=[], categorical=["race"])[1].race) == {1, 3, 4, 5, 6}
+
+
+def test_a_limit_added_to_a_repeated_clear_buys_no_second_wave(field):
+    study, _ = field(budget=60, max_payment=9)
+    with pytest.raises(ms.InputError, match="cannot take a new limit.*--again"):
+        study.clear(respondents(), 60, max_payment=2)
+    study.clear(respondents(), 60, max_payment=2, again=True)
+    assert "No payment was above 9.00" in paragraph(study.history())
+
+
+def test_one_id_may_be_given_as_it_comes_from_a_frame(field):
+    study, winners = field(respondents().assign(id=range(200)))
+    study.collect(winners, rejected=winners.id.iloc[0], withdrawn=None)
+    assert set(winners.id) - set(study.payments.id) == {winners.id.iloc[0]}

@@ -77,6 +77,7 @@ def test_questions_on_the_command_line_and_one_that_is_added_later(cli):
         ("--question y=a,A", "given twice"),
         ("--question y=0..1 --question y=0..2", "the same name twice"),
         ("--question y=0..1 --clip 0,1", "give them or questions"),
+        ("--question age=0..99", "cannot be kept private"),
         ("--answer y --answer smokes", "--answer is given twice"),
     ],
 )

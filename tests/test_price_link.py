@@ -99,7 +99,7 @@ def test_subgroups_rest_on_their_own_batches(field, cli):
     study.collect(people)
     truth = people.y.groupby(np.searchsorted([30, 60], people.age, "right")).mean()
     found = study.means(by="age:30,60")
-    assert found.estimate.tolist() == pytest.approx(truth.tolist(), abs=1)
+    assert found.estimate.tolist() == pytest.approx(truth.tolist(), abs=0.3)
     assert truth.between(found.low, found.high).all()
     assert found.difference[1:].tolist() == pytest.approx(
         list(found.estimate[1:] - found.estimate[0])
@@ -107,9 +107,14 @@ def test_subgroups_rest_on_their_own_batches(field, cli):
     assert np.isnan(found.difference[0]) and found.group[0].endswith(
         f"{people.age[people.age < 30].max()}"
     )
+    assert study.means(by="age:35,60").estimate[1] == pytest.approx(
+        people.y[people.age.between(35, 60, "left")].mean(), abs=0.3
+    )
     young = people[people.age < 30]
     for slice_ in (young, young[["age", "site"]]):
-        assert study.mean(slice_).estimate == pytest.approx(truth[0], abs=1)
+        assert study.mean(slice_).estimate == pytest.approx(truth[0], abs=0.3)
+    with pytest.raises(ms.InputError, match="row 1, column 'id': most rows are bidders"):
+        study.mean(people.assign(age=people.age + (people.index == 0)))
     printed = pd.read_csv(StringIO(cli("recover", study.folder, "--by", "site").out))
     expected = people.groupby("site").y.mean()[printed.group]
     assert printed.estimate.tolist() == pytest.approx(expected.tolist(), abs=0.1)
@@ -146,7 +151,7 @@ def test_a_population_may_be_cells_with_weights(name, field):
     assert study.mean(people).high < study.mean(cells).low
     for doubtful in (
         people.assign(weight=70),
-        cells.assign(residents=counts),
+        cells.assign(pct=counts),
         cells.assign(n=1, count=2),
     ):
         with pytest.raises(ms.InputError, match="may say how many people each row stands for"):
@@ -178,3 +183,12 @@ def test_a_simulation_logs_the_error_of_the_mean(budget):
     miss = abs(np.polyval(np.polyfit(bought.age, bought.y, 1), table.age.mean()) - table.y.mean())
     assert model.observer.row["mean_error"] == pytest.approx(miss, rel=0.03, abs=1e-9)
     assert model.observer.row["mean_covered"] == (budget == 3_000) == (miss < 4)
+
+
+def test_cells_with_unequal_weights_hold_when_the_answer_has_a_step(field):
+    people = respondents(1_000)
+    people["y"] += 30 * (people.age < 32) - 0.5 * people.age - 8 * (people.site == "west")
+    study, _ = field(people, features=["age"], **EVERYONE)
+    study.collect(people)
+    found = study.mean(pd.DataFrame({"age": [25, 70], "count": [900, 100]}))
+    assert found.estimate == pytest.approx(127, abs=1) and found.low < 127 < found.high

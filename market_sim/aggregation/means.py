@@ -21,6 +21,8 @@ LEAST_COVERED = 0.6
 _DEAREST = 3  # one or two dear answers say little
 _EXTRAPOLATION = 0.25  # standard deviations; for a category, about one person in sixteen
 _SPARE_BATCHES = 3  # for an interval
+_SPARE_BESIDE_CURVES = 8
+_NEGLIGIBLE = 0.02  # standard deviations
 
 
 class Mean(NamedTuple):
@@ -87,13 +89,15 @@ class Line:
     """Weighted least squares on the batches' means, given the features of `everyone`.
 
     The first `needed` features are always fitted, and the others as far as the batches allow.
+    The last few may be `curves`, which are fitted only where leaving them out could matter.
     Slopes are not shrunk, which would leave part of the gap between the bought and the rest.
     """
 
-    def __init__(self, batches: Batches, everyone: Floats, needed: int) -> None:
+    def __init__(self, batches: Batches, everyone: Floats, needed: int, curves: int = 0) -> None:
         self._batches = batches.with_features(everyone)
         self._everyone = everyone
         self._needed = needed
+        self._curves = np.arange(everyone.shape[1] - curves, everyone.shape[1])
         self._centre = np.average(self._batches.features, axis=0, weights=batches.sizes)
 
     def mean(self, at: Floats, family: str) -> Mean:
@@ -141,23 +145,34 @@ class Line:
         """
         sizes = self._batches.sizes
         if len(sizes) < self._needed + 2:
-            raise InputError(f"{len(sizes):,} batches are too few; collect more answers")
+            raise InputError(f"too few batches have been released ({len(sizes):,}); collect more")
         spread = np.where(varies(self._everyone), self._everyone.std(axis=0), 1e-6)
         rows = np.sqrt(sizes)[:, None] * (self._batches.features - self._centre) / spread
         gap = gap / spread
-        is_optional = (np.arange(len(gap)) >= self._needed) & ((rows**2).sum(axis=0) >= 1)
-        order = np.argsort(np.where(is_optional, -np.abs(gap), -np.inf), kind="stable")
+        plain = np.arange(len(gap) - len(self._curves))
+        is_optional = (plain >= self._needed) & ((rows[:, plain] ** 2).sum(axis=0) >= 1)
+        order = np.argsort(np.where(is_optional, -np.abs(gap[plain]), -np.inf), kind="stable")
         room = max(0, len(sizes) - 1 - _SPARE_BATCHES - self._needed)
         order = order[: (~is_optional).sum() + room]
-        gram = rows[:, order].T @ rows[:, order]
-        gap = gap[order]
+        columns = np.r_[order, self._curves]
+        gram = rows[:, columns].T @ rows[:, columns]
+        gap = gap[columns]
         used = []
+
+        def use(place: int) -> None:
+            used.append(columns[place])
+            slopes = gram[place] / gram[place, place]
+            gap[:] -= gap[place] * slopes
+            gram[:] -= np.outer(gram[place], slopes)
+
         for place, feature in enumerate(order):
             if gram[place, place] >= 1:
-                used.append(feature)
-                slopes = gram[place] / gram[place, place]
-                gap -= gap[place] * slopes
-                gram -= np.outer(gram[place], slopes)
+                use(place)
             elif abs(gap[place]) > _EXTRAPOLATION:
                 raise UnlikeError(int(feature))
+        while len(self._curves) and len(sizes) - len(used) - 1 > _SPARE_BESIDE_CURVES:
+            left = np.abs(gap) * (gram.diagonal() >= 1)
+            if left.max() <= _NEGLIGIBLE:
+                break
+            use(int(left.argmax()))
         return np.array(used, dtype=np.intp)

@@ -77,7 +77,13 @@ def _with_new_answer(
 
 
 def _check(history: History, questions: Mapping[str, Question], epsilon: float) -> None:
+    stored = {words_of(name) for name in [history.settings.cost, *history.everyone.features]}
     for name, question in questions.items():
+        if words_of(name) in stored:
+            raise InputError(
+                f"{name!r} is a column of the bids, which the study stores for everyone, so it "
+                "cannot be kept private as a question; leave it out of the questions"
+            )
         earlier = history.settings.questions.get(name)
         if earlier and len(history.members_of(name)) and not question.can_follow(earlier):
             raise InputError(

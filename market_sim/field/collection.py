@@ -80,7 +80,8 @@ def collect(history: History, request: Request, folder: Folder) -> None:
 
 
 def _named(role: str, names: Iterable[Any], known: pd.Index, problem: str) -> set[str]:
-    ids = as_known([names] if isinstance(names, str | int) else names, known)
+    names = () if names is None else names
+    ids = as_known([names] if pd.api.types.is_scalar(names) else names, known)
     if unknown := [repr(name) for name in ids if name not in known]:
         raise InputError(f"{role}: this study {problem} {listed(unknown, 'or')}; correct it")
     return set(ids)

@@ -14,7 +14,7 @@ from market_sim.core.numeric import Floats
 from market_sim.field.asking import spelt
 from market_sim.field.fitting import about_the_model, rounded
 from market_sim.field.history import History
-from market_sim.field.populations import Groups, Wanted, groups_of
+from market_sim.field.populations import GROUP, Groups, Wanted, groups_of
 from market_sim.field.questions import Question
 from market_sim.recovery.model import AggregateModel
 
@@ -91,7 +91,10 @@ def _means(history: History, name: str, groups: Groups, wanted: Wanted) -> pd.Da
     question = history.settings.questions[name]
     everyone = groups.everyone.to_numpy()
     released = _released(history, name, everyone)
-    lines = {label: Line(batches, everyone, groups.needed) for label, batches in released.items()}
+    lines = {
+        label: Line(batches, everyone, groups.needed, groups.curves)
+        for label, batches in released.items()
+    }
     reached = np.inf if wanted.ignore_price else highest_price_reached(history, name)
     centres = dict(zip(groups.centres.index, groups.centres.to_numpy(), strict=True))
     estimates: dict[str, list[Mean]] = {}
@@ -110,7 +113,8 @@ def _means(history: History, name: str, groups: Groups, wanted: Wanted) -> pd.Da
             mean = estimates[group][place] if group in estimates else _NONE
             difference = _NONE
             if group != first and {group, first} <= estimates.keys():
-                difference = _difference(line, centre - centres[first])
+                gap = mean.estimate - estimates[first][place].estimate
+                difference = _difference(line, centre - centres[first], gap)
             rows.append([label, group, *mean, *difference])
     return pd.DataFrame(rows, columns=["label", "group", *Mean._fields, *_DIFFERENCE])
 
@@ -130,7 +134,8 @@ def _at(centre: Floats, lines: list[Line], question: Question, groups: Groups) -
     try:
         found = [line.mean(centre, question.family) for line in lines]
     except UnlikeError as error:
-        feature = groups.everyone.columns[error.feature].strip()
+        if (feature := groups.everyone.columns[error.feature]) == GROUP:
+            raise InputError("too few people like these have answered; buy more of them") from None
         raise InputError(
             f"those who answered do not differ in {feature!r}, and are unlike this population in "
             "it; buy such people with a quota, or give a population without them"
@@ -143,11 +148,13 @@ def _at(centre: Floats, lines: list[Line], question: Question, groups: Groups) -
     return list(map(Mean, shares, np.minimum(lows, shares), np.maximum(highs, shares)))
 
 
-def _difference(line: Line, gap: Floats) -> Mean:
+def _difference(line: Line, gap: Floats, shown: float) -> Mean:
+    """Its interval is centred on the difference of the two estimates that are `shown`."""
     try:
-        return line.difference(gap)
+        found = line.difference(gap)
     except UnlikeError:
         return _NONE
+    return Mean(*np.add(found, shown - found.estimate).tolist())
 
 
 def _released(history: History, question: str, everyone: Floats) -> dict[str, Batches]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from market_sim.core.errors import InputError, suggest
-from market_sim.core.numeric import Floats, Mask
+from market_sim.core.numeric import Floats, Indices
 from market_sim.field.bidders import with_whole_features
 from market_sim.field.history import History
 from market_sim.field.ids import as_known, is_usual_id
@@ -17,11 +17,17 @@ from market_sim.field.roles import weight_column
 from market_sim.field.subgroups import categories
 from market_sim.population.design import read_features
 from market_sim.tables import Table
+from market_sim.tables.cells import NUMBER
 from market_sim.tables.features import words_of
 
 PRICE = "price"
+GROUP = "the group"
 _MOST_NEW = 1 / 16  # of a population, who may have a label that no bidder has
-_NEAREST = 0.1  # of the bidders, who at the least stand for a narrow population
+_MOSTLY = 0.8
+_COSINES = 6
+_SAMPLED = 500  # of another population's people
+_NEAREST = 0.05  # of the bidders, who stand in for each of them
+_ALIKE = 0.4  # weights that vary by less than this share of their mean differ only by chance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,57 +41,83 @@ class Wanted:
 
 
 class Population(NamedTuple):
-    """People with `weights`, and the bidders who are `inside` it or like it."""
+    """People with `weights`."""
 
     people: People
     weights: Floats
-    inside: Mask
     are_bidders: bool
-    """If so, `people` is everyone who bid, and those outside have no weight."""
+    """If so, `people` is everyone who bid, and those outside the population have no weight."""
 
 
 class Groups(NamedTuple):
     """What a line needs, to give the mean of each of a population's groups."""
 
     everyone: pd.DataFrame
-    """For each bidder, the `needed` columns (their group, and their rank), then their features."""
+    """For each bidder, the `needed` columns, then their features, and then `curves` of those."""
     needed: int
+    curves: int
     centres: pd.DataFrame
     """Those columns' means in each group."""
     bids: dict[str, Floats]
-    """Of each group's bidders."""
+    """Of the bidders who are in each group, or like its people."""
 
 
 def groups_of(history: History, wanted: Wanted) -> Groups:
-    """Each group has an indicator, so that its mean rests on its own batches and not on a line."""
+    """Each bidder's weight in a group is a feature, so that its mean rests on its own batches.
+
+    Other people are taken to ask what the bidders who are most like them ask.
+    """
     bids = history.bids[history.everyone.ids].to_numpy()
     population = _population(history, wanted, bids)
-    of_bidders, of_people = _labels(history, wanted.by, population, bids)
-    names = [name for name in of_people.categories if population.weights[of_people == name].any()]
-    members = {name: population.inside & (of_bidders == name) for name in names}
-    indicators = pd.DataFrame(members).add_prefix("the group ").astype(float)
-    everyone = pd.concat([indicators, history.everyone.design_matrix()], axis=1)
-    features = population.people.design_matrix().to_numpy()
-    people = np.column_stack([*(of_people == name for name in names), features])
+    labels = _labels(history, wanted.by, population, bids)
+    own = {name: population.weights * (labels == name) for name in labels.categories}
+    own = {name: weights for name, weights in own.items() if weights.any()}
+    bidders = history.everyone.design_matrix()
+    people = population.people.design_matrix()
+    standing = own
+    if not population.are_bidders:
+        standing = {name: _stand_ins(bidders, people, weights) for name, weights in own.items()}
+    needed = pd.DataFrame(standing).set_axis([GROUP] * len(own), axis=1)
     if not wanted.ignore_price:
-        ranks = history.price_ranks
-        theirs = ranks if population.are_bidders else _predicted(ranks, everyone.to_numpy(), people)
-        everyone.insert(len(names), "the price", ranks, allow_duplicates=True)
-        people = np.insert(people, len(names), theirs, axis=1)
-    centres = [np.average(people, 0, population.weights * (of_people == name)) for name in names]
+        needed["the price"] = history.price_ranks
+    features = bidders.shape[1]
+    if needed.iloc[:, 0].nunique() > 1:  # a line will do for the mean of all
+        bidders, people = _with_curves(bidders, bidders), _with_curves(people, bidders)
+    centres = {
+        name: np.r_[np.average(needed, 0, standing[name]), np.average(people, 0, weights)]
+        for name, weights in own.items()
+    }
     return Groups(
-        everyone=everyone,
-        needed=len(names) + (not wanted.ignore_price),
-        centres=pd.DataFrame(centres, names),
-        bids={name: bids[members[name]] for name in names},
+        everyone=pd.concat([needed, bidders], axis=1),
+        needed=needed.shape[1],
+        curves=bidders.shape[1] - features,
+        centres=pd.DataFrame(centres).T,
+        bids={name: bids[weights > 0] for name, weights in standing.items()},
     )
 
 
-def _predicted(ranks: Floats, bidders: Floats, people: Floats) -> Floats:
-    """Other people are taken to ask what bidders with their features ask."""
-    centre = bidders.mean(axis=0)
-    slopes = np.linalg.lstsq(bidders - centre, ranks - ranks.mean(), rcond=None)[0]
-    return np.asarray(ranks.mean() + (people - centre) @ slopes)
+def _with_curves(people: pd.DataFrame, bidders: pd.DataFrame) -> pd.DataFrame:
+    """With cosines of each number's rank among the bidders, which can follow a peak or a step."""
+    curves = []
+    for name in bidders.columns[bidders.nunique() > 2]:
+        ranks = np.searchsorted(np.sort(bidders[name]), people[name]) / len(bidders)
+        curves.append(pd.DataFrame(np.cos(np.pi * np.outer(ranks, np.arange(1, _COSINES + 1)))))
+    return pd.concat([people, *curves], axis=1)
+
+
+def _stand_ins(bidders: pd.DataFrame, people: pd.DataFrame, weights: Floats) -> Floats:
+    """Each bidder's weight, once these people have shared theirs among the nearest bidders."""
+    spread = bidders.std(ddof=0).replace(0, 1)
+    theirs = (bidders / spread).to_numpy()
+    steps = (np.arange(_SAMPLED) + 0.5) / _SAMPLED
+    sample = people.iloc[np.searchsorted(weights.cumsum() / weights.sum(), steps)]
+    rows, counts = np.unique(sample / spread, axis=0, return_counts=True)
+    shared = np.zeros(len(bidders))
+    for row, count in zip(rows, counts, strict=True):
+        distances = ((theirs - row) ** 2).sum(axis=1)
+        is_near = distances <= np.quantile(distances, _NEAREST)
+        shared += count * is_near / is_near.sum()
+    return shared if shared.std() > _ALIKE * shared.mean() else np.ones(len(bidders))
 
 
 def _population(history: History, wanted: Wanted, bids: Floats) -> Population:
@@ -93,20 +125,21 @@ def _population(history: History, wanted: Wanted, bids: Floats) -> Population:
     weights: Floats = np.ones(len(bids))
     if (table := wanted.population) is not None:
         table = _checked(everyone, table)
-        column = weight_column(table, list(everyone.features))
+        id_columns = [*table.matches(history.settings.id or ""), *filter(is_usual_id, table.names)]
+        column = weight_column(table, list(everyone.features), has_ids=bool(id_columns))
         weights = table.amounts(column) if column else np.ones(len(table))
-        ids = _bidders_in(history, table)
-        if ids is None:
+        people = _read(everyone, table, weights)
+        places = _bidders_in(everyone, people, table, id_columns)
+        if places is None:
             if wanted.max_price is not None:
                 raise InputError(f"{table.name}: max_price needs the ids of bidders; add them")
-            people = _read(everyone, table, weights)
-            return Population(people, weights, _like(everyone, people, weights), are_bidders=False)
-        weights = np.bincount(everyone.ids.get_indexer(ids), weights, len(bids)).astype(float)
+            return Population(people, weights, are_bidders=False)
+        weights = np.bincount(places, weights, len(bids)).astype(float)
     if wanted.max_price is not None:
         weights = weights * (bids <= wanted.max_price)
     if not weights.any():
         raise InputError("there is nobody in this population; raise max_price, or add some rows")
-    return Population(everyone, weights, weights > 0, are_bidders=True)
+    return Population(everyone, weights, are_bidders=True)
 
 
 def _checked(everyone: People, table: Table) -> Table:
@@ -114,16 +147,19 @@ def _checked(everyone: People, table: Table) -> Table:
     return with_whole_features(table, names, [table.column(name) for name in everyone.levels])
 
 
-def _bidders_in(history: History, table: Table) -> pd.Index | None:
-    """The rows' ids, if they are all bidders. Other people's ids may only happen to match."""
-    everyone = history.everyone
-    columns = [*table.matches(history.settings.id or ""), *filter(is_usual_id, table.names)]
-    for column in columns:
-        ids = as_known(table.text(column), everyone.ids)
-        if ids.isin(everyone.ids).all():
-            theirs = _read(everyone, table, np.ones(len(ids))).features.to_numpy()
-            if (theirs == everyone.features.loc[ids].to_numpy()).all():
-                return ids
+def _bidders_in(
+    everyone: People, people: People, table: Table, id_columns: list[str]
+) -> Indices | None:
+    """Each row's place among the bidders, unless these are other people, whose ids may coincide."""
+    for column in id_columns:
+        places = everyone.ids.get_indexer(as_known(table.text(column), everyone.ids))
+        is_alike = (people.features.to_numpy() == everyone.features.to_numpy()[places]).all(axis=1)
+        is_bidder = is_alike & (places >= 0)
+        if is_bidder.all():
+            return np.asarray(places)
+        if is_bidder.mean() > _MOSTLY:
+            problem = "most rows are bidders, but {cell} is none, or bid with other features"
+            table.refuse(column, ~is_bidder, f"{problem}; correct the row, or remove the ids")
     return None
 
 
@@ -144,36 +180,22 @@ def _read(everyone: People, table: Table, weights: Floats) -> People:
     return people
 
 
-def _like(everyone: People, people: People, weights: Floats) -> Mask:
-    """The bidders whose features are within the ranges of these people's, or else nearest them."""
-    bidders = everyone.design_matrix()
-    theirs = people.design_matrix()[weights > 0]
-    beyond = (bidders - bidders.clip(theirs.min(), theirs.max(), axis=1)) / bidders.std()
-    distances = beyond.abs().max(axis=1).fillna(0)
-    inside = (distances <= distances.quantile(_NEAREST)).to_numpy()
-    return np.asarray(inside | (inside.mean() > 1 - _NEAREST))
-
-
 def _labels(
     history: History, by: str | None, population: Population, bids: Floats
-) -> tuple[pd.Categorical, pd.Categorical]:
-    """Each bidder's group, and each person's. `by` is a column, with any cuts after a colon."""
-    bidders = history.everyone.features.reset_index(drop=True)
-    people = population.people.features.reset_index(drop=True)
+) -> pd.Categorical:
+    """Each person's group. `by` is a column, with any cuts after a colon."""
+    features = population.people.features.reset_index(drop=True)
     if by is None:
-        return pd.Categorical([""] * len(bidders)), pd.Categorical([""] * len(people))
-    columns = {words_of(name): (bidders[name], people[name]) for name in bidders}
+        return pd.Categorical([""] * len(features))
+    columns = {words_of(name): cells for name, cells in features.items()}
     if population.are_bidders:
-        prices = pd.Series(bids), pd.Series(bids)
-        columns = dict.fromkeys([PRICE, words_of(history.settings.cost)], prices) | columns
-    parts = re.fullmatch(r"(.+?)(?::((?: *-?[0-9]*\.?[0-9]+ *,?)+))?", str(by))
+        columns = dict.fromkeys([PRICE, words_of(history.settings.cost)], pd.Series(bids)) | columns
+    parts = re.fullmatch(rf"(.+?)(?::({NUMBER}(?:,{NUMBER})*))?", str(by).replace(", ", ","))
     if not parts or words_of(parts[1]) not in columns:
         raise InputError(f"by: this study has no feature {by!r}. {suggest(by, columns)}")
-    of_bidders, of_people = columns[words_of(parts[1])]
+    cells = columns[words_of(parts[1])]
     cuts = [float(cut) for cut in (parts[2] or "").replace(",", " ").split()]
-    if cuts and of_bidders.name in history.everyone.levels:
+    labels = history.everyone.levels.get(str(cells.name))
+    if cuts and labels:
         raise InputError(f"by: {parts[1]!r} holds labels, which cannot be cut; give only its name")
-    labels = history.everyone.levels.get(str(of_bidders.name))
-    both = pd.concat([of_bidders, of_people], ignore_index=True)
-    groups = categories(both, of_people[population.weights > 0], labels, cuts)
-    return groups[: len(bidders)], groups[len(bidders) :]
+    return categories(cells, cells[population.weights > 0], labels, cuts)

@@ -48,15 +48,15 @@ def size_column(table: Table, named: str | None, features: list[str] | None) -> 
     return found
 
 
-def weight_column(table: Table, features: list[str]) -> str | None:
+def weight_column(table: Table, features: list[str], has_ids: bool) -> str | None:
     """In a population, the column that says how many people each row stands for."""
     used = [table.column(name) for name in features]
-    pattern = (
-        f"{_LIKE_A_SIZE}|{_LIKE_A_WEIGHT}|\\b(weight|wt|share|proportion|percent|residents)\\b"
-    )
-    found = [name for name in table.others(used) if re.search(pattern, words_of(name))]
-    found = [name for name in found if not table.is_text(name)]
-    is_cells = not pd.DataFrame({name: table.text(name) for name in used}).duplicated().any()
+    found = [name for name in table.others(used) if not table.is_text(name)]
+    rows = pd.DataFrame({name: table.text(name) for name in used})
+    is_cells = not (has_ids or rows.duplicated().any())
+    if not is_cells:
+        pattern = f"{_LIKE_A_SIZE}|{_LIKE_A_WEIGHT}|weight"
+        found = [name for name in found if re.search(pattern, words_of(name))]
     # Beside a row for each person, a column called weight may be in kilograms.
     plain = [*_SIZES[:2], SAMPLING_WEIGHT, *(["weight", "weights"] if is_cells else [])]
     named = [name for name in found if words_of(name) in map(words_of, plain)]

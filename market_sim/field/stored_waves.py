@@ -19,7 +19,8 @@ from market_sim.mechanisms.terms import floor_to_cent
 from market_sim.tables import Table
 from market_sim.tables.features import possible_features, refuse_codes, words_of
 
-_MAY_CHANGE = ("id", "cost", "mechanism", "max_payment", "total_budget")
+_LIMITS = ("max_payment", "total_budget")
+_MAY_CHANGE = ("id", "cost", "mechanism", *_LIMITS)
 _MOST_TIMES_THE_MEDIAN = 10
 
 
@@ -86,7 +87,7 @@ def buy(wave: Wave, folder: Folder) -> pd.DataFrame:
     log.info(f"Wave {number} is stored. The people to invite are in {path / 'winners.csv'}")
     people = len(wave.past.bought) + len(winners)
     size = wave.settings.batch_size
-    if people // size < (needed := len(wave.everyone.coded[1]) + 2):
+    if people // size < (needed := len(wave.everyone.coded[1]) + 4):
         warn(
             f"even if all answer, {counted(people, 'winner')} fill fewer than the {needed} "
             f"batches of {size} that the estimates need; buy more in another wave"
@@ -114,9 +115,15 @@ def repeated(
     if not (history.waves and (step := history.steps[-1]) is history.waves[-1]):
         return None
     settings = _settings(history, bids, changes)
-    is_changed = any(getattr(settings, k) != getattr(history.settings, k) for k in _MAY_CHANGE[2:])
-    if is_changed or not _wave_again(history, step, bids, budget, quotas, changes):
+    if settings.mechanism != history.settings.mechanism:
         return None
+    if not _wave_again(history, step, bids, budget, quotas, changes):
+        return None
+    if any(getattr(settings, key) != getattr(history.settings, key) for key in _LIMITS):
+        raise InputError(
+            f"wave {len(history.waves)} had these bids and this budget, and its promises cannot "
+            "take a new limit. To buy a further wave under that limit, add --again"
+        )
     log.warning(
         f"This repeats wave {len(history.waves)}, so these are its winners, and nothing more is "
         "promised. To buy a further wave, add --again."

@@ -53,7 +53,7 @@ def advise(table: pd.DataFrame, target: Target, pool: int) -> str:
 
 def _why(rows: pd.DataFrame, pick: str) -> str:
     if pick == SPREAD:
-        return "They buy some dear people too, who may answer differently from the cheap."
+        return "Spread prices buy some dear people too, who may answer differently from the cheap."
     ends = ["budget", "low", "high"]
     rows = rows[ends].add(rows["bid_fees"], axis=0)
     budgets = rows["budget"].dropna()

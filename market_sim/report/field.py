@@ -39,6 +39,8 @@ def render(study: FieldStudy) -> str:
         of_cheaper = _tried(lambda: study.means(max_price=reached), caveats)
     if reached is not None and history.bids[history.bids <= reached].nunique() > 1:
         by_price = _tried(lambda: study.means(PRICE, max_price=reached), [])
+        if by_price is not None and by_price["estimate"].isna().all():
+            by_price = None
     coefficients = _tried(study.recover, caveats)
     batches = history.batches().rename(columns={"y": "mean answer"})
     batches.insert(batches.columns.get_loc("count") + 1, "mean answer", batches.pop("mean answer"))

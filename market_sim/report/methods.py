@@ -107,8 +107,8 @@ def _purchase(history: History) -> Iterator[str]:
         yield f"Quotas set the least numbers to buy ({'; '.join(quotas)})."
     if least := settings.terms.min_payment:
         yield f"No payment was below {least:,.2f}."
-    if settings.max_payment:
-        yield f"No payment was above {settings.max_payment:,.2f}, and higher bids lost."
+    if all(caps := [each.max_payment or 0 for each in used]):
+        yield f"No payment was above {max(caps):,.2f}, and higher bids lost."
     fees = f", plus {money.fees:,.2f} in fees" if money.fees else ""
     answered = len(history.payments)
     yield (
