@@ -172,10 +172,12 @@ CHANGES = {
     "aggregation.batches": (
         "designed",
         {"aggregation": {"batches": "groups", "min_group_size": 2}},
+        LIES | BATCHED | {"experimenter.budget": 90, "mechanisms": ["uniform-price"]},
     ),
     "aggregation.weighted": (
         False,
         SAMPLED,
+        SAMPLED | LATER | {"costs.privacy_share": 0.5},
         SAMPLED | LATER | BY_GROUP | {"experimenter.budget": 3},
     ),
     "aggregation.epsilon": (5, NOISY),

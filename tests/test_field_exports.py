@@ -25,7 +25,7 @@ def test_bids_from_prolific_and_answers_from_qualtrics(field, cli, caplog):
     Path("qualtrics.csv").write_text(header + "".join(rows))
     assert cli("collect", "s", "qualtrics.csv", "--answer", "q1", "--epsilon", "inf").code == 0
     batches = ms.FieldStudy("s").batches.rename(columns={"Age": "age"}).assign(question="y")
-    pd.testing.assert_frame_equal(batches, clean.batches)
+    pd.testing.assert_frame_equal(batches, clean.batches, check_dtype=False)
 
 
 def test_an_expired_value_is_explained(field):

@@ -150,7 +150,7 @@ def test_costs_from_a_column_a_file_or_a_law_set_the_scale_of_money(cli):
             "clock": '--mechanism deferred-acceptance --set "power=0.3" --value prediction',
         }
         advice = re.search(r"use (?:a|the) (.*?)\. You", result.out)[1]
-        assert re.search(f"study --budget [0-9.]+ {command_for[advice]} --total-budget", result.err)
+        assert re.search(f"study --budget [0-9.]+ {command_for[advice]} --question", result.err)
     assert Path("results/plan.png").stat().st_size
 
 

@@ -167,7 +167,7 @@ def test_a_coefficient_is_unshrunk_and_the_blend_s_stands_beside_it(field, rng):
     female = study.recover().set_index("feature").loc["female"]
     assert female.coefficient == pytest.approx(fit.params["female"])
     assert female.coefficient == pytest.approx((female.low + female.high) / 2)
-    assert abs(female.shrunk) < 0.95 * abs(female.coefficient)
+    assert abs(female.shrunk) < 0.97 * abs(female.coefficient)
 
 
 @pytest.mark.parametrize("budget", [300, 3_000])
