@@ -192,3 +192,13 @@ def test_cells_with_unequal_weights_hold_when_the_answer_has_a_step(field):
     study.collect(people)
     found = study.mean(pd.DataFrame({"age": [25, 70], "count": [900, 100]}))
     assert found.estimate == pytest.approx(127, abs=1) and found.low < 127 < found.high
+
+
+def test_intervals_with_known_noise_by_hand():
+    """Nine means of one answer each, with a variance of 7.5 of which the noise explains 5."""
+    everyone = np.zeros((9, 1))
+    formed = vars(Batches.of(np.arange(9), np.arange(9), everyone))
+    batches = Batches(**formed | {"answers": np.arange(9.0), "added_variance": np.full(9, 5.0)})
+    half = stats.t.ppf(0.975, 8 * 3**2) * np.sqrt(7.5 / 9)  # a third of it is estimated
+    found = Line(batches, everyone, needed=0).mean(np.zeros(1), "gaussian")
+    assert found == pytest.approx((4, 4 - half, 4 + half))

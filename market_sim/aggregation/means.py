@@ -21,7 +21,7 @@ LEAST_COVERED = 0.6
 _DEAREST = 3  # one or two dear answers say little
 _EXTRAPOLATION = 0.25  # standard deviations; for a category, about one person in sixteen
 _SPARE_BATCHES = 3  # for an interval
-_SPARE_BESIDE_CURVES = 8
+_SPARE_BESIDE_CURVES = 20
 _NEGLIGIBLE = 0.02  # standard deviations
 
 

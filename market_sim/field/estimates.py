@@ -105,7 +105,7 @@ def _means(history: History, name: str, groups: Groups, wanted: Wanted) -> pd.Da
         except InputError as error:
             if len(centres) == 1:
                 raise
-            warn(f"{name} has no estimate for {group!r}, as {error}")
+            warn(f"{name} has no estimate for {group!r}, as {error}. Fewer groups may help")
     first = next(iter(centres))
     rows = []
     for place, (label, line) in enumerate(lines.items()):
@@ -149,12 +149,12 @@ def _at(centre: Floats, lines: list[Line], question: Question, groups: Groups) -
 
 
 def _difference(line: Line, gap: Floats, shown: float) -> Mean:
-    """Its interval is centred on the difference of the two estimates that are `shown`."""
+    """That of the two estimates that are `shown`, with the interval of a fit that suits `gap`."""
     try:
         found = line.difference(gap)
     except UnlikeError:
         return _NONE
-    return Mean(*np.add(found, shown - found.estimate).tolist())
+    return Mean(shown, min(found.low, shown), max(found.high, shown))
 
 
 def _released(history: History, question: str, everyone: Floats) -> dict[str, Batches]:

@@ -88,17 +88,18 @@ class LeastSquares:
         return np.where(has_few_deciders, widest(ordinary, robust), robust)
 
     def intervals_with_known_noise(self, level: float, added_variance: Floats) -> Floats:
-        """Robust (HC2) intervals for means of whose noise a known part was added.
+        """Robust intervals for means to whose noise a known part was added.
 
-        Only the rest is estimated, which gives more degrees of freedom (Satterthwaite).
+        Only the rest is estimated, which gives more degrees of freedom (Satterthwaite). Slopes get
+        HC3, and the level gets HC2, with which its intervals hold on real tables.
         """
         squares = self._influence**2
         room = 1 - (self._basis**2).sum(axis=1)
-        scatter = np.divide(self._residuals**2, room, out=0 * room, where=room > 1e-9)
+        inflation = np.divide(1, room, out=0 * room, where=room > 1e-9)
+        robust = squares @ (self._residuals * inflation) ** 2
+        robust[-1] = squares[-1] @ (self._residuals**2 * inflation)
         known = squares @ (self._counts * added_variance)
-        variances = np.max(
-            [known, squares @ scatter, squares.sum(axis=1) * self.noise_sd**2], axis=0
-        )
+        variances = np.max([known, robust, squares.sum(axis=1) * self.noise_sd**2], axis=0)
         estimated_share = 1 - known / variances.clip(min=1e-300)
         t = scipy.special.stdtrit(self.spare / estimated_share.clip(min=0.01) ** 2, (1 + level) / 2)
         ends = self.estimate + np.outer([-1, 1], t * np.sqrt(variances))

@@ -32,16 +32,14 @@ def render(study: FieldStudy) -> str:
         raise InputError(f"{study.folder}: there is nothing to report yet; clear a wave first")
     caveats: list[str] = []
     means = _tried(study.means, caveats)
+    coefficients = _tried(study.recover, caveats)
     released = history.members["question"].unique()
     reached = min((highest_price_reached(history, name) for name in released), default=None)
     of_cheaper = by_price = None
     if reached is not None and (means is None or means["question"].nunique() < len(released)):
         of_cheaper = _tried(lambda: study.means(max_price=reached), caveats)
-    if reached is not None and history.bids[history.bids <= reached].nunique() > 1:
-        by_price = _tried(lambda: study.means(PRICE, max_price=reached), [])
-        if by_price is not None and by_price["estimate"].isna().all():
-            by_price = None
-    coefficients = _tried(study.recover, caveats)
+    if reached is not None:
+        by_price = _by_price(study, history.bids[history.bids <= reached])
     batches = history.batches().rename(columns={"y": "mean answer"})
     batches.insert(batches.columns.get_loc("count") + 1, "mean answer", batches.pop("mean answer"))
     return filled(
@@ -53,9 +51,7 @@ def render(study: FieldStudy) -> str:
         reached=reached,
         cheaper=reached and f"{(history.bids <= reached).mean():.0%}",
         of_cheaper=None if of_cheaper is None else _estimates(of_cheaper, "estimate"),
-        by_price=None
-        if by_price is None
-        else _estimates(by_price.rename(columns={"group": "price asked"}), "estimate"),
+        by_price=by_price,
         dropouts=DROPOUTS,
         scale=f"{_scales(history)} {methods.bases(history)}",
         coefficients=None if coefficients is None else _estimates(coefficients, "coefficient"),
@@ -69,6 +65,18 @@ def render(study: FieldStudy) -> str:
         unlisted=max(0, len(batches) - _MOST_BATCHES),
         methods=methods.paragraph(history),
     )
+
+
+def _by_price(study: FieldStudy, bids: pd.Series) -> pd.DataFrame | None:
+    """The means of the cheaper and the dearer half of these bidders, if the batches give them."""
+    above_the_least = bids[bids > bids.min()]
+    if above_the_least.empty:
+        return None
+    cut = max(bids.median(), above_the_least.min())
+    found = _tried(lambda: study.means(f"{PRICE}:{cut}", max_price=bids.max()), [])
+    if found is None or found["estimate"].isna().all():
+        return None
+    return _estimates(found.rename(columns={"group": "price asked"}), "estimate")
 
 
 def _tried(estimate: Callable[[], Found], caveats: list[str]) -> Found | None:
