@@ -54,10 +54,11 @@ class Pool:
         rows = model.rows(self.public.features[self.users])
         targets = model.targets()
         if self._has_prices:  # the mean is fitted with the rank, so it is one more feature
-            ranks = _RANK_EFFECT * np.sqrt(12) * (np.c_[self.price_ranks] - 0.5)
+            effect = self.public.features.shape[1] ** -0.5  # that of a typical feature ÷ the noise
+            ranks = effect * np.sqrt(12) * (np.c_[self.price_ranks] - 0.5)
             known = np.hstack([known, self.released.with_features(ranks).features])
             rows = np.hstack([rows, ranks[self.users]])
-            targets = scipy.linalg.block_diag(targets, _RANK_EFFECT * noise_sd)
+            targets = scipy.linalg.block_diag(targets, effect * noise_sd)
         known = replace(self.released, features=known).rows(noise_sd)
 
         def weight(sizes: Floats) -> Floats:
@@ -70,7 +71,6 @@ class Pool:
         return self.price_ranks is not None and bool(np.ptp(self.price_ranks[self.users]))
 
 
-_RANK_EFFECT = 0.5  # its prior, in units of the noise for each standard deviation of the rank
 _SPARE_BATCHES = 6  # beyond the coefficients, for an interval
 
 
