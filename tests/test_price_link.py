@@ -164,10 +164,10 @@ def test_a_coefficient_is_unshrunk_and_the_blend_s_stands_beside_it(field, rng):
     study.collect(people)
     batches = study.batches
     fit = sm.WLS(batches.y, sm.add_constant(batches[["age", "female"]]), batches["count"]).fit()
-    female = study.recover().set_index("feature").loc["female"]
+    age, female, _ = study.recover().itertuples()
     assert female.coefficient == pytest.approx(fit.params["female"])
     assert female.coefficient == pytest.approx((female.low + female.high) / 2)
-    assert abs(female.shrunk) < 0.97 * abs(female.coefficient)
+    assert abs(age.shrunk) < 0.9 * abs(age.coefficient)  # which has no effect
 
 
 @pytest.mark.parametrize("budget", [300, 3_000])
